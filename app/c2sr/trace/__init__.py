@@ -1,0 +1,1 @@
+"""The evidence file: write it, seal it, read it. docs/trace-format.md describes the bytes."""

@@ -1,0 +1,136 @@
+"""Everything in a trace that is not a call. Each entry is a msgpack map with its type's name.
+
+Readers ignore types and fields that they do not know, so a field with a default can be added freely.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from typing import Any, get_args, get_origin
+
+from c2sr.syscalls.structs import Stat
+from c2sr.text import decode, encode
+
+
+@dataclass(slots=True)
+class Header:
+    command: list[bytes]
+    folder: bytes
+    started: int
+    tool: str = ""
+    host: str = ""
+    kernel: str = ""
+    user: str = ""
+    uid: int = 0
+    gid: int = 0
+    umask: int = 0o22
+    monotonic: int = 0  # that clock at `started`
+    attempt: bool = False
+
+
+@dataclass(slots=True)
+class Inherited:
+    """A descriptor that the command was started with."""
+
+    fd: int
+    name: str  # a resource's name
+    flags: int
+    stat: Stat
+    group: int  # descriptors of one group are duplicates
+    is_file: bool = False
+    offset: int = 0
+    terminal: bytes = b""  # the window size, if it is one
+
+
+@dataclass(slots=True)
+class PathFact:
+    """A name that the collector saw while the event's path was being resolved."""
+
+    event: int
+    path: bytes
+    stat: Stat
+    target: bytes = b""
+
+
+@dataclass(slots=True)
+class Snapshot:
+    event: int
+    stat: Stat
+    offset: int
+    size: int
+    chunks: list[bytes]
+
+
+@dataclass(slots=True)
+class Gap:
+    """Something that could not be recorded, from one event to another."""
+
+    kind: str
+    message: str
+    first: int
+    last: int  # or OPEN_END
+    pid: int = 0  # 0 if it concerns all
+
+
+@dataclass(slots=True)
+class Ending:
+    """How the command ended, as its parent saw it."""
+
+    status: int  # 128 + N for signal N
+    stopped: str = ""  # why the supervisor ended an attempt early
+
+
+@dataclass(slots=True)
+class Left:
+    """A file that an attempt wrote, read from the stage after the last process was gone."""
+
+    path: bytes
+    size: int = 0
+    chunks: list[bytes] = field(default_factory=list)
+    skipped: str = ""  # why the content was not taken
+
+
+@dataclass(slots=True)
+class Heard:
+    """What really arrived at the supervisor's end of an attempt's stream."""
+
+    resource: str
+    conversation: int
+    size: int
+    chunks: list[bytes]
+
+
+Entry = Header | Inherited | PathFact | Snapshot | Gap | Ending | Left | Heard
+OPEN_END = (1 << 63) - 1
+_TYPES = {kind.__name__: kind for kind in get_args(Entry)}
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, Stat):
+        return value.pack()
+    return encode(value) if isinstance(value, str) else value
+
+
+def to_map(entry: Entry) -> dict[str, object]:
+    return {"type": type(entry).__name__} | {f.name: _plain(getattr(entry, f.name)) for f in fields(entry)}
+
+
+def _typed(value: Any, kind: Any) -> object:
+    if get_origin(kind) is list and isinstance(value, list):
+        return [_typed(item, get_args(kind)[0]) for item in value]
+    readers: dict[type, Callable[[bytes], object]] = {str: decode, Stat: Stat.unpack}
+    if kind in readers and isinstance(value, bytes):
+        return readers[kind](value)
+    if type(value) is not kind or (kind is int and not 0 <= value <= OPEN_END):
+        raise ValueError(f"{value!r:.40} where {kind.__name__} belongs")
+    return value
+
+
+def from_map(values: object) -> Entry | None:
+    """Raises ValueError, TypeError or struct.error on a malformed entry."""
+    if not isinstance(values, dict):
+        raise ValueError("an entry that is not a map")
+    kind = _TYPES.get(values.get("type"))
+    if kind is None:
+        return None
+    entry: Entry = kind(**{f.name: _typed(values[f.name], f.type) for f in fields(kind) if f.name in values})
+    return entry

@@ -1,0 +1,126 @@
+"""Records as the runtime writes them (native/include/ring.h), and their assembly into calls."""
+
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from c2sr.syscalls.structs import Stat
+
+HEAD = struct.Struct("<Qqq6QqIIHHI")
+_PART = struct.Struct("<IHH")
+_RESTART = -512
+
+
+class Note:
+    PARTS, RESULT, LOADED, LOOK, NEXT = range(0x4000, 0x4005)
+
+
+class Flag:
+    UNFINISHED, FRESH, CREATED, REFERS, VDSO, ANSWERED, REFUSED = (1 << bit for bit in range(7))
+    WAITS, BEFORE, AMEND = (1 << bit for bit in range(8, 11))
+    QUESTION = BEFORE | AMEND
+
+
+class Part:
+    DATA, ADDRESS, CONTROL, LOCAL, STAT, OFFSET = range(6, 12)
+
+
+class Side:
+    TARGET, SOURCE, BEFORE = range(3)
+
+
+@dataclass(slots=True, eq=False)
+class Record:
+    id: int
+    time: int
+    duration: int
+    args: tuple[int, ...]
+    result: int | None
+    pid: int
+    tid: int
+    number: int
+    flags: int
+    parts: dict[tuple[int, int], bytes]
+    loaded: list["Record"] = field(default_factory=list)
+
+    def part(self, tag: int, index: int = 0) -> bytes | None:
+        return self.parts.get((tag, index))
+
+    def stat(self, side: int = Side.TARGET) -> Stat | None:
+        data = self.parts.get((Part.STAT, side))
+        return Stat.unpack(data) if data else None
+
+    def offset(self, side: int = Side.TARGET) -> int | None:
+        data = self.parts.get((Part.OFFSET, side))
+        offset = int.from_bytes(data[:8], "little", signed=True) if data else -1
+        return offset if offset >= 0 else None
+
+
+def _pieces(payload: bytes) -> Iterator[tuple[tuple[int, int], bytes]]:
+    """Stops where the payload makes no sense; the model then finds the call's data missing."""
+    at = 0
+    while at + _PART.size <= len(payload):
+        size, tag, index = _PART.unpack_from(payload, at)
+        at += _PART.size + size
+        if at <= len(payload):
+            yield (tag, index), payload[at - size : at]
+
+
+def _join(payloads: list[bytes]) -> dict[tuple[int, int], bytes]:
+    pieces: dict[tuple[int, int], list[bytes]] = {}
+    for payload in payloads:
+        for key, piece in _pieces(payload):
+            pieces.setdefault(key, []).append(piece)
+    return {key: b"".join(value) for key, value in pieces.items()}
+
+
+def payload_size(head: bytes) -> int:
+    return int.from_bytes(head[-4:], "little")
+
+
+def unpack(head: bytes, *payloads: bytes) -> Record:
+    id, time, duration, *args, result, pid, tid, number, flags, _ = HEAD.unpack(head)
+    return Record(id, time, duration, tuple(args), result, pid, tid, number, flags, _join(list(payloads)))
+
+
+def split(heads: bytes, payloads: bytes) -> Iterator[tuple[bytes, bytes]]:
+    """Each record's head and payload."""
+    at = 0
+    for start in range(0, len(heads) - HEAD.size + 1, HEAD.size):
+        head = heads[start : start + HEAD.size]
+        size = payload_size(head)
+        yield head, payloads[at : at + size]
+        at += size
+
+
+class Assembler:
+    """Joins each call with the notes that complete it."""
+
+    def __init__(self) -> None:
+        self._spilled: dict[int, list[bytes]] = {}
+        self._unfinished: dict[int, Record] = {}
+        self._seen: set[int] = set()
+
+    def add(self, head: bytes, payload: bytes) -> Record | None:
+        """Returns the call that this record completes, if any."""
+        id, number = int.from_bytes(head[:8], "little"), int.from_bytes(head[-8:-6], "little")
+        if number == Note.PARTS:
+            self._spilled.setdefault(id, []).append(payload)
+        elif number < Note.PARTS and id not in self._seen:
+            self._seen.add(id)
+            record = unpack(head, *self._spilled.pop(id, ()), payload)
+            if not record.flags & Flag.UNFINISHED:
+                return record
+            record.result = None
+            self._unfinished[id] = record
+        elif number == Note.LOADED and id in self._unfinished:
+            self._unfinished[id].loaded.append(unpack(head, payload))
+        elif number == Note.RESULT and id in self._unfinished:
+            record, note = self._unfinished.pop(id), unpack(head)
+            record.result, record.duration = note.result, note.time - record.time
+            return None if note.result == _RESTART else record
+        return None
+
+    def unfinished(self) -> list[Record]:
+        """Calls that were announced and never reported back."""
+        return list(self._unfinished.values())

@@ -1,0 +1,52 @@
+cmake_minimum_required(VERSION 3.18)
+project(c2sr LANGUAGES C ASM)
+
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  message(FATAL_ERROR "c2sr runs on Linux on x86-64 only")
+endif()
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+
+set(CMAKE_C_STANDARD 11)
+option(C2SR_WERROR "Treat warnings as errors" OFF)
+set(warnings -Wall -Wextra -Wshadow $<$<BOOL:${C2SR_WERROR}>:-Werror>)
+set(table ${CMAKE_CURRENT_SOURCE_DIR}/../app/c2sr/syscalls/table)
+
+add_custom_command(
+  OUTPUT syscall_table.c syscall_table.h
+  COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/generate_table.py ${table}.py .
+  DEPENDS generate_table.py ${table}.py ${table}.txt)
+
+# What runs inside the target. Without vector registers there is no floating-point state to save.
+add_library(core OBJECT
+  runtime/attach.c runtime/capture.c runtime/clock.c runtime/dispatch.c runtime/entry.S runtime/exec.c
+  runtime/files.c runtime/log.c runtime/paths.c runtime/signals.c runtime/stage.c runtime/support.c
+  runtime/threads.c runtime/versions.c syscall_table.c)
+target_include_directories(core PUBLIC include ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_options(core PUBLIC ${warnings} -O2 -fPIC -ffreestanding -fvisibility=hidden -mgeneral-regs-only
+  -fno-stack-protector -fno-strict-aliasing -fno-tree-loop-distribute-patterns -fcf-protection=none
+  -fasynchronous-unwind-tables -U_FORTIFY_SOURCE)
+target_link_options(core PUBLIC -nostdlib)
+
+add_library(c2sr-runtime MODULE runtime/preload.c runtime/vdso.c)
+target_link_libraries(c2sr-runtime PRIVATE core)
+target_link_options(c2sr-runtime PRIVATE LINKER:-z,initfirst,-z,now,-z,defs,--eh-frame-hdr)
+set_target_properties(c2sr-runtime PROPERTIES PREFIX "")
+
+add_executable(c2sr-launcher runtime/launcher.c runtime/confine.c)
+target_link_libraries(c2sr-launcher PRIVATE core)
+target_link_options(c2sr-launcher PRIVATE -static -no-pie)
+
+# What runs on the analyst's side.
+add_executable(c2sr-holder host/holder.c)
+target_compile_options(c2sr-holder PRIVATE ${warnings})
+
+add_custom_command(
+  OUTPUT binding.c
+  COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/host/generate_binding.py binding.c
+  DEPENDS host/generate_binding.py host/collector.h)
+Python_add_library(_ring MODULE WITH_SOABI binding.c host/collector.c)
+target_include_directories(_ring PRIVATE include host)
+set_source_files_properties(host/collector.c PROPERTIES COMPILE_OPTIONS "${warnings}")
+
+install(TARGETS c2sr-runtime c2sr-launcher c2sr-holder _ring DESTINATION c2sr/_native)
+install(DIRECTORY ../resources DESTINATION c2sr/_native PATTERN __pycache__ EXCLUDE)
