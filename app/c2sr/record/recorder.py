@@ -62,19 +62,22 @@ class Recorder:
 
     def __init__(self, command: list[bytes], env: list[bytes], say: Callable[[str], None]) -> None:
         self._command, self._env, self._say = command, env, say
-        self._pid = 0
+        self._pid = self._early_signal = 0
         self._status: int | None = None
         self._leave = False
         self._launched = False
         self._first_result: int | None = None
         self._assembler: Assembler | None = Assembler()
 
-    def pass_signal(self, number: int) -> None:
-        """To the command; once that has exited, stops waiting for what it left running."""
+    def pass_signal(self, number: int, delivered: bool) -> None:
+        """To the command, unless it has it already. Once that has exited, ends the wait for what it left running."""
         if self._status is not None:
             self._leave = True
-        elif self._pid:
-            os.kill(self._pid, number)
+        elif not self._pid:
+            self._early_signal = number
+        elif not delivered:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self._pid, number)
 
     def run(self, path: str, force: bool = False) -> int:
         """Returns the command's exit status, or 128 + N for signal N."""
@@ -89,7 +92,7 @@ class Recorder:
                 with contextlib.suppress(OSError):
                     file.close()
                 raise LaunchError(f"recording into {path} stopped: {error.strerror}") from None
-        if not self._launched:
+        if not self._launched and self._status == 125:
             os.unlink(path)
             raise LaunchError("the runtime could not start; `c2sr doctor` says why")
         if self._first_result and self._first_result < 0:
@@ -130,6 +133,8 @@ class Recorder:
         restored = (signal.SIGPIPE, signal.SIGXFSZ)  # Python ignores them
         self._pid = os.posix_spawn(launcher, [launcher, f"{plan:x}"], {}, setsigdef=restored)
         os.close(plan)
+        if self._early_signal:
+            os.kill(self._pid, self._early_signal)
 
     def _reap(self) -> bool:
         """Returns whether any process is left."""

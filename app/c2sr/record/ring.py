@@ -100,7 +100,9 @@ class Ring:
             head = heads[notice.record * HEAD.size : (notice.record + 1) * HEAD.size]
             payload = payloads[notice.payload_offset : notice.payload_offset + payload_size(head)]
             notices.append(Notice(notice.record, notice.payload_offset, notice.channel, unpack(head, payload)))
-        return Batch(heads, payloads, notices, done.next_id, done.looks_asked, done.corrupt, done.threads_lost, done.more)
+        return Batch(
+            heads, payloads, notices, done.next_id, done.looks_asked, done.corrupt, done.threads_lost, done.more
+        )
 
     def serve(self, looks: int) -> None:
         lib.ring_serve(self._reader, looks)

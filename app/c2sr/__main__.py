@@ -1,0 +1,3 @@
+from c2sr.cli import main
+
+main()

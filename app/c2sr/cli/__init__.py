@@ -1,0 +1,96 @@
+"""The command line. Each command's module is imported only when it runs, so that `record` starts quickly."""
+
+import importlib
+import os
+import signal
+import sys
+from typing import NoReturn
+
+import click
+
+from c2sr import __version__
+from c2sr.errors import Cancelled, Error
+from c2sr.text import printable
+
+_MODULES = {
+    "demo": "window",
+    "open": "window",
+    "record": "record",
+    "info": "inspect",
+    "processes": "inspect",
+    "resources": "inspect",
+    "events": "inspect",
+    "cat": "inspect",
+    "reconstruct": "reconstruct",
+    "doctor": "doctor",
+}
+_RECORD_FAILED = 125
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        command: click.Command = getattr(
+            importlib.import_module(f"c2sr.cli.{_MODULES[cmd_name]}"), f"{cmd_name}_command"
+        )
+        return command
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """`c2sr TRACE` and plain `c2sr` are short for `c2sr open`."""
+        first = args[0] if args else "."
+        if first in _MODULES or first.startswith("-"):
+            return super().parse_args(ctx, args)
+        if os.path.lexists(first) or "." in first or "/" in first:
+            return super().parse_args(ctx, ["open", *args])
+        import difflib
+
+        hint = "".join(f"; did you mean `c2sr {name}`?" for name in difflib.get_close_matches(first, _MODULES, 1))
+        raise Error(f"{first} is neither a command nor a file{hint or '; `c2sr --help` lists the commands'}")
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="c2sr", message="%(prog)s %(version)s")
+def _c2sr() -> None:
+    """Record a Linux program, then re-execute the part that matters in a sandbox.
+
+    `c2sr TRACE` opens a trace in the window.
+    """
+
+
+def say(message: str) -> None:
+    """Progress and messages go to standard error."""
+    print(f"c2sr: {printable(message)}", file=sys.stderr, flush=True)
+
+
+def _run() -> int:
+    """The one place where errors become exit statuses."""
+    try:
+        status = _c2sr.main(prog_name="c2sr", standalone_mode=False)
+        sys.stdout.flush()
+        return int(status or 0)
+    except click.ClickException as error:
+        command = error.ctx.command_path if isinstance(error, click.UsageError) and error.ctx else "c2sr"
+        say(f"{error.format_message()} See `{command} --help`.")
+        return _RECORD_FAILED if sys.argv[1:2] == ["record"] else 2
+    except Error as error:
+        say(str(error))
+        for line in getattr(error, "__notes__", ()):
+            print(line, file=sys.stderr)
+        return error.status
+    except (Cancelled, click.Abort, KeyboardInterrupt):
+        say("stopped")
+        return 128 + signal.SIGINT
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # so that the last flush cannot fail too
+        if isinstance(error, BrokenPipeError):
+            return 128 + signal.SIGPIPE
+        say(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
+        return 2
+
+
+def main() -> NoReturn:
+    sys.exit(_run())

@@ -1,0 +1,1 @@
+"""A model as numpy columns, and the filter language that works on them."""

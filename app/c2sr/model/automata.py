@@ -1,0 +1,118 @@
+"""A conversation as an automaton (the paper's Fig. 7): what was sent is a transition, what came back a state."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from c2sr.model import dns
+from c2sr.model.content import Content
+from c2sr.model.entities import Conversation, Event, Message
+from c2sr.text import byte_count, printable
+
+_LABEL_CHARACTERS = 60
+
+
+@dataclass(slots=True, eq=False)
+class Exchange:
+    """One transition and the state that it leads to. Where the peer spoke first, nothing was sent."""
+
+    conversation: Conversation
+    index: int
+    sent: list[Message] = field(default_factory=list)
+    received: list[Message] = field(default_factory=list)
+
+    @property
+    def first(self) -> Event:
+        return (self.sent or self.received)[0].event
+
+    @property
+    def last(self) -> Event:
+        return (self.received or self.sent)[-1].event
+
+    @property
+    def request(self) -> Content:
+        return _laid_out(self.sent)
+
+    @property
+    def reply(self) -> Content:
+        return _laid_out(self.received)
+
+    @property
+    def transition(self) -> str:
+        return _label(self.conversation, self.request) if self.sent else "(the peer speaks first)"
+
+    @property
+    def state(self) -> str:
+        if not self.received:
+            return "no reply"
+        label = _label(self.conversation, reply := self.reply)
+        return (
+            label if self.conversation.protocol or label.endswith("binary") else f"{label} · {byte_count(reply.size)}"
+        )
+
+
+def _laid_out(messages: list[Message]) -> Content:
+    """By position, so that bytes which were peeked at and then read count once."""
+    content = Content()
+    for message in messages:
+        content.put(message.position - messages[0].position, message.data)
+    return content
+
+
+def first_line(content: Content) -> str:
+    head = content.head(4 * _LABEL_CHARACTERS)
+    line = head.strip().partition(b"\n")[0].strip()
+    if not head:
+        return f"{byte_count(content.size)} unknown" if content.size else "nothing"
+    if sum(byte < 0x20 and byte not in b"\t\r\n\x1b" for byte in head) * 20 > len(head) or b"\0" in line:
+        return f"{byte_count(content.size)} binary"
+    for version in (b"HTTP/1.1", b"HTTP/1.0"):
+        line = line.removesuffix(b" " + version).removeprefix(version + b" ")
+    return printable(line or head, _LABEL_CHARACTERS)
+
+
+def _label(conversation: Conversation, content: Content) -> str:
+    lookup = dns.parse(content.head()) if conversation.protocol == "dns" else None
+    return printable(str(lookup), _LABEL_CHARACTERS) if lookup else first_line(content)
+
+
+def exchanges(conversation: Conversation, wanted: Callable[[Event], bool] | None = None) -> list[Exchange]:
+    """How the bytes were split into calls makes no difference. Datagrams keep their edges."""
+    messages = [message for message in conversation.messages if wanted is None or wanted(message.event)]
+    if conversation.datagrams:
+        return _datagram_exchanges(conversation, messages)
+    found: list[Exchange] = []
+    seen = 0  # how far the peer's bytes had been seen when the program last began to send
+    for message in messages:
+        if message.sent and (not found or found[-1].received):
+            seen = max((m.position + m.data.size for m in found[-1].received), default=0) if found else 0
+            found.append(Exchange(conversation, len(found)))
+        elif not found:
+            found.append(Exchange(conversation, 0))
+        if not message.sent and message.position < seen:
+            # These bytes were peeked at before the request was sent, so they belong to the earlier state.
+            known = min(seen - message.position, message.data.size)
+            found[-2].received.append(message._replace(data=message.data.slice(0, known)))
+            message = message._replace(position=seen, data=message.data.slice(known))
+        if message.data.size:
+            (found[-1].sent if message.sent else found[-1].received).append(message)
+    return found
+
+
+def _datagram_exchanges(conversation: Conversation, messages: Iterable[Message]) -> list[Exchange]:
+    found: list[Exchange] = []
+    asked: dict[tuple[bytes, tuple[str, str]], Exchange] = {}
+    for message in messages:
+        if message.peeked:
+            continue
+        data = message.data.head() if conversation.protocol == "dns" else b""
+        lookup = dns.parse(data)
+        key = (data[: dns.ID_BYTES], lookup.question) if lookup else None
+        if message.sent or not found:
+            found.append(Exchange(conversation, len(found)))
+        if message.sent:
+            found[-1].sent.append(message)
+            if key:
+                asked[key] = found[-1]
+        else:
+            (asked.get(key, found[-1]) if key else found[-1]).received.append(message)
+    return found

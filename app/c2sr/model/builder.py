@@ -1,0 +1,362 @@
+"""Builds the model one call at a time: processes and descriptor tables here, resources in the modules beside it."""
+
+import fcntl
+import heapq
+import os
+import posixpath
+import stat
+import struct
+from dataclasses import replace
+
+from c2sr.model.entities import Description, Descriptor, Event, Image, Kind, Medium, Process, Resource, Thread
+from c2sr.model.files import BlobSource, Files, logged_data
+from c2sr.model.finish import finish
+from c2sr.model.model import Model
+from c2sr.model.names import Names
+from c2sr.model.streams import Streams
+from c2sr.model.timelines import note_timing, timing_name
+from c2sr.model.tree import Node, Place, walk
+from c2sr.syscalls.structs import AT_FDCWD, strings
+from c2sr.syscalls.table import Family, by_number
+from c2sr.text import decode, encode
+from c2sr.trace.entries import OPEN_END, Ending, Entry, Gap, Header, Inherited, PathFact, Snapshot
+from c2sr.trace.reader import Progress, Trace
+from c2sr.trace.records import Record, Side
+
+_CLONE_FILES, _CLONE_THREAD = 0x400, 0x10000
+_CLOSE_RANGE_UNSHARE, _CLOSE_RANGE_CLOEXEC = 2, 4
+_FIONCLEX, _FIOCLEX, _FICLONE, _FICLONERANGE = 0x5450, 0x5451, 0x40049409, 0x4020940D
+_PR_SET_SYSCALL_USER_DISPATCH = 59
+_PROGRESS_STEP = 4096
+_MOVES_BYTES = (Family.READ, Family.RECEIVE, Family.WRITE, Family.SEND, Family.TRANSFER)
+
+
+class Builder:
+    def __init__(self, header: Header, blobs: BlobSource) -> None:
+        self.model = Model(header)
+        self.names = Names(self.model)
+        self.streams = Streams(self.model, self.names)
+        self._files = Files(self.model, self.names, blobs)
+        self._threads: dict[int, Thread] = {}
+        self._processes: dict[int, Process] = {}
+        self._facts: list[tuple[int, int, PathFact]] = []
+        self._fact_count = 0
+        self._inherited: list[Inherited] = []
+        self._ending: Ending | None = None
+
+    def add_entry(self, entry: Entry) -> None:
+        if isinstance(entry, PathFact):
+            self._fact_count += 1
+            heapq.heappush(self._facts, (entry.event, self._fact_count, entry))
+        elif isinstance(entry, Snapshot):
+            self._files.add_snapshot(entry)
+        elif isinstance(entry, Inherited):
+            self._inherited.append(entry)
+        elif isinstance(entry, Gap):
+            self.model.gaps.append(replace(entry))
+        elif isinstance(entry, Ending):
+            self._ending = entry
+
+    def preview(self, record: Record) -> Event:
+        """The event that a call is or would be, with what it refers to, but without its effects."""
+        while self._facts and self._facts[0][0] <= record.id:
+            self.names.note_fact(heapq.heappop(self._facts)[2], record.id)
+        thread = self._threads.get(record.tid)
+        if thread is None or thread.process.pid != record.pid:
+            thread = self._threads[record.tid] = Thread(record.tid, self._process(record.pid))
+        call = by_number(record.number)
+        event = Event(record, record.id, record.time, call, record.result, thread, thread.process.image)
+        if call.family in (Family.CLOCK, Family.RANDOM):
+            event.resource = self.model.name_resource(timing_name(event), Kind.TIMING)
+        else:
+            self.names.locate(event)
+            self.streams.locate(event)
+        return event
+
+    def add(self, record: Record) -> Event:
+        event = self.preview(record)
+        try:
+            self._apply(event)
+            note_timing(event)
+        except (struct.error, ValueError) as error:
+            self._gap("malformed", f"this {event.call.name} call cannot be understood: {error}", event, event.id)
+        for events in (self.model.events, event.thread.events, event.process.events):
+            events.append(event)
+        touched = ((event.resource, event.node), (event.source, event.source_node), *event.loaded)
+        for resource, node in touched:
+            if resource:
+                self._list(resource, event, node)
+        return event
+
+    def finish(self, flaw: str) -> Model:
+        self.streams.mark_internal_clients()
+        finish(self.model, self._ending, flaw)
+        return self.model
+
+    def _list(self, resource: Resource, event: Event, node: Node | None) -> None:
+        if resource.index < 0:
+            resource.index = len(self.model.resources)
+            self.model.resources.append(resource)
+        if not resource.events or resource.events[-1] is not event:
+            resource.events.append(event)
+        if node and (not resource.nodes or resource.nodes[-1][1] is not node):
+            resource.nodes.append((event.id, node))
+
+    def _gap(self, kind: str, message: str, event: Event, last: int = OPEN_END) -> None:
+        self.model.gaps.append(Gap(kind, message, event.id, last, event.process.pid))
+
+    def _register(self, process: Process) -> Process:
+        process.index = len(self.model.processes)
+        self.model.processes.append(process)
+        self._processes[process.pid] = process
+        return process
+
+    def _process(self, pid: int) -> Process:
+        if pid in self._processes:
+            return self._processes[pid]
+        header, first = self.model.header, not self.model.processes
+        folder = self._found(header.folder, stat.S_IFDIR).node or self.model.root
+        descriptors = self._first_descriptors() if first else {}
+        return self._register(Process(pid, Image("c2sr" if first else "?"), folder, header.umask, descriptors))
+
+    def _found(self, path: bytes, kind: int) -> Place:
+        return self.names.found(walk(self.model.root, self.model.root, path), 0, kind=kind)
+
+    def _first_descriptors(self) -> dict[int, Descriptor]:
+        groups: dict[int, Description] = {}
+        for entry in self._inherited:
+            if entry.group in groups:
+                continue
+            description = groups[entry.group] = Description(None, entry.flags, position=entry.offset, inherited=entry)
+            if entry.is_file:
+                description.place = self.names.found(self._found(encode(entry.name), entry.stat.type), 0, entry.stat)
+                description.resource = self.names.resource_at(description.place)
+            else:
+                description.resource = self.model.name_resource(entry.name, Kind.SEQUENTIAL)
+                description.conversation = self.streams.begin(description.resource, Medium.INHERITED, None)
+        return {entry.fd: Descriptor(groups[entry.group]) for entry in self._inherited}
+
+    def _apply(self, event: Event) -> None:
+        family, description = event.family, event.description
+        if family == Family.EXEC:
+            self._execute(event)
+        elif family == Family.EXIT:
+            self._exit(event)
+        elif family == Family.CONNECT and description and description.socket:
+            self.streams.connect(event, description, description.socket)
+        elif event.call.name == "close":
+            self._close(event, event.value("fd"))
+        elif not event.succeeded:
+            self.names.note_failure(event)
+            self.streams.note_failure(event)
+        elif family in _MOVES_BYTES:
+            self._move_bytes(event)
+        elif family == Family.DESCRIPTOR:
+            self._on_descriptor(event)
+        else:
+            self._on_success(event)
+
+    def _on_success(self, event: Event) -> None:
+        family, description, node, name = event.family, event.description, event.node, event.call.name
+        if family == Family.OPEN:
+            self._open(event)
+        elif family in (Family.STAT, Family.PROBE, Family.FACT):
+            self._files.observe(event)
+            if name == "chdir" and event.node:
+                event.node.type = stat.S_IFDIR
+                event.process.folder = event.node
+        elif family == Family.CHANGE:
+            self._files.change(event)
+        elif family == Family.RESIZE and node:
+            self._files.resize(event, node)
+        elif family == Family.MAP and node:
+            self._files.map(event, node)
+        elif family == Family.LIST and description and node:
+            self._files.list_folder(event, description, node)
+        elif family == Family.BIND and description and description.socket:
+            self.streams.bind(event, description, description.socket)
+        elif family in (Family.ACCEPT, Family.HANDLE):
+            made = self.streams.accept(event) if family == Family.ACCEPT else Description()
+            self._install(event, event.result or 0, made, event.value("flags"))
+        elif family == Family.CLONE:
+            self._clone(event)
+        elif family == Family.RANDOM:
+            event.data = logged_data(event, event.result or 0)
+        elif family == Family.UNSUPPORTED:
+            self._gap("unsupported", f"what {name} did is not recorded", event, event.id)
+        elif name == "prctl" and event.value("option") == _PR_SET_SYSCALL_USER_DISPATCH:
+            self._gap("switched-off", f"{event.image.name} took over the interception of its calls", event)
+        elif name == "umask":
+            event.process.umask = event.value("mask") & 0o777
+        elif name == "wait4":
+            self._reaped(event)
+
+    def _install(self, event: Event, fd: int, description: Description, flags: int) -> None:
+        event.process.descriptors[fd] = Descriptor(description, bool(flags & os.O_CLOEXEC), event.id)
+
+    def _close(self, event: Event, fd: int) -> None:
+        # While an attempt runs, a close may be seen after the open that reuses its number.
+        descriptor = event.process.descriptors.get(fd)
+        if descriptor and descriptor.made < event.id:
+            del event.process.descriptors[fd]
+
+    def _open(self, event: Event) -> None:
+        description = event.description = self._files.open(event)
+        node, resource = event.node, description.resource
+        if node and resource and resource.kind == Kind.SEQUENTIAL:
+            description.conversation = self.streams.open_special(event, resource, node, node.type == stat.S_IFIFO)
+            event.conversation = description.conversation
+        self._install(event, event.result or 0, description, description.flags)
+
+    def _on_descriptor(self, event: Event) -> None:
+        name, description, result = event.call.name, event.description, event.result or 0
+        table, fd = event.process.descriptors, event.value("fd")
+        command = event.value("command", event.value("request") & 0xFFFFFFFF)
+        if name in ("pipe", "pipe2", "socketpair"):
+            for end, made in zip(
+                struct.unpack("<ii", event.pointed("fds") or b""), self.streams.pipe(event), strict=True
+            ):
+                self._install(event, end, made, event.value("flags") | event.value("type"))
+        elif name == "socket":
+            self._install(event, result, self.streams.socket(event), event.value("type"))
+        elif name == "close_range":
+            self._close_range(event)
+        elif name.startswith("dup") or (name == "fcntl" and command in (fcntl.F_DUPFD, fcntl.F_DUPFD_CLOEXEC)):
+            flags = os.O_CLOEXEC if command == fcntl.F_DUPFD_CLOEXEC else event.value("flags")
+            if result != fd:
+                self._install(event, result, description or Description(), flags)
+        elif description is None:
+            return
+        elif (name, command) in (("fcntl", fcntl.F_SETFD), ("ioctl", _FIOCLEX), ("ioctl", _FIONCLEX)):
+            closes = command == _FIOCLEX or (name == "fcntl" and bool(event.value("value") & fcntl.FD_CLOEXEC))
+            table[fd] = table[fd]._replace(close_on_exec=closes)
+        elif (name, command) == ("fcntl", fcntl.F_SETFL):
+            description.flags = description.flags & ~os.O_APPEND | event.value("value") & os.O_APPEND
+        elif name == "ioctl" and command in (_FICLONE, _FICLONERANGE):
+            self._reflink(event, table.get(event.value("value")) if command == _FICLONE else None)
+        elif name == "lseek":
+            description.position, description.listing = result, None
+        elif name == "fchdir" and event.node:
+            event.process.folder = event.node
+        elif name == "getsockopt":
+            self.streams.note_option(event)
+
+    def _reflink(self, event: Event, source: Descriptor | None) -> None:
+        place = source.description.place if source else None
+        if source and place and place.node and event.node:
+            event.source, event.source_node = source.description.resource, place.node
+            self._files.reflink(event, event.node, place.node)
+        else:
+            self._gap("unsupported", "what a reflink copied is not recorded", event, event.id)
+
+    def _close_range(self, event: Event) -> None:
+        process, flags = event.process, event.value("flags")
+        if flags & _CLOSE_RANGE_UNSHARE:
+            process.descriptors = dict(process.descriptors)
+        first, last = event.value("first") & 0xFFFFFFFF, event.value("last") & 0xFFFFFFFF
+        for fd in [fd for fd in process.descriptors if first <= fd <= last]:
+            if flags & _CLOSE_RANGE_CLOEXEC:
+                process.descriptors[fd] = process.descriptors[fd]._replace(close_on_exec=True)
+            else:
+                self._close(event, fd)
+
+    def _take(self, event: Event, description: Description | None, node: Node | None, side: int) -> None:
+        size = event.result or 0
+        if description and node and node.type == stat.S_IFREG:
+            event.data = self._files.read(event, description, node, side, size)
+        elif description and (description.conversation or description.socket):
+            event.data = self.streams.transfer(event, description, sent=False)
+        else:
+            event.data = logged_data(event, size)
+
+    def _move_bytes(self, event: Event) -> None:
+        description, node = event.description, event.node
+        if event.family in (Family.READ, Family.RECEIVE):
+            self._take(event, description, node, Side.TARGET)
+            return
+        if event.family == Family.TRANSFER:
+            self._take(event, event.source_description, event.source_node, Side.SOURCE)
+            if event.data and not event.data.complete:
+                self._gap("transfer", f"the bytes that this {event.call.name} moved are not recorded", event, event.id)
+        if description and node and node.type == stat.S_IFREG:
+            event.data = event.data or logged_data(event, event.result or 0)
+            self._files.write(event, description, node, event.data)
+        elif description and (description.conversation or description.socket):
+            event.data = self.streams.transfer(event, description, sent=True, data=event.data)
+        else:
+            event.data = event.data or logged_data(event, event.result or 0)
+
+    def _clone(self, event: Event) -> None:
+        parent, tid = event.process, event.result or 0
+        arguments = event.pointed("arguments")
+        flags = int.from_bytes(arguments[:8], "little") if arguments else event.value("flags")
+        process = parent
+        if not flags & _CLONE_THREAD:
+            descriptors = parent.descriptors if flags & _CLONE_FILES else dict(parent.descriptors)
+            process = self._register(
+                Process(tid, parent.image, parent.folder, parent.umask, descriptors, parent, event)
+            )
+            parent.children.append(process)
+        event.child = self._threads[tid] = Thread(tid, process, anchor=event)
+
+    def _execute(self, event: Event) -> None:
+        process, status = event.process, event.record.stat()
+        if event.place and status:
+            event.place = event.place if event.description else self.names.found(event.place, event.id, status)
+            event.node = event.place.node
+            if event.node:
+                self._files.meet(event.node, event.id, status, fresh=False)
+        if event.result:
+            if status is None:
+                self.names.note_failure(event)
+            return
+        process.descriptors = {fd: d for fd, d in process.descriptors.items() if not d.close_on_exec}
+        given = event.pointed("path") or b""
+        path = given if event.call.name == "execve" or not event.place else event.place.path
+        event.image = process.image = Image(
+            decode(posixpath.basename(path)),
+            event,
+            path,
+            strings(event.pointed("argv")),
+            strings(event.pointed("env")),
+            process.folder.path,
+            process.umask,
+            {fd: (d.description, d.description.position) for fd, d in process.descriptors.items()},
+            process.image,
+        )
+        self._threads[process.pid] = event.thread  # whichever thread called, it is now the first
+        for note in event.record.loaded:
+            place, status = self.names.resolve(process, AT_FDCWD, note.part(0) or b"", follow=True), note.stat()
+            if isinstance(place, Place) and status and (place := self.names.found(place, event.id, status)).node:
+                self._files.meet(place.node, event.id, status, fresh=False)
+                event.loaded += ((self.names.resource_at(place), place.node),)
+        if event.result is None:
+            why = "it is statically linked, set-uid, not built for glibc on x86-64, or was killed as it started"
+            self._gap("program", f"{decode(path)} ran unrecorded: {why}", event)
+
+    def _exit(self, event: Event) -> None:
+        if event.call.name == "exit_group" or event.thread.tid == event.process.pid:
+            event.process.exit, event.process.status = event, event.value("status") & 0xFF
+
+    def _reaped(self, event: Event) -> None:
+        child, data = self._processes.get(event.result or 0), event.pointed("status")
+        status = int.from_bytes(data, "little") & 0xFFFF if data else None
+        if child is None or (status is not None and not os.WIFEXITED(status) and not os.WIFSIGNALED(status)):
+            return
+        if status is not None:
+            child.signal = os.WTERMSIG(status) if os.WIFSIGNALED(status) else 0
+            child.status = 128 + child.signal if child.signal else os.WEXITSTATUS(status)
+        for gap in self.model.gaps:
+            if gap.pid == child.pid and gap.last == OPEN_END:
+                gap.last = event.id
+
+
+def build(trace: Trace, progress: Progress | None = None) -> Model:
+    builder = Builder(trace.header, trace.blob)
+    for entry in trace.entries:
+        builder.add_entry(entry)
+    for number, record in enumerate(trace.calls):
+        if progress and number % _PROGRESS_STEP == 0:
+            progress(number / len(trace.calls))
+        builder.add(record)
+    return builder.finish(trace.flaw)

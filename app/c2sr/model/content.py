@@ -1,0 +1,180 @@
+"""Bytes of which some ranges may be unknown. Unknown bytes are never filled in."""
+
+import hashlib
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from c2sr.errors import NotKnown
+from c2sr.trace.reader import Blob
+
+Range = tuple[int, int]  # the end is left out
+_STEP = 4 << 20
+
+
+class _Piece(NamedTuple):
+    start: int
+    end: int
+    source: bytes | Blob | None  # None is zeros
+    offset: int
+
+    def cut(self, start: int, end: int, shift: int = 0) -> "_Piece":
+        start, end = max(start, self.start), min(end, self.end)
+        return _Piece(start + shift, end + shift, self.source, self.offset + start - self.start)
+
+    def read(self) -> bytes:
+        size = self.end - self.start
+        if isinstance(self.source, bytes):
+            return self.source[self.offset : self.offset + size]
+        return self.source.read(self.offset, size) if self.source else bytes(size)
+
+
+def _end(piece: _Piece) -> int:
+    return piece.end
+
+
+def first_difference(one: bytes, other: bytes) -> int | None:
+    """Within the length that both have."""
+    low, high = 0, min(len(one), len(other))
+    if one[:high] == other[:high]:
+        return None
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if one[low:middle] == other[low:middle] else (low, middle)
+    return low
+
+
+class Content:
+    __slots__ = ("_pieces", "size")
+
+    def __init__(self, size: int = 0) -> None:
+        """`size` unknown bytes."""
+        self.size = max(size, 0)
+        self._pieces: list[_Piece] = []
+
+    @classmethod
+    def of(cls, source: bytes | Blob) -> "Content":
+        content = cls(len(source) if isinstance(source, bytes) else source.size)
+        content._pieces = [_Piece(0, content.size, source, 0)] if content.size else []
+        return content
+
+    @classmethod
+    def zeros(cls, size: int) -> "Content":
+        content = cls(size)
+        content._pieces = [_Piece(0, size, None, 0)] if size > 0 else []
+        return content
+
+    @classmethod
+    def joined(cls, parts: Iterable["Content"]) -> "Content":
+        content = cls()
+        for part in parts:
+            content.put(content.size, part)
+        return content
+
+    def _within(self, start: int, end: int) -> Iterator[_Piece]:
+        for index in range(bisect_right(self._pieces, start, key=_end), len(self._pieces)):
+            if self._pieces[index].start >= end or start >= end:
+                return
+            yield self._pieces[index]
+
+    def slice(self, start: int = 0, end: int | None = None) -> "Content":
+        """A copy of a range. What lies past the end is unknown."""
+        end = self.size if end is None else end
+        part = Content(end - start)
+        part._pieces = [piece.cut(start, end, -start) for piece in self._within(start, end)]
+        return part
+
+    def put(self, offset: int, content: "Content") -> None:
+        """Replaces a range, with the new content's unknown bytes too."""
+        if not content.size:
+            return
+        end = offset + content.size
+        first = bisect_right(self._pieces, offset, key=_end)
+        old = list(self._within(offset, end))
+        new = [piece.cut(0, content.size, offset) for piece in content._pieces]
+        if old and old[0].start < offset:
+            new.insert(0, old[0].cut(0, offset))
+        if old and old[-1].end > end:
+            new.append(old[-1].cut(end, old[-1].end))
+        self._pieces[first : first + len(old)] = new
+        self.size = max(self.size, end)
+
+    def fill(self, offset: int, content: "Content") -> None:
+        """Takes from `content` only what is unknown here."""
+        self.size = max(self.size, offset + content.size)
+        for start, end in self.unknown(offset, offset + content.size):
+            self.put(start, content.slice(start - offset, end - offset))
+
+    def resize(self, size: int) -> None:
+        """As truncate does: new bytes are zeros."""
+        if size >= self.size:
+            self.put(self.size, Content.zeros(size - self.size))
+        else:
+            self._pieces, self.size = self.slice(0, size)._pieces, size
+
+    def known(self, start: int = 0, end: int | None = None) -> list[Range]:
+        end = self.size if end is None else min(end, self.size)
+        ranges: list[Range] = []
+        for piece in self._within(start, end):
+            first = ranges.pop()[0] if ranges and ranges[-1][1] == piece.start else max(piece.start, start)
+            ranges.append((first, min(piece.end, end)))
+        return ranges
+
+    def unknown(self, start: int = 0, end: int | None = None) -> list[Range]:
+        end = self.size if end is None else min(end, self.size)
+        edges = [start, *(edge for known in self.known(start, end) for edge in known), end]
+        return [(a, b) for a, b in zip(edges[::2], edges[1::2], strict=True) if a < b]
+
+    @property
+    def complete(self) -> bool:
+        return not self.unknown()
+
+    @property
+    def blob(self) -> Blob | None:
+        """The stored content, if this is exactly that."""
+        source = self._pieces[0].source if len(self._pieces) == 1 else None
+        whole = isinstance(source, Blob) and self._pieces[0] == (0, self.size, source, 0) and source.size == self.size
+        return source if whole and isinstance(source, Blob) else None
+
+    def blocks(self, start: int = 0, end: int | None = None, zeros: bool = True) -> Iterator[tuple[int, bytes]]:
+        """The known bytes with their offsets, a few megabytes at a time. Holes can be left out."""
+        end = self.size if end is None else end
+        for piece in self._within(start, end):
+            if zeros or piece.source is not None:
+                for at in range(max(piece.start, start), min(piece.end, end), _STEP):
+                    yield at, piece.cut(at, min(at + _STEP, end)).read()
+
+    def require(self, start: int = 0, end: int | None = None) -> None:
+        if unknown := self.unknown(start, end):
+            more = f" and {len(unknown) - 1:,} more ranges" if len(unknown) > 1 else ""
+            raise NotKnown(f"bytes {unknown[0][0]:,} to {unknown[0][1] - 1:,}{more} of {self.size:,} are unknown")
+
+    def read(self, start: int = 0, end: int | None = None) -> bytes:
+        """Raises NotKnown if any of the bytes is unknown."""
+        self.require(start, end)
+        return b"".join(block for _, block in self.blocks(start, end))
+
+    def head(self, limit: int | None = None) -> bytes:
+        """The bytes before the first unknown one, up to `limit`."""
+        unknown = self.unknown(0, limit)
+        return self.read(0, unknown[0][0] if unknown else limit)
+
+    def contradicts(self, offset: int, other: "Content") -> int | None:
+        """The first offset where both know a byte and disagree, with `other` laid at `offset`."""
+        if offset == 0 and self.blob and other.blob and self.blob.keys == other.blob.keys:
+            return None
+        for start, end in self.known(offset, offset + other.size):
+            for at, block in other.blocks(start - offset, end - offset):
+                difference = first_difference(self.read(offset + at, offset + at + len(block)), block)
+                if difference is not None:
+                    return offset + at + difference
+        return None
+
+    def sha256(self) -> str | None:
+        """None unless every byte is known."""
+        if not self.complete:
+            return None
+        digest = hashlib.sha256()
+        for _, block in self.blocks():
+            digest.update(block)
+        return digest.hexdigest()

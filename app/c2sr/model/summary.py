@@ -1,0 +1,143 @@
+"""Events, processes and resources in a few words. All text from here is printable."""
+
+import stat
+import struct
+
+from c2sr.model import dns
+from c2sr.model.automata import first_line
+from c2sr.model.contents import held
+from c2sr.model.entities import Event, Kind, Process, Resource
+from c2sr.model.model import Model
+from c2sr.model.names import open_flags
+from c2sr.model.timelines import SECOND, clock_value
+from c2sr.syscalls import arguments
+from c2sr.syscalls.structs import AT_FDCWD, Address, strings
+from c2sr.syscalls.table import Argument, Capture, Family
+from c2sr.text import byte_count, command_line, count, moment, printable
+from c2sr.trace.records import Flag, Part
+
+_LIMIT = 200
+_SHOWN_AS_NUMBERS = (Capture.VALUE, Capture.FD, Capture.SOURCE, Capture.DIRFD, Capture.OFFSET, Capture.ROOM)
+_TYPE_NAMES = {stat.S_IFDIR: "folder", stat.S_IFLNK: "link", stat.S_IFREG: "file", stat.S_IFSOCK: "socket"}
+
+
+def _argument(event: Event, argument: Argument) -> str | None:
+    value = event.value(argument.name)
+    if argument.capture in (Capture.PATH, Capture.TEXT):
+        text = event.pointed(argument.name)
+        return None if text is None else printable(text, _LIMIT)
+    if argument.capture not in _SHOWN_AS_NUMBERS:
+        return None
+    if argument.capture == Capture.DIRFD and value == AT_FDCWD:
+        return None
+    if argument.type == "open_flags":
+        return arguments.open_flags(value & 0xFFFFFFFF)
+    if argument.name == "signal":
+        return arguments.signal_name(value)
+    return {"hex": hex(value), "mode": f"{value & 0xFFFF:04o}"}.get(argument.type, str(value))
+
+
+def decoded_arguments(event: Event) -> list[tuple[str, str]]:
+    found = ((argument.name, _argument(event, argument)) for argument in event.call.arguments)
+    return [(name, text) for name, text in found if text is not None]
+
+
+def _moved(event: Event) -> str:
+    if lookups := dns.lookups(event):
+        return printable("; ".join(map(str, lookups)), _LIMIT)
+    if event.data is None:
+        return ""
+    if event.data.size == 0:
+        return "nothing" if event.family in (Family.WRITE, Family.SEND) else "the end"
+    if event.offset is not None and not event.messages:
+        text = f"bytes {event.offset:,}–{event.offset + event.data.size - 1:,}"
+    elif event.resource and event.resource.kind == Kind.TIMING:
+        text = event.data.head(16).hex() + "…" * (event.data.size > 16)
+    else:
+        text = "peek: " * any(message.peeked for message in event.messages) + first_line(event.data)
+    return f"{text} from {printable(event.source.title, _LIMIT)}" if event.source else text
+
+
+def _clock(event: Event) -> str:
+    try:
+        value = clock_value(event) if event.succeeded else None
+    except struct.error:
+        value = None
+    if value is None or event.resource is None:
+        return ""
+    return moment(value) if "realtime" in event.resource.name and 0 <= value < 1 << 63 else f"{value / SECOND:.6f} s"
+
+
+def summarise(event: Event) -> str:
+    family = event.family
+    if family == Family.EXEC:
+        return printable(command_line(strings(event.pointed("argv"))), _LIMIT)
+    if family in (Family.READ, Family.WRITE, Family.SEND, Family.RECEIVE, Family.TRANSFER, Family.RANDOM):
+        return _moved(event)
+    if family == Family.CLOCK:
+        return _clock(event)
+    if family == Family.OPEN:
+        created = " (created)" if event.record.flags & Flag.CREATED else ""
+        return arguments.open_flags(open_flags(event) & 0xFFFFFFFF) + created
+    if family in (Family.CONNECT, Family.ACCEPT, Family.BIND):
+        address = Address.unpack(event.record.part(Part.ADDRESS) or event.record.part(Part.LOCAL))
+        return printable(str(address or ""), _LIMIT)
+    if event.child:
+        return f"{'thread' if event.child.process is event.process else 'process'} {event.child.tid}"
+    if event.source:
+        return f"from {printable(event.source.title, _LIMIT)}"
+    known = ("path", "dirfd") if event.resource else ()
+    return " ".join(f"{name}={text}" for name, text in decoded_arguments(event) if name not in known)
+
+
+def result_text(event: Event) -> str:
+    if event.result is None or event.family == Family.EXIT:
+        return "?" if event.result is None else ""
+    if event.family == Family.MAP and event.succeeded:
+        return hex(event.result)
+    return arguments.error_name(event.result) or str(event.result)
+
+
+def short_name(event: Event) -> str:
+    """Such as "execve update" or "dns cdn.ads.test"."""
+    if lookups := dns.lookups(event):
+        return f"dns {printable(lookups[0].name, 40)}"
+    if event.family == Family.EXEC and not event.result:
+        return f"{event.call.name} {printable(event.image.name, 40)}"
+    subject = event.resource.title.rstrip("/").rpartition("/")[2] if event.resource else event.image.name
+    return f"{event.call.name} {printable(subject, 40)}"
+
+
+def describe_event(event: Event) -> str:
+    on = f" on {printable(event.resource.name, _LIMIT)}" if event.resource else ""
+    return f"event {event.id} ({event.call.name}{on}, by {printable(event.image.name, 40)})"
+
+
+def ending_text(process: Process) -> str:
+    if process.signal:
+        return f"killed by {arguments.signal_name(process.signal)}"
+    return "end not recorded" if process.status is None else f"exit {process.status}"
+
+
+def describe_resource(model: Model, resource: Resource) -> str:
+    if resource.kind == Kind.TIMING:
+        return count(len(resource.zones), "zone")
+    if resource.kind == Kind.SEQUENTIAL:
+        talks = resource.conversations
+        protocol = "DNS, " if any(conversation.protocol for conversation in talks) else ""
+        sent, received = sum(c.sent for c in talks), sum(c.received for c in talks)
+        return (
+            f"{protocol}{count(len(talks), 'conversation')}, {byte_count(sent)} sent, {byte_count(received)} received"
+        )
+    found = held(model, resource)
+    if found is None:
+        return "not found"
+    words = [_TYPE_NAMES.get(found.node.type, "exists")]
+    if history := found.node.history:
+        content = history.at(found.event) if found.event else history.current
+        words.append(byte_count(content.size))
+        if not content.complete:
+            words.append("partly known" if content.known() else "content unknown")
+        if history.modified:
+            words.append("written")
+    return ", ".join([*words, "deleted or renamed"] if found.gone else words)

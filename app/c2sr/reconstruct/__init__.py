@@ -1,0 +1,1 @@
+"""Re-executes a scene on a stage, and judges what happened."""

@@ -1,0 +1,71 @@
+"""A scene: SBEGIN, SEND, and the command that should lead from one to the other."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from c2sr.errors import Error
+from c2sr.model.entities import Event, Image
+from c2sr.model.model import Model
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    model: Model
+    begin: Event
+    end: Event
+    start: Event  # the nearest execve from which both descend
+    command: list[bytes] | None  # the analyst's, in place of the one that `start` ran
+    begin_given: bool
+    end_given: bool
+
+    @property
+    def argv(self) -> list[bytes]:
+        return self.command or self.start.image.argv
+
+    @property
+    def origin(self) -> int:
+        """The event from which files and automata are counted."""
+        return self.begin.id if self.command else self.start.id
+
+    @cached_property
+    def task(self) -> list[Event]:
+        """All that `start` and its descendants did, before SBEGIN and after SEND too."""
+        return [event for event in self.model.events[self.model.row_of(self.start.id) :] if self.includes(event)]
+
+    @cached_property
+    def _images(self) -> set[Image]:
+        images = {self.start.image}
+        for event in self.model.events:
+            if event.image.previous in images:
+                images.add(event.image)
+        return images
+
+    def includes(self, event: Event) -> bool:
+        return event.image in self._images
+
+
+def _ancestry(event: Event) -> Iterator[Event]:
+    image: Image | None = event.image
+    while image and image.event:
+        yield image.event
+        image = image.previous
+
+
+def choose_scene(
+    model: Model, begin: int | None = None, end: int | None = None, command: list[bytes] | None = None
+) -> Scene:
+    """By default, from the first event to the root process's exit. Raises Error if there is no such scene."""
+    if not model.events:
+        raise Error("the trace has no events, so there is nothing to reconstruct")
+    root = model.processes[0]
+    first = model.events[0] if begin is None else model.event(begin)
+    last = (root.exit or root.events[-1]) if end is None else model.event(end)
+    if last.id < first.id:
+        which = "SEND" if end is not None else "the default SEND, the command's exit,"
+        raise Error(f"{which} (event {last.id}) comes before SBEGIN (event {first.id})")
+    common = set(_ancestry(last))
+    start = next((event for event in _ancestry(first) if event in common), None)
+    if start is None:
+        raise Error(f"events {first.id} and {last.id} descend from no common recorded execve")
+    return Scene(model, first, last, start, command or None, begin is not None, end is not None)
