@@ -1,0 +1,65 @@
+"""Starts the window."""
+
+import os
+import signal
+import sys
+from types import FrameType
+
+from PySide6.QtCore import QMessageLogContext, QTimer, QtMsgType, qInstallMessageHandler
+from PySide6.QtWidgets import QApplication
+
+from c2sr.errors import Error
+from c2sr.gui import theme
+from c2sr.gui.window import Window
+from c2sr.text import printable
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_SIGNAL_CHECK_MS = 100
+
+
+def _application() -> QApplication:
+    """Without a display Qt aborts, after several paragraphs. This ends with one line instead."""
+    if isinstance(running := QApplication.instance(), QApplication):
+        return running
+    if not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))):
+        raise Error("cannot open the window: there is no display (neither DISPLAY nor WAYLAND_DISPLAY is set)")
+    complaints: list[str] = []
+
+    def listen(kind: QtMsgType, _: QMessageLogContext, message: str) -> None:
+        complaints.append(message.strip().partition("\n")[0])
+        if kind == QtMsgType.QtFatalMsg:
+            print(f"c2sr: cannot open the window: {printable(complaints[0])}", file=sys.stderr, flush=True)
+            os._exit(Error.status)  # Qt would abort as soon as this returned
+
+    qInstallMessageHandler(listen)
+    try:
+        return QApplication(["c2sr"])
+    finally:
+        qInstallMessageHandler(None)
+
+
+def run(path: str | None, begin: int | None = None, end: int | None = None) -> int:
+    """Returns the exit status once the window is closed. Raises Error if there is no display."""
+    app = _application()
+    theme.apply(app)
+    window = Window()
+    received: list[int] = []
+
+    def note(number: int, _: FrameType | None) -> None:
+        received.append(number)
+
+    # Python runs a signal's handler only between its own instructions, and an idle Qt executes none.
+    watch = QTimer(window, interval=_SIGNAL_CHECK_MS)
+    watch.timeout.connect(lambda: received and app.exit())
+    watch.start()
+    earlier = {number: signal.signal(number, note) for number in _SIGNALS if signal.getsignal(number) != signal.SIG_IGN}
+    try:
+        window.show()
+        if path is not None:
+            window.open_trace(path, begin, end)
+        app.exec()
+    finally:
+        window.close()
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+    return 128 + received[0] if received else 0

@@ -1,0 +1,1 @@
+"""A reconstruction as it runs, and what it found."""

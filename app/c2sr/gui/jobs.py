@@ -1,0 +1,123 @@
+"""Slow work runs on threads of its own, and answers on the UI thread."""
+
+import threading
+import traceback
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import TypeVar
+
+from PySide6.QtCore import QObject, Qt, Signal
+
+from c2sr.errors import Cancelled, Error
+
+T = TypeVar("T")
+Answer = Callable[[], object]
+
+
+class Job:
+    """The worker's side of a job."""
+
+    def __init__(self, send: Callable[["Job", Answer], None], progressed: Callable[[float], None] | None) -> None:
+        self.cancel = threading.Event()
+        self.dropped = False  # nobody wants its answers any more
+        self._lock = threading.Lock()
+        self._send, self._progressed, self._percent = send, progressed, -1
+
+    def post(self, answer: Answer) -> None:
+        """Has `answer` called on the UI thread."""
+        with self._lock:
+            if not self.dropped:
+                self._send(self, answer)
+
+    def drop(self) -> None:
+        """From now on the worker leaves Qt alone, so whoever waited for it may be deleted."""
+        with self._lock:
+            self.dropped = True
+        self.cancel.set()
+
+    def progress(self, share: float = 0) -> None:
+        if self.cancel.is_set():
+            raise Cancelled
+        if self._progressed and int(100 * share) != self._percent:
+            self._percent = int(100 * share)
+            self.post(partial(self._progressed, share))
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, Error):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if isinstance(error, MemoryError):
+        return "there is not enough memory"
+    traceback.print_exception(error)
+    return f"this is a bug in c2sr, and the terminal has the details: {error!r}"
+
+
+class Jobs(QObject):
+    """Each key has one job at a time, so a slow answer to an old question never replaces a newer one."""
+
+    _answered = Signal(object, object)
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self._current: dict[Hashable, Job] = {}
+        self._threads: list[threading.Thread] = []
+        self._answered.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
+
+    def start(
+        self,
+        key: Hashable,
+        work: Callable[[Job], T],
+        done: Callable[[T], object],
+        failed: Callable[[str], object],
+        progressed: Callable[[float], None] | None = None,
+        stopped: Answer = lambda: None,
+    ) -> Job:
+        self.drop(key)
+        job = self._current[key] = Job(self._answered.emit, progressed)
+
+        def finish(answer: Answer) -> None:
+            del self._current[key]
+            answer()
+
+        def run() -> None:
+            answer: Answer
+            try:
+                answer = partial(done, work(job))
+            except Cancelled:
+                answer = stopped
+            except Exception as error:
+                answer = partial(failed, _explain(error))
+            job.post(partial(finish, answer))
+
+        thread = threading.Thread(target=run, name="c2sr-job")
+        self._threads = [*filter(threading.Thread.is_alive, self._threads), thread]
+        thread.start()
+        return job
+
+    def drop(self, key: Hashable) -> None:
+        """Cancels a job and forgets it: none of its answers will arrive."""
+        if job := self._current.pop(key, None):
+            job.drop()
+
+    def drop_all(self) -> None:
+        for key in list(self._current):
+            self.drop(key)
+
+    def take_over(self, other: "Jobs") -> None:
+        """Drops the other's jobs. `join` here waits for their threads, so the other may go at once."""
+        other.drop_all()
+        self._threads += other._threads
+
+    @property
+    def idle(self) -> bool:
+        return not self._current
+
+    def join(self) -> None:
+        for thread in self._threads:
+            thread.join()
+
+    def _deliver(self, job: Job, answer: Answer) -> None:
+        if not job.dropped:
+            answer()

@@ -1,0 +1,1 @@
+"""The selected resource: its automaton, byte map or zones, and its content."""

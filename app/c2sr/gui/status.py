@@ -1,0 +1,70 @@
+"""How far the evidence can be trusted, and whether a sandbox can be had."""
+
+from PySide6.QtCore import Signal
+from PySide6.QtGui import QGuiApplication
+from PySide6.QtWidgets import QStatusBar
+
+from c2sr.gui import theme
+from c2sr.gui.document import Document
+from c2sr.gui.jobs import Jobs
+from c2sr.gui.widgets.labels import ShortLabel, link, tooltip
+from c2sr.gui.widgets.panels import holding, row
+from c2sr.sandbox.holder import sandbox_problem
+from c2sr.text import count
+
+_SEAL_HINT = (
+    "Every frame matches the hash chain, up to the seal.",
+    "The chain is not signed: to rule out a forgery, compare the SHA-256 with one noted earlier.",
+)
+
+
+class StatusBar(QStatusBar):
+    gaps_wanted = Signal()
+
+    def __init__(self, jobs: Jobs) -> None:
+        super().__init__()
+        self._jobs, self._sha256 = jobs, ""
+        self.seal, self.counts = ShortLabel(), ShortLabel(colour=theme.MUTED)
+        self.sandbox = ShortLabel("Checking the sandbox…", theme.MUTED)
+        self.hash = link("", lambda: QGuiApplication.clipboard().setText(self._sha256))
+        self.gaps = link("", self.gaps_wanted.emit, "List what could not be recorded")
+        self._facts = holding(row(self.seal, self.hash, self.gaps, self.counts, gap=10))
+        self.setSizeGripEnabled(False)
+        self.addPermanentWidget(holding(row(self._facts, None, self.sandbox, margins=(10, 0, 10, 0), gap=16)), 1)
+        self._facts.hide()
+        jobs.start(self.sandbox, lambda _: sandbox_problem(), self._show_sandbox, self._show_sandbox)
+
+    def show_document(self, document: Document) -> None:
+        model, flaw = document.model, document.trace.flaw
+        self.seal.say(
+            f"⚠ Not complete: {flaw}" if flaw else "✓ Sealed and intact", theme.YELLOW if flaw else theme.MUTED
+        )
+        self.seal.setToolTip(tooltip(self.seal.text()) if flaw else tooltip(*_SEAL_HINT))
+        self.gaps.setText(f"⚠ {count(len(model.gaps), 'gap')}" if model.gaps else "no gaps")
+        self.gaps.setStyleSheet(f"QPushButton#link {{ color: {theme.YELLOW if model.gaps else theme.MUTED}; }}")
+        counts = (
+            count(len(model.events), "event"),
+            count(len(model.processes), "process", "processes"),
+            count(len(model.resources), "resource"),
+        )
+        self.counts.say(" · ".join(counts))
+        self._show_no_hash("being worked out")
+        self._jobs.start(self.hash, lambda job: document.sha256(job.progress), self._show_hash, self._show_no_hash)
+        self._facts.show()
+
+    def _show_no_hash(self, why: str) -> None:
+        self.hash.setText("SHA-256 …")
+        self.hash.setToolTip(tooltip(why))
+        self.hash.setEnabled(False)
+
+    def _show_hash(self, sha256: str) -> None:
+        self._sha256 = sha256
+        self.hash.setText(f"SHA-256 {sha256[:8]}…{sha256[-8:]}")
+        self.hash.setToolTip(tooltip(sha256, "Of the trace file. Click to copy it."))
+        self.hash.setEnabled(True)
+
+    def _show_sandbox(self, problem: str | None) -> None:
+        if problem:
+            self.sandbox.say(f"✗ No sandbox: {problem}", theme.RED)
+        else:
+            self.sandbox.say("Sandbox ready · no network", theme.MUTED)

@@ -1,0 +1,1 @@
+"""Events over time, in lanes, with the handles that choose a scene."""

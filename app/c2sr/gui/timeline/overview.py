@@ -1,0 +1,79 @@
+"""The whole trace in one strip, with a frame round what the lanes show."""
+
+import numpy as np
+import pyqtgraph as pg
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QMouseEvent, QPainter, QWheelEvent
+
+from c2sr.gui import theme
+from c2sr.gui.investigation import Edge
+from c2sr.gui.timeline.gestures import NOTCH, LanesView
+from c2sr.gui.timeline.handles import COLOURS
+from c2sr.gui.timeline.plot import GUTTER
+from c2sr.gui.widgets.canvas import Canvas, write
+from c2sr.text import duration
+
+_HEIGHT, _MARGIN = 34, 5
+_NARROWEST_FRAME = 4
+
+
+class Overview(Canvas):
+    def __init__(self, view: LanesView) -> None:
+        super().__init__()
+        self._view, self._document = view, view.document
+        self._held: float | None = None  # how far from the frame's middle, in time
+        self._bars = pg.BarGraphItem(x0=[0], width=1, y0=0, height=[0], pen=pg.mkPen(None), brush=theme.FAINT)
+        self.add(self._bars)
+        self.add_layer(self._paint)
+        self.setFixedHeight(_HEIGHT)
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        view.span_changed.connect(self.viewport().update)
+        view.investigation.scene_changed.connect(self.viewport().update)
+
+    def _x_of(self, time: float) -> float:
+        return GUTTER + self._view.whole.share(time) * self._view.area.width()
+
+    def _time_at(self, x: float) -> float:
+        return self._view.whole.at((x - GUTTER) / self._view.area.width())
+
+    def arrange(self) -> None:
+        density = np.sqrt(self._document.density)  # so that a burst does not flatten the rest
+        edges = np.linspace(self._x_of(self._document.first), self._x_of(self._document.last), len(density) + 1)
+        heights = density / max(density.max(), 1) * (_HEIGHT - 2 * _MARGIN - 2)
+        self._bars.setOpts(x0=edges[:-1], width=max(edges[1] - edges[0], 1), y0=_HEIGHT - _MARGIN, height=-heights)
+        super().arrange()
+
+    def _paint(self, painter: QPainter) -> None:
+        if not len(self._document.times):
+            return
+        text = f"whole trace, {duration(int(self._document.last - self._document.first))}"
+        write(painter, QRectF(10, 0, GUTTER - 20, _HEIGHT), text, theme.MUTED, theme.font(larger=-1))
+        left, right = (round(self._x_of(time)) for time in self._view.span)
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.setPen(theme.faded(theme.BLUE, 0.8))
+        painter.setBrush(theme.faded(theme.BLUE, 0.12))
+        painter.drawRoundedRect(QRectF(left + 0.5, 3.5, max(right - left - 1, _NARROWEST_FRAME), _HEIGHT - 7), 3, 3)
+        for edge in Edge:
+            if event := self._view.investigation.edge(edge):
+                x = round(self._x_of(self._document.time_of(event)))
+                painter.fillRect(QRectF(x - 1, _MARGIN, 2, _HEIGHT - 2 * _MARGIN), QColor(COLOURS[edge]))
+
+    def hint_at(self, point: QPointF) -> list[str]:
+        return ["Events over the whole trace. Click or drag to move the view."]
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        if event.button() == Qt.MouseButton.LeftButton and event.position().x() >= GUTTER:
+            time, span = self._time_at(event.position().x()), self._view.span
+            self._held = time - span.at(0.5) if span.start <= time <= span.end else 0
+            self.mouseMoveEvent(event)
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        if self._held is not None:
+            span = self._view.span
+            self._view.show_span(span.shifted(self._time_at(event.position().x()) - self._held - span.at(0.5)))
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        self._held = None
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        self._view.zoom(event.angleDelta().y() / NOTCH)

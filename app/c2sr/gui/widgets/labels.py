@@ -1,0 +1,86 @@
+"""Labels, tooltips and links that show text as it is."""
+
+import html
+import re
+from collections.abc import Callable
+
+from PySide6.QtCore import QEvent, QSize, Qt
+from PySide6.QtGui import QHelpEvent, QPainter, QPaintEvent
+from PySide6.QtWidgets import QLabel, QPushButton, QToolTip
+
+from c2sr.gui import theme
+from c2sr.text import printable
+
+_TOOLTIP_CHARACTERS = 1500
+_TOOLTIP_LINE = 90
+_ORDINARY_START = re.compile(r"(the|an?|its?|this|there|cannot|no|none|nothing|all|every|(event|attempt|byte)s?) ")
+
+
+def tooltip(*lines: str) -> str:
+    """A tooltip cannot be told to be plain, so this is rich text with everything escaped."""
+    safe = [printable(line, _TOOLTIP_CHARACTERS) for line in lines if line]
+    wrapping = "pre-wrap" if any(len(line) > _TOOLTIP_LINE for line in safe) else "pre"
+    return f"<p style='white-space:{wrapping}'>{'<br>'.join(map(html.escape, safe))}</p>" if safe else ""
+
+
+def sentence(message: str) -> str:
+    """Messages are written to follow "c2sr: ". A name at the start keeps its case."""
+    return message[0].upper() + message[1:] if _ORDINARY_START.match(message) else message
+
+
+class Label(QLabel):
+    def __init__(self, text: str = "", colour: str = theme.TEXT, wrap: bool = False) -> None:
+        super().__init__()
+        self.setTextFormat(Qt.TextFormat.PlainText)
+        self.setWordWrap(wrap)
+        self._colour = ""
+        self.say(text, colour)
+
+    def say(self, text: str, colour: str | None = None) -> None:
+        self.setText(printable(text))
+        if colour and colour != self._colour:
+            self._colour = colour
+            self.setStyleSheet(f"QLabel {{ color: {colour}; }}")
+
+
+class ShortLabel(Label):
+    """Never widens the window: it leaves text out, and has all of it in its tooltip."""
+
+    def __init__(self, text: str = "", colour: str = theme.TEXT, middle: bool = False) -> None:
+        super().__init__(text, colour)
+        self._elide = Qt.TextElideMode.ElideMiddle if middle else Qt.TextElideMode.ElideRight
+
+    def minimumSizeHint(self) -> QSize:
+        return QSize(0, super().minimumSizeHint().height())
+
+    def sizeHint(self) -> QSize:
+        return super().sizeHint() + QSize(2, 0)
+
+    def _shortened(self) -> str:
+        return self.fontMetrics().elidedText(self.text(), self._elide, self.contentsRect().width())
+
+    def event(self, event: QEvent) -> bool:
+        if isinstance(event, QHelpEvent) and not self.toolTip() and self._shortened() != self.text():
+            QToolTip.showText(event.globalPos(), tooltip(self.text()), self)
+            return True
+        return super().event(event)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            painter.drawText(self.contentsRect(), int(self.alignment()), self._shortened())
+
+
+def link(text: str, action: Callable[[], object], hint: str = "") -> QPushButton:
+    made = button(text, action, hint)
+    made.setObjectName("link")
+    made.setCursor(Qt.CursorShape.PointingHandCursor)
+    return made
+
+
+def button(text: str, action: Callable[[], object], hint: str = "", primary: bool = False) -> QPushButton:
+    made = QPushButton(text)
+    made.setObjectName("primary" if primary else "")
+    made.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+    made.setToolTip(tooltip(hint))
+    made.clicked.connect(lambda: action())
+    return made

@@ -1,0 +1,194 @@
+"""A virtual table: only the rows on screen are ever worked out."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, QRectF, Qt, Signal
+from PySide6.QtGui import QColor, QPainter, QPaintEvent, QResizeEvent
+from PySide6.QtWidgets import QHeaderView, QStyle, QStyledItemDelegate, QStyleOptionViewItem, QTableView, QWidget
+
+from c2sr.gui import theme
+from c2sr.gui.widgets.labels import tooltip
+from c2sr.text import printable
+
+Index = QModelIndex | QPersistentModelIndex
+ROOT = QModelIndex()
+_ROW_PIXELS = 21
+_NARROWEST_STRETCH = 130
+_CACHED_ROWS = 500
+_CELL_CHARACTERS = 1000
+
+
+class Heading(NamedTuple):
+    title: str
+    width: int = 0  # 0 takes what is left
+    hint: str = ""
+    fixed_pitch: bool = True
+    is_path: bool = False  # its end says more than its start
+
+
+class Cell(NamedTuple):
+    text: str
+    colour: str = theme.TEXT
+    badge: str = ""  # the colour of a mark behind the text
+    hint: str = ""
+
+
+class _Rows(QAbstractTableModel):
+    def __init__(self, cells: Callable[[int], Sequence[Cell]], parent: QWidget) -> None:
+        super().__init__(parent)
+        self.headings: Sequence[Heading] = ()
+        self.size = 0
+        self.cache: dict[int, Sequence[Cell]] = {}
+        self._cells = cells
+
+    def cell(self, index: Index) -> Cell:
+        if index.row() not in self.cache:
+            if len(self.cache) > _CACHED_ROWS:
+                self.cache.clear()
+            cells = self._cells(index.row())
+            self.cache[index.row()] = [c._replace(text=printable(c.text, _CELL_CHARACTERS)) for c in cells]
+        return self.cache[index.row()][index.column()]
+
+    def rowCount(self, parent: Index = ROOT) -> int:
+        return 0 if parent.isValid() else self.size
+
+    def columnCount(self, parent: Index = ROOT) -> int:
+        return 0 if parent.isValid() else len(self.headings)
+
+    def data(self, index: Index, role: int = Qt.ItemDataRole.DisplayRole) -> str | None:
+        if role == Qt.ItemDataRole.DisplayRole:
+            return self.cell(index).text
+        if role == Qt.ItemDataRole.ToolTipRole:
+            return tooltip(self.cell(index).hint or self.cell(index).text)
+        return None
+
+    def headerData(
+        self, section: int, orientation: Qt.Orientation, role: int = Qt.ItemDataRole.DisplayRole
+    ) -> str | None:
+        if orientation != Qt.Orientation.Horizontal or section >= len(self.headings):
+            return None
+        if role == Qt.ItemDataRole.DisplayRole:
+            return self.headings[section].title
+        return tooltip(self.headings[section].hint) if role == Qt.ItemDataRole.ToolTipRole else None
+
+
+class _CellPainter(QStyledItemDelegate):
+    """Unlike Qt's own, it keeps a cell's colour while the row is selected."""
+
+    def __init__(self, rows: _Rows, parent: QWidget) -> None:
+        super().__init__(parent)
+        self._rows = rows
+        self._fonts = {True: theme.monospace(-1), False: theme.font()}
+
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
+        cell, heading, box = self._rows.cell(index), self._rows.headings[index.column()], QRectF(option.rect)
+        painter.save()
+        if option.state & QStyle.StateFlag.State_Selected:
+            painter.fillRect(box, QColor(theme.SELECTED))
+        painter.setFont(self._fonts[heading.fixed_pitch])
+        box.adjust(4, 0, -4, 0)
+        elide = Qt.TextElideMode.ElideLeft if heading.is_path else Qt.TextElideMode.ElideRight
+        text = painter.fontMetrics().elidedText(cell.text, elide, int(box.width()))
+        if cell.badge:
+            width = painter.fontMetrics().horizontalAdvance(text)
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.setPen(Qt.PenStyle.NoPen)
+            painter.setBrush(QColor(cell.badge))
+            painter.drawRoundedRect(QRectF(box.x() - 3, box.y() + 3, width + 7, box.height() - 6), 3, 3)
+        painter.setPen(QColor(cell.colour))
+        painter.drawText(box, Qt.AlignmentFlag.AlignVCenter, text)
+        painter.restore()
+
+
+class Table(QTableView):
+    picked = Signal(int)  # by the analyst, not by `choose`
+
+    def __init__(self, headings: Sequence[Heading], cells: Callable[[int], Sequence[Cell]], empty: str) -> None:
+        super().__init__()
+        self.empty = empty
+        self._rows, self._quiet = _Rows(cells, self), False
+        self.setModel(self._rows)
+        self.setItemDelegate(_CellPainter(self._rows, self))
+        self.setShowGrid(False)
+        self.setTabKeyNavigation(False)
+        self.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
+        self.setSelectionMode(QTableView.SelectionMode.SingleSelection)
+        self.setHorizontalScrollMode(QTableView.ScrollMode.ScrollPerPixel)
+        self.setVerticalScrollMode(QTableView.ScrollMode.ScrollPerItem)
+        self.setStyleSheet("QTableView { padding-left: 6px; }")
+        self.verticalHeader().hide()
+        self.verticalHeader().setMinimumSectionSize(_ROW_PIXELS)
+        self.verticalHeader().setDefaultSectionSize(_ROW_PIXELS)
+        self.verticalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
+        self.horizontalHeader().setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
+        # A header that highlights asks whether the whole column is selected, row by row.
+        self.horizontalHeader().setHighlightSections(False)
+        self.horizontalHeader().setSectionsClickable(False)
+        self.selectionModel().selectionChanged.connect(self._announce)
+        self.fill(0, headings)
+
+    def fill(self, size: int, headings: Sequence[Heading] | None = None) -> None:
+        """Starts afresh, with nothing selected."""
+        self._rows.beginResetModel()
+        self._rows.size, self._rows.headings = size, headings or self._rows.headings
+        self._rows.cache.clear()
+        self._rows.endResetModel()
+        self.horizontalHeader().setVisible(size > 0)
+        for section, heading in enumerate(headings or ()):
+            self.setColumnWidth(section, heading.width)
+        self._stretch()
+
+    def _stretch(self) -> None:
+        """Qt's own stretching would squeeze the column to nothing sooner than scroll."""
+        for section, heading in enumerate(self._rows.headings):
+            if not heading.width:
+                others = self.horizontalHeader().length() - self.columnWidth(section)
+                self.setColumnWidth(section, max(self.viewport().width() - others, _NARROWEST_STRETCH))
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._stretch()
+        super().resizeEvent(event)
+
+    def refresh(self) -> None:
+        """The rows are the same, but what they say has changed."""
+        self._rows.cache.clear()
+        self.viewport().update()
+
+    @property
+    def chosen(self) -> int | None:
+        selection = self.selectionModel().selection()
+        return None if selection.isEmpty() else selection.first().top()
+
+    def choose(self, row: int | None, reveal: bool = True) -> None:
+        self._quiet = True
+        if row is None:
+            self.clearSelection()
+        elif row != self.chosen:
+            if reveal:
+                self.reveal(row)
+            self.setAutoScroll(False)
+            self.setCurrentIndex(self._rows.index(row, 0))
+            self.setAutoScroll(True)
+        self._quiet = False
+
+    def reveal(self, row: int) -> None:
+        if not 0 <= self.rowViewportPosition(row) <= self.viewport().height() - _ROW_PIXELS:
+            self.scrollTo(self._rows.index(row, max(self.columnAt(0), 0)), QTableView.ScrollHint.PositionAtCenter)
+
+    def _announce(self) -> None:
+        if not self._quiet and self.chosen is not None:
+            self.picked.emit(self.chosen)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        super().paintEvent(event)
+        if not self._rows.size:
+            paint_empty(self.viewport(), self.empty)
+
+
+def paint_empty(viewport: QWidget, text: str) -> None:
+    with QPainter(viewport) as painter:
+        painter.setPen(QColor(theme.MUTED))
+        painter.setFont(theme.font())
+        flags = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap
+        painter.drawText(viewport.rect().adjusted(16, 0, -16, 0), flags, printable(text))

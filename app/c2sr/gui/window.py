@@ -1,0 +1,113 @@
+"""The main window: it opens traces, and sees that all work has ended before it closes."""
+
+import os
+from collections.abc import Callable
+
+from PySide6.QtCore import QSize, Qt
+from PySide6.QtGui import QCloseEvent
+from PySide6.QtWidgets import QFileDialog, QMainWindow, QStackedWidget
+
+from c2sr.demo import record_demo
+from c2sr.gui.document import Document
+from c2sr.gui.investigation import Draft
+from c2sr.gui.jobs import Job, Jobs
+from c2sr.gui.menus import Menus
+from c2sr.gui.status import StatusBar
+from c2sr.gui.welcome import Notice, Welcome
+from c2sr.gui.widgets.panels import column, holding, row
+from c2sr.gui.workspace import Workspace
+from c2sr.text import printable
+
+_SIZE = QSize(1600, 960)
+
+
+class Window(QMainWindow):
+    def __init__(self) -> None:
+        super().__init__()
+        self.jobs = Jobs(self)
+        self.workspace: Workspace | None = None
+        self.menus, self.status = Menus(self), StatusBar(self.jobs)
+        self.notice = Notice(self._cancel_opening)
+        self.welcome = Welcome(self.ask_for_trace, self.try_demo)
+        self._pages = QStackedWidget()
+        self._pages.addWidget(self.welcome)
+        self.setCentralWidget(holding(column(row(self.notice, margins=(6, 0, 6, 2)), self._pages, grow=self._pages)))
+        self.setMenuBar(self.menus)
+        self.setStatusBar(self.status)
+        self.setWindowTitle("c2sr")
+        room = self.screen().availableGeometry()
+        self.resize(_SIZE.boundedTo(room.size()))
+        if self.size() != _SIZE:  # only the window manager knows how much its frame takes
+            self.setWindowState(Qt.WindowState.WindowMaximized)
+
+    def open_trace(self, path: str, begin: int | None = None, end: int | None = None) -> None:
+        self._open(f"Opening {path}", lambda job: (Document(path, job.progress), Draft(begin, end)))
+
+    def try_demo(self) -> None:
+        def work(job: Job) -> tuple[Document, Draft]:
+            demo = record_demo()
+            return Document(os.fspath(demo.path), job.progress), Draft(demo.begin, demo.end)
+
+        self._open("Recording the demo's incident…", work)
+
+    def ask_for_trace(self) -> None:
+        dialog = self._file_dialog("Open a trace", self.open_trace)
+        dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
+        dialog.setNameFilters(["Traces (*.c2sr)", "All files (*)"])
+        dialog.open()
+
+    def ask_where_to_keep(self) -> None:
+        dialog = self._file_dialog("Keep the attempt's files in a new or empty folder", self.reconstruct)
+        dialog.setFileMode(QFileDialog.FileMode.Directory)
+        dialog.setOption(QFileDialog.Option.ShowDirsOnly)
+        dialog.open()
+
+    def reconstruct(self, keep: str | None = None) -> None:
+        if self.workspace:
+            self.workspace.runner.start(self.menus.options(keep))
+
+    def _file_dialog(self, title: str, chosen: Callable[[str], None]) -> QFileDialog:
+        dialog = QFileDialog(self, title)
+        if self.workspace:
+            dialog.setDirectory(os.path.dirname(os.path.abspath(self.workspace.investigation.document.path)))
+        dialog.fileSelected.connect(chosen)
+        dialog.finished.connect(dialog.deleteLater)
+        return dialog
+
+    def _open(self, what: str, work: Callable[[Job], tuple[Document, Draft]]) -> None:
+        self.notice.show_work(what)
+        self.jobs.start(self.notice, work, self._show, self.notice.show_error, self.notice.show_progress)
+
+    def _cancel_opening(self) -> None:
+        self.jobs.drop(self.notice)
+        self.notice.hide()
+
+    def _show(self, opened: tuple[Document, Draft]) -> None:
+        document, draft = opened
+        if self.workspace:
+            self.jobs.take_over(self.workspace.jobs)
+            self._pages.removeWidget(self.workspace)
+            self.workspace.deleteLater()
+        self.workspace = workspace = Workspace(document, draft, self.ask_for_trace, self.reconstruct)
+        for changed in (
+            workspace.runner.changed,
+            workspace.investigation.scene_changed,
+            workspace.investigation.selected,
+        ):
+            changed.connect(self.menus.refresh)
+        self.status.gaps_wanted.connect(workspace.events.show_gaps)
+        self.notice.hide()
+        self._pages.setCurrentIndex(self._pages.addWidget(workspace))
+        workspace.events.table.setFocus()
+        self.status.show_document(document)
+        self.menus.refresh()
+        # Qt takes a single [*] in a title for its mark of unsaved changes.
+        self.setWindowTitle(f"{printable(os.path.basename(document.path))} — c2sr".replace("[*]", "[*][*]"))
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        if self.workspace:
+            self.jobs.take_over(self.workspace.jobs)
+        self.jobs.drop_all()
+        self.hide()
+        self.jobs.join()  # a sandbox must be gone before the process is
+        super().closeEvent(event)
