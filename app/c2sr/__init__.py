@@ -1,1 +1,53 @@
+"""Record a Linux program, then re-execute the part that matters in a sandbox.
+
+The names in `__all__` are the public API, and docs/python.md describes them. All subpackages are internal.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
 __version__ = "0.1.0"
+__all__ = [
+    "Attempt",
+    "Cancelled",
+    "Error",
+    "Event",
+    "NotKnown",
+    "Reconstruction",
+    "Trace",
+    "check_machine",
+    "record_command",
+    "record_demo",
+]
+
+if TYPE_CHECKING:
+    from c2sr.api import Event, Trace
+    from c2sr.demo import record_demo
+    from c2sr.doctor import check_machine
+    from c2sr.errors import Cancelled, Error, NotKnown
+    from c2sr.reconstruct.results import Attempt, Reconstruction
+    from c2sr.record.spawn import record_command
+
+_HOMES = {
+    "Attempt": "reconstruct.results",
+    "Cancelled": "errors",
+    "Error": "errors",
+    "Event": "api",
+    "NotKnown": "errors",
+    "Reconstruction": "reconstruct.results",
+    "Trace": "api",
+    "check_machine": "doctor",
+    "record_command": "record.spawn",
+    "record_demo": "demo",
+}
+
+
+def __getattr__(name: str) -> object:
+    """Imports on first use, so that `c2sr record` does not wait for the rest."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'c2sr' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"c2sr.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

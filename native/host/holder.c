@@ -149,13 +149,15 @@ static void serve_request(void) {
   case REQUEST_SOCKET:
     result = socket(request.values[0], request.values[1] | SOCK_CLOEXEC, request.values[2]);
     break;
-  case REQUEST_NEXT_PID: result = write_setting("/proc/sys/kernel/ns_last_pid", request.text); break;
+  case REQUEST_NEXT_PID:
+    result = write_setting("/proc/sys/kernel/ns_last_pid", request.text);
+    break;
   case REQUEST_SPAWN:
     result = command = fork();
     if (result == 0) execute(request.text, length, fds, count);
     break;
   }
-  if (result < 0) reply(REPLY_ERROR, errno, "serve a request", -1);
+  if (result < 0) reply(REPLY_ERROR, errno, "", -1);
   else reply(REPLY_DONE, 0, "", request.kind == REQUEST_SOCKET ? result : -1);
   while (count) close(fds[--count]);
 }

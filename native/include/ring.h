@@ -40,7 +40,7 @@ enum record_flag {
   FLAG_REFUSED = 1 << 6,  /* the supervisor had no recorded result to give */
   FLAG_WAITS = 1 << 8,    /* the thread waits for an answer to this record */
   FLAG_BEFORE = 1 << 9,   /* a question about a call that has not run; never stored */
-  FLAG_AMEND = 1 << 10,   /* a question about a result that the program has not seen; never stored */
+  FLAG_AMEND = 1 << 10, /* a question about a result that the program has not seen; never stored */
 };
 
 struct record {

@@ -27,8 +27,10 @@ static int receive_descriptor(int socket) {
   char byte;
   struct iovec vector = {&byte, 1};
   _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {0};
-  struct msghdr message = {
-      .msg_iov = &vector, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
+  struct msghdr message = {.msg_iov = &vector,
+                           .msg_iovlen = 1,
+                           .msg_control = control,
+                           .msg_controllen = sizeof control};
   long got;
   do got = kernel(SYS_recvmsg, socket, &message, MSG_CMSG_CLOEXEC);
   while (got == -EINTR);

@@ -92,7 +92,8 @@ static void capture_message(struct thread *thread, int index, const struct msghd
                   message->msg_controllen);
 }
 
-static void capture_data(struct thread *thread, enum capture capture, uint64_t from, uint64_t next) {
+static void capture_data(struct thread *thread, enum capture capture, uint64_t from,
+                         uint64_t next) {
   size_t result = thread->call.record.result;
   const struct mmsghdr *messages = (void *)from;
   switch (capture) {

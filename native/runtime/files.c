@@ -36,7 +36,8 @@ static void take_snapshot(struct thread *thread, uint64_t id, int dirfd, const c
   if (!settled) await_looks();
 }
 
-/* Programs and libraries are stored whole, whatever their size. Returns whether this one was new. */
+/* Programs and libraries are stored whole, whatever their size. Returns whether this one was new.
+ */
 bool snapshot_program(struct thread *thread, uint64_t id, int dirfd, const char *path,
                       struct file_use *file) {
   *file = (struct file_use){.fd = path[0] ? -1 : dirfd};
@@ -74,11 +75,12 @@ static void after_open(struct thread *thread) {
   struct call *call = &thread->call;
   struct file_use *file = &call->files[SIDE_TARGET];
   uint64_t flags = open_flags(call);
-  bool created = (flags & O_TMPFILE) == O_TMPFILE ||
-                 ((flags & O_CREAT) && !call->files[SIDE_BEFORE].changed);
+  bool created =
+      (flags & O_TMPFILE) == O_TMPFILE || ((flags & O_CREAT) && !call->files[SIDE_BEFORE].changed);
   if (created) call->record.flags |= FLAG_CREATED;
   file->changed = true;
-  if (!examine(file, call->record.result) || (flags & O_PATH) || is_stream_file(&file->stat)) return;
+  if (!examine(file, call->record.result) || (flags & O_PATH) || is_stream_file(&file->stat))
+    return;
   lock_file(thread, &file->stat);
   examine(file, file->fd);
   if ((created || (flags & O_TRUNC)) && file->stat.st_size == 0) {

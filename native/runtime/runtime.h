@@ -4,7 +4,8 @@
  * - No policy. It reports calls and, on a stage, does what the supervisor answers.
  * - The program's signal handlers never run while a thread is in here (see signals.c), so nothing
  *   needs to be re-entrant and a finished call is logged before a handler can jump away.
- * - A pointer from the program is probed with readable(), unless the kernel has just accepted it. */
+ * - A pointer from the program is probed with readable(), unless the kernel has just accepted it.
+ */
 #pragma once
 #define _GNU_SOURCE
 #include <errno.h>
@@ -58,11 +59,12 @@ struct call {
   uint64_t args[6];     /* as the kernel gets them */
   long number;
   const struct syscall_row *row;
-  uint32_t room; /* the length that the program allowed for an address or option */
+  uint32_t room;    /* the length that the program allowed for an address or option */
+  int64_t range[2]; /* on a stage: the offset and length that a read asks for */
   bool on_file;
   uint32_t *lock;
   struct file_use files[SIDE_BEFORE + 1];
-  uint64_t mask, mask_argument[2], deadline[4]; /* replacements that `args` may point to */
+  uint64_t mask, mask_argument[2], deadline[4], address[4]; /* copies that `args` may point to */
 };
 
 struct thread {

@@ -187,7 +187,8 @@ long run_sigaction(struct thread *thread) {
   if (args[3] != MASK_BYTES) return -EINVAL;
   if (args[1] && !readable(args[1], sizeof wanted)) return -EFAULT;
   if (args[1]) wanted = *(struct kernel_sigaction *)args[1];
-  long result = kernel(SYS_rt_sigaction, number, 0, args[2] ? (void *)args[2] : &before, MASK_BYTES);
+  long result =
+      kernel(SYS_rt_sigaction, number, 0, args[2] ? (void *)args[2] : &before, MASK_BYTES);
   if (result < 0) return result;
   struct kernel_sigaction *kept = &thread->handlers->of[number], *old = (void *)args[2];
   if (old && old->handler == on_signal) *old = *kept;

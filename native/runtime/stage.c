@@ -24,6 +24,8 @@ static const struct answer *commit_and_wait(struct thread *thread) {
 
 /* Publishes a finished call. The thread stays here if the call might be the scene's last. */
 void stage_commit(struct thread *thread, long number) {
+  if (thread->draft.flags & FLAG_REFUSED)
+    log_part(thread, PART_OFFSET, SIDE_SOURCE, thread->call.range, sizeof thread->call.range);
   bool waits = is_watched(number, WATCH_AFTER) ||
                (is_watched(number, WATCH_AFTER_STREAM) && !thread->call.on_file);
   if (waits) commit_and_wait(thread);
@@ -82,21 +84,24 @@ static bool reads_guarded(const struct call *call) {
 
 /* Adds the range that a read would cover: its offset and its length. */
 static void describe_range(struct thread *thread) {
-  const struct call *call = &thread->call;
-  int64_t range[2] = {call->args[5], call->args[1]};
-  if (call->row->family == FAMILY_TRANSFER) {
+  struct call *call = &thread->call;
+  int64_t *range = call->range;
+  if (call->row->family == FAMILY_MAP) {
+    range[0] = call->args[5];
+    range[1] = call->args[1];
+  } else if (call->row->family == FAMILY_TRANSFER) {
     range[0] = offset_of(call, SIDE_SOURCE, 0);
     range[1] = call->args[call->number == SYS_sendfile ? 3 : 4];
-  } else if (call->row->family == FAMILY_READ) {
+  } else {
     range[0] = offset_of(call, SIDE_TARGET, 0);
     range[1] = call->args[2];
-    const uint64_t(*vector)[2] = (void *)call->args[1];
+    const uint64_t (*vector)[2] = (void *)call->args[1];
     if (call->row->capture[1] == CAPTURE_IOV_OUT) {
       size_t count = readable(call->args[1], call->args[2] * sizeof *vector) ? call->args[2] : 0;
       for (range[1] = 0; count--;) range[1] += vector[count][1];
     }
   }
-  log_part(thread, PART_OFFSET, SIDE_SOURCE, range, sizeof range);
+  log_part(thread, PART_OFFSET, SIDE_SOURCE, range, sizeof call->range);
 }
 
 /* The program will compute deadlines from the time it was just told. */
@@ -118,12 +123,20 @@ static void note_clock_shift(struct thread *thread) {
   thread->clock_shift[clock] = told - read_clock(clock);
 }
 
+/* The supervisor may fill in the port that the kernel chose in the recording. */
+static void own_address(struct call *call) {
+  uint32_t size = call->args[2];
+  if (size > sizeof call->address || !readable(call->args[1], size)) return;
+  call->args[1] = (uint64_t)memcpy(call->address, (void *)call->args[1], size);
+}
+
 /* Returns whether the supervisor answered in the kernel's place. */
 bool stage_before(struct thread *thread) {
   struct call *call = &thread->call;
   bool guarded = reads_guarded(call);
   if (!guarded && !is_watched(call->number, WATCH_BEFORE)) return false;
   begin_question(thread, FLAG_BEFORE);
+  if (call->number == SYS_bind) own_address(call);
   if (guarded) describe_range(thread);
   if (!ask(thread)) return false;
   if (call->row->family == FAMILY_CLOCK) note_clock_shift(thread);

@@ -57,7 +57,8 @@ uint64_t hash_text(const char *text) {
   return hash;
 }
 
-/* The kernel copies the set before it looks at `how`, so this call tests a page and does nothing. */
+/* The kernel copies the set before it looks at `how`, so this call tests a page and does nothing.
+ */
 static bool page_readable(uint64_t address) {
   uint64_t page = address & ~(PAGE - 1);
   return page && kernel(SYS_rt_sigprocmask, -1, page, 0, MASK_BYTES) != -EFAULT;

@@ -18,7 +18,9 @@ static long hooked_getrandom(void *buffer, size_t size, unsigned flags, void *st
   return call_from_function(SYS_getrandom, (long)buffer, size, flags, FLAG_VDSO);
 }
 
-EXPORTED time_t time(time_t *now) { return call_from_function(SYS_time, (long)now, 0, 0, FLAG_VDSO); }
+EXPORTED time_t time(time_t *now) {
+  return call_from_function(SYS_time, (long)now, 0, 0, FLAG_VDSO);
+}
 
 EXPORTED int gettimeofday(void *now, void *zone) {
   return call_from_function(SYS_gettimeofday, (long)now, (long)zone, 0, FLAG_VDSO);

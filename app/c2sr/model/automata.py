@@ -91,7 +91,9 @@ def exchanges(conversation: Conversation, wanted: Callable[[Event], bool] | None
         if not message.sent and message.position < seen:
             # These bytes were peeked at before the request was sent, so they belong to the earlier state.
             known = min(seen - message.position, message.data.size)
-            found[-2].received.append(message._replace(data=message.data.slice(0, known)))
+            found[-2].received.append(
+                message._replace(data=message.data.slice(0, known), partial=known < message.data.size)
+            )
             message = message._replace(position=seen, data=message.data.slice(known))
         if message.data.size:
             (found[-1].sent if message.sent else found[-1].received).append(message)

@@ -89,7 +89,6 @@ class Builder:
         return event
 
     def finish(self, flaw: str) -> Model:
-        self.streams.mark_internal_clients()
         finish(self.model, self._ending, flaw)
         return self.model
 

@@ -58,6 +58,11 @@ def parse(message: bytes) -> Lookup | None:
     return _parse(bytes(ID_BYTES) + message[ID_BYTES:]) if plausible else None
 
 
+def refusal(query: bytes) -> bytes:
+    """The query sent back with the code REFUSED. It says nothing about the name, and spares a long wait."""
+    return query[:2] + bytes([query[2] | 0x80, 0x85]) + query[4:]
+
+
 def speaks_dns(conversation: Conversation) -> bool:
     """On port 53 a query is proof enough. Elsewhere it must also have got a reply that fits it."""
     if conversation.medium != Medium.SOCKET or not conversation.datagrams or conversation.serving:

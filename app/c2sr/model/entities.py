@@ -52,6 +52,7 @@ class Message(NamedTuple):
     position: int
     data: Content
     peeked: bool = False
+    partial: bool = False  # the call's other bytes belong to the next state
 
 
 @dataclass(slots=True, eq=False)
@@ -63,6 +64,7 @@ class Conversation:
     datagrams: bool = False
     serving: bool = False  # the recorded program is the listening side
     internal: bool = False  # the other end is a recorded process too
+    other_end: "Event | None" = None  # for such a socket, that process's connect, bind or listen
     local: Address | None = None
     remote: Address | None = None
     host: str = ""
@@ -97,6 +99,7 @@ class Socket:
     type: int
     local: Address | None = None
     listening: bool = False
+    bound: "Event | None" = None
     talks: dict[Address, Conversation] = field(default_factory=dict)  # of a datagram socket
 
     @property

@@ -189,7 +189,8 @@ class Files:
     def observe(self, event: Event) -> None:
         """A stat or another lookup that worked."""
         data = event.pointed("stat") or event.pointed("statx")
-        status = Stat.unpack(data) if data else None
+        # On a stage, an answered stat tells of the recorded host's file, and not of the one that is there.
+        status = Stat.unpack(data) if data and not event.record.flags & Flag.ANSWERED else None
         if event.description:
             if event.node and status:
                 self._names.note_stat(event.node, event.id, status)

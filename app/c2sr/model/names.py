@@ -155,13 +155,12 @@ class Names:
         if kind and node.type and kind != node.type:
             return True
         # Folders keep their node, since a mount or an overlay can change their numbers.
-        numbered = status is not None and bool(node.stats) and node.type == stat.S_IFREG
-        return numbered and status is not None and node.stats[-1][1].inode != status.inode
+        return bool(status and node.identity and node.type == stat.S_IFREG and node.identity[1] != status.inode)
 
     def note_stat(self, node: Node, event: int, status: Stat) -> None:
         node.stats.append((event, status))
         node.type = node.type or status.type
-        self._by_identity[status.identity] = node
+        node.identity, self._by_identity[status.identity] = status.identity, node
         if node.type == stat.S_IFREG and node.history is None:
             node.history = History(0, Origin.FOUND, status.size, status.mtime)
 

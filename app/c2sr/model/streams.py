@@ -27,7 +27,8 @@ _MAX_MESSAGES = 1024  # the kernel's limit for one sendmmsg
 class Streams:
     def __init__(self, model: Model, names: Names) -> None:
         self._model, self._names = model, names
-        self._listeners: dict[tuple[bool, Address], Description] = {}
+        self._listeners: dict[tuple[bool, Address], Socket] = {}
+        self._callers: dict[tuple[Socket, int], list[Event]] = {}  # by the listener and the caller's port
         self._named_pipes: dict[Node, Conversation] = {}
         self._pipes = 0
 
@@ -78,7 +79,7 @@ class Streams:
             event.conversation = kind.talks.get(address) if kind.type != socket.SOCK_STREAM else event.conversation
             event.resource = event.conversation.resource if event.conversation else self._resource(kind, address)
 
-    def listener(self, datagrams: bool, address: Address) -> Description | None:
+    def listener(self, datagrams: bool, address: Address) -> Socket | None:
         """The recorded socket that is bound where `address` leads."""
         hosts = (address.host, *_ANY_HOST) if address.is_internet else (address.host,)
         keys = ((datagrams, Address(0, host, address.port)) for host in hosts)
@@ -95,7 +96,9 @@ class Streams:
 
     def _call(self, event: Event, kind: Socket, address: Address) -> Conversation:
         conversation = self._talk(event, kind, self._resource(kind, address), address)
-        conversation.internal = self.listener(conversation.datagrams, address) is not None
+        if listener := self.listener(conversation.datagrams, address):
+            conversation.internal, conversation.other_end = True, listener.bound
+            self._callers.setdefault((listener, conversation.local.port if conversation.local else 0), []).append(event)
         return conversation
 
     def connect(self, event: Event, description: Description, kind: Socket) -> None:
@@ -122,14 +125,20 @@ class Streams:
             local = self.address_of(event) or kind.local
         if local is None or not (local.is_internet or local.family == socket.AF_UNIX):
             return
-        kind.local = local
+        kind.local, kind.bound = local, event
         given = Address.unpack(event.record.part(Part.ADDRESS))
         chosen = given is not None and bool(given.port or not given.is_internet)
         kind.listening = event.call.name == "listen" or (kind.type == socket.SOCK_DGRAM and chosen)
         if kind.listening or kind.type == socket.SOCK_DGRAM:
-            self._listeners[kind.type == socket.SOCK_DGRAM, local._replace(family=0)] = description
+            self._listeners[kind.type == socket.SOCK_DGRAM, local._replace(family=0)] = kind
         if kind.listening:
             description.resource = event.resource = self._resource(kind, local)
+
+    def _serve(self, conversation: Conversation, listener: Socket | None) -> None:
+        conversation.serving = True
+        port = conversation.remote.port if conversation.remote else 0
+        if listener and (callers := self._callers.get((listener, port))):
+            conversation.internal, conversation.other_end = True, callers.pop(0)
 
     def accept(self, event: Event) -> Description:
         listening = event.description.socket if event.description else None
@@ -139,7 +148,7 @@ class Streams:
             return Description(flags=2, socket=kind)
         resource = event.resource = event.resource or self._resource(kind, local or Address(0, ""))
         conversation = event.conversation = self._talk(event, kind, resource, self.address_of(event))
-        conversation.serving = True
+        self._serve(conversation, listening)
         return Description(resource, 2, conversation=conversation, socket=kind)
 
     def _conversation(self, event: Event, description: Description, sent: bool, index: int) -> Conversation | None:
@@ -159,7 +168,7 @@ class Streams:
                 description.conversation, description.resource = conversation, conversation.resource
             return conversation
         conversation = self._talk(event, kind, self._resource(kind, kind.local), address)
-        conversation.serving = True
+        self._serve(conversation, kind)
         return conversation
 
     def transfer(self, event: Event, description: Description, sent: bool, data: Content | None = None) -> Content:
@@ -200,15 +209,3 @@ class Streams:
     def note_failure(event: Event) -> None:
         if event.conversation and event.result in _ENDS:
             event.conversation.ended = event.conversation.ended or event
-
-    def mark_internal_clients(self) -> None:
-        """An accepted connection is internal if a recorded process made it."""
-        for resource in self._model.resources:
-            callers = [c for c in resource.conversations if c.medium == Medium.SOCKET and c.internal]
-            for conversation in resource.conversations:
-                conversation.internal |= conversation.serving and resource.name.startswith("unix:") and bool(callers)
-        everyone = [conversation for resource in self._model.resources for conversation in resource.conversations]
-        ports = {(c.local.port, c.remote.port) for c in everyone if c.internal and c.local and c.remote}
-        for conversation in everyone:
-            if conversation.serving and conversation.local and conversation.remote and conversation.remote.port:
-                conversation.internal = (conversation.remote.port, conversation.local.port) in ports

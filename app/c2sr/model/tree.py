@@ -37,6 +37,7 @@ class Node:
     name: bytes = b""
     created: int = 0  # the event, or 0 if no recorded process made it
     exclusive: bool = False  # it had to be new, as a temporary file must
+    identity: tuple[int, int] | None = None  # device and inode
     stats: list[tuple[int, Stat]] = field(default_factory=list)
     history: History | None = None
     target: bytes | None = None

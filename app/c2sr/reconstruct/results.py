@@ -60,6 +60,9 @@ class Reconstruction:
     stdout: bytes  # of the deciding attempt
     stderr: bytes
     not_kept: tuple[str, ...] = ()  # what `keep` had to leave out, and why
+    begin: int = 0
+    end: int = 0
+    command: tuple[str, ...] = ()
 
     @property
     def verdict(self) -> Verdict:

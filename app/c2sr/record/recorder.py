@@ -6,13 +6,13 @@ import os
 import signal
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import BinaryIO
 
 from c2sr._native import built
 from c2sr.errors import LaunchError
 from c2sr.record.collector import Collector
-from c2sr.record.host import STANDARD_NAMES, describe_descriptor, describe_host, inheritable
+from c2sr.record.host import STANDARD_NAMES, describe_descriptor, describe_host, inheritable, original_environment
 from c2sr.record.plan import Plan
 from c2sr.record.ring import Ring, adopt_orphans
 from c2sr.text import decode
@@ -191,3 +191,26 @@ class Recorder:
             if self._assembler and (call := self._assembler.add(head, payload)):
                 self._first_result, self._assembler = call.result, None
                 return
+
+
+def _is_in_foreground() -> bool:
+    try:
+        with open("/dev/tty", "rb", buffering=0) as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False
+
+
+def record_here(command: Sequence[str], output: str, force: bool, say: Callable[[str], None]) -> int:
+    """Gives this whole process over to one recording: its environment, its descriptors and its signals."""
+    recorder = Recorder([os.fsencode(word) for word in command], original_environment(), say)
+
+    def relay(number: int, _: object) -> None:
+        # The terminal sends Ctrl-C to the command itself; a second one would be ours, not the user's.
+        from_keyboard = number in (signal.SIGINT, signal.SIGQUIT) and _is_in_foreground()
+        recorder.pass_signal(number, delivered=from_keyboard)
+
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, relay)
+    return recorder.run(output, force)

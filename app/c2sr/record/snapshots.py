@@ -31,6 +31,7 @@ class Snapshots:
         self._facts: dict[bytes, tuple[int, int, bytes]] = {}
         self._stored: dict[tuple[int, ...], list[bytes]] = {}
         self.known: dict[tuple[int, ...], Blob] = {}  # file versions that another trace holds compressed
+        self.withheld: set[tuple[int, int]] = set()  # files whose bytes are not all real
         self.only_device: int | None = None
 
     def _walk(self, event: int, path: bytes) -> int | None:
@@ -60,8 +61,8 @@ class Snapshots:
                 wanted = note.stat() if wants_snapshot else None
             except struct.error:
                 return None
-            if wanted is None:
-                return None
+            if wanted is None or wanted.identity in self.withheld:
+                return wanted
             try:
                 with self._open(wanted, handle, f"{note.pid}/fd/{signed(fd)}") as file:
                     size = max(0, min(length, wanted.size - offset))

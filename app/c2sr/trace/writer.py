@@ -26,6 +26,7 @@ class TraceWriter:
         file.write(head)
         self._chain = hashlib.sha256(head).digest()
         self.loaded_bytes = self.records = 0  # what a reader will have to hold
+        self.written = 0  # before compression
         self.add(header)
         self.flush()
 
@@ -78,6 +79,7 @@ class TraceWriter:
         self._write(kind, self._compressor.compress(data), len(data))
 
     def _write(self, kind: Frame, stored: bytes, size: int) -> None:
+        self.written += size
         head = FRAME_HEAD.pack(kind, len(stored), size)
         link = hashlib.sha256(self._chain + head)
         link.update(stored)

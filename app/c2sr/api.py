@@ -1,0 +1,284 @@
+"""The Python API. It mirrors the commands, and gives back plain values."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
+
+from c2sr.errors import Error
+from c2sr.model import entities, summary
+from c2sr.model.builder import build
+from c2sr.model.content import Content
+from c2sr.model.contents import content_of
+from c2sr.reconstruct.results import Attempt, Reconstruction
+from c2sr.syscalls.arguments import error_name
+from c2sr.syscalls.structs import strings
+from c2sr.syscalls.table import Family
+from c2sr.text import decode
+from c2sr.trace import reader
+from c2sr.trace.entries import OPEN_END
+
+if TYPE_CHECKING:
+    from c2sr.index.columns import Columns
+
+Path = str | os.PathLike[str]
+Direction = Literal["sent", "received"]
+
+
+@dataclass(frozen=True)
+class Gap:
+    kind: str
+    message: str
+    first: int
+    last: int | None  # None if it lasts to the end
+    pid: int | None
+
+
+@dataclass(frozen=True)
+class Info:
+    path: str
+    format: int
+    bytes: int
+    sha256: str
+    complete: bool
+    flaw: str | None  # why it is not complete
+    command: list[str]
+    folder: str
+    host: str
+    user: str
+    kernel: str
+    tool: str
+    started_ns: int
+    ended_ns: int | None
+    status: int | None
+    attempt: bool  # it is the trace of a reconstruction
+    events: int
+    calls: int
+    processes: int
+    resources: int
+    gaps: list[Gap]
+
+
+@dataclass(frozen=True)
+class Event:
+    id: int
+    time_ns: int
+    pid: int
+    tid: int
+    process: str
+    call: str
+    resource: str | None
+    source: str | None
+    conversation: int | None
+    offset: int | None
+    size: int | None  # of the bytes that it read or wrote
+    result: int | None
+    error: str | None
+    summary: str
+    argv: list[str] | None
+    env: list[str] | None
+
+
+@dataclass(frozen=True)
+class Process:
+    pid: int
+    parent: int | None
+    name: str
+    argv: list[str]
+    folder: str
+    first_event: int | None
+    last_event: int | None
+    status: int | None  # 128 + N for signal N
+    signal: int | None
+
+
+@dataclass(frozen=True)
+class Conversation:
+    number: int
+    host: str | None
+    protocol: str | None  # None at the wire level
+    internal: bool
+    first_event: int | None
+    sent: int
+    received: int
+
+
+@dataclass(frozen=True)
+class Resource:
+    name: str
+    kind: str
+    label: str | None
+    events: int
+    summary: str
+    conversations: list[Conversation]
+
+
+def _words(data: bytes | None) -> list[str]:
+    return [decode(word) for word in strings(data)]
+
+
+def event_value(event: entities.Event) -> Event:
+    is_exec = event.family == Family.EXEC
+    return Event(
+        event.id,
+        event.time,
+        event.record.pid,
+        event.record.tid,
+        event.image.name,
+        event.call.name,
+        event.resource.name if event.resource else None,
+        event.source.name if event.source else None,
+        event.conversation.number if event.conversation else None,
+        event.offset,
+        event.data.size if event.data else None,
+        None if event.family == Family.EXIT else event.result,
+        error_name(event.result),
+        summary.summarise(event),
+        _words(event.pointed("argv")) if is_exec else None,
+        _words(event.pointed("env")) if is_exec else None,
+    )
+
+
+def process_value(process: entities.Process) -> Process:
+    return Process(
+        process.pid,
+        process.parent.pid if process.parent else None,
+        process.image.name,
+        [decode(word) for word in process.image.argv],
+        decode(process.image.folder),
+        process.events[0].id if process.events else None,
+        process.events[-1].id if process.events else None,
+        process.status,
+        process.signal or None,
+    )
+
+
+def _conversation_value(talk: entities.Conversation) -> Conversation:
+    first = talk.opened or (talk.messages[0].event if talk.messages else None)
+    names = talk.host or None, talk.protocol or None
+    return Conversation(talk.number, *names, talk.internal, first.id if first else None, talk.sent, talk.received)
+
+
+class Trace:
+    """An opened trace. Raises Error if the file is missing, foreign or of a newer format."""
+
+    def __init__(self, path: Path) -> None:
+        self._trace = reader.Trace.open(path)
+        self._model = build(self._trace)
+
+    @cached_property
+    def _columns(self) -> "Columns":
+        from c2sr.index.columns import Columns
+
+        return Columns(self._model)
+
+    @property
+    def flaw(self) -> str | None:
+        """Why the trace is not complete. None if it is sealed and whole."""
+        return self._trace.flaw or None
+
+    def info(self) -> Info:
+        trace, model, header = self._trace, self._model, self._trace.header
+        return Info(
+            trace.name,
+            trace.version,
+            trace.size,
+            trace.sha256,
+            not trace.flaw,
+            trace.flaw or None,
+            [decode(word) for word in header.command],
+            decode(header.folder),
+            header.host,
+            header.user or str(header.uid),
+            header.kernel,
+            header.tool,
+            header.started,
+            model.events[-1].time if model.events else None,
+            model.processes[0].status if model.processes else None,
+            header.attempt,
+            len(model.events),
+            len(model.events),
+            len(model.processes),
+            len(model.resources),
+            [
+                Gap(g.kind, g.message, g.first, None if g.last == OPEN_END else g.last, g.pid or None)
+                for g in model.gaps
+            ],
+        )
+
+    def _matching(self, filter: str | None) -> list[entities.Event]:
+        if not filter:
+            return self._model.events
+        from c2sr.index.filter import Filter
+
+        return [e for e, wanted in zip(self._model.events, Filter(filter).apply(self._columns), strict=True) if wanted]
+
+    def events(self, filter: str | None = None) -> Iterator[Event]:
+        return map(event_value, self._matching(filter))
+
+    def processes(self) -> list[Process]:
+        return [process_value(process) for process in self._model.processes]
+
+    def resources(self) -> list[Resource]:
+        return [
+            Resource(
+                resource.name,
+                str(resource.kind),
+                resource.label or None,
+                len(resource.events),
+                summary.describe_resource(self._model, resource),
+                [_conversation_value(talk) for talk in resource.conversations],
+            )
+            for resource in self._model.resources
+        ]
+
+    def _content(
+        self, resource: Path, at: int | None, conversation: int | None, direction: str | None, decoded: bool
+    ) -> Content:
+        if direction not in (None, "sent", "received"):
+            raise Error(f"the direction is sent or received, not {direction}")
+        found = self._model.resource(os.fspath(resource))
+        return content_of(self._model, found, at, conversation, direction == "sent" if direction else None, decoded)
+
+    def cat(
+        self,
+        resource: Path,
+        *,
+        at: int | None = None,
+        conversation: int | None = None,
+        direction: Direction | None = None,
+        decoded: bool = False,
+        start: int = 0,
+        end: int | None = None,
+    ) -> bytes:
+        """The content after event `at`; by default the last. Raises NotKnown if any byte of it is unknown."""
+        return self._content(resource, at, conversation, direction, decoded).read(max(start, 0), end)
+
+    def reconstruct(
+        self,
+        begin: int | None = None,
+        end: int | None = None,
+        command: Sequence[Path] | None = None,
+        *,
+        strict: bool = False,
+        projection: Literal["order", "nearest"] = "order",
+        attempts: int = 200,
+        seconds: float = 120,
+        timeout: float | None = None,
+        keep: Path | None = None,
+        force: bool = False,
+        on_attempt: Callable[[Attempt], None] | None = None,
+        cancel: threading.Event | None = None,
+    ) -> Reconstruction:
+        """Re-executes the scene from event `begin` to event `end`. Raises Cancelled once `cancel` is set."""
+        from c2sr.reconstruct.scene import choose_scene
+        from c2sr.reconstruct.search import Options, reconstruct
+
+        if isinstance(command, str | bytes):
+            raise Error("the command is a list of words, such as ['curl', '-s', url]")
+        scene = choose_scene(self._model, begin, end, [os.fsencode(word) for word in command or ()])
+        folder = None if keep is None else os.fspath(keep)
+        options = Options(strict, projection, attempts, seconds, timeout, folder, force)
+        return reconstruct(scene, options, on_attempt=on_attempt, cancel=cancel)

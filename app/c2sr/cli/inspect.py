@@ -1,0 +1,191 @@
+"""The commands that read a trace."""
+
+import re
+import sys
+from collections.abc import Iterator
+
+import click
+
+from c2sr import text
+from c2sr.api import Event, Process, Trace
+from c2sr.cli import say
+from c2sr.cli.output import json_option, print_json, print_line, print_table, trace_argument
+from c2sr.errors import Error, NotKnown
+from c2sr.syscalls.arguments import signal_name
+
+_LISTED_RANGES = 5
+
+
+def open_trace(path: str) -> Trace:
+    trace = Trace(path)
+    if trace.flaw:
+        say(f"{path} is not complete: {trace.flaw}")
+    return trace
+
+
+def _shell(words: list[str]) -> str:
+    return text.command_line([text.encode(word) for word in words])
+
+
+@click.command("info")
+@trace_argument
+@json_option
+def info_command(path: str, as_json: bool) -> None:
+    """Say what a trace holds, and what it lacks."""
+    info = Trace(path).info()
+    if as_json:
+        print_json([info])
+        return
+    length = f", for {text.duration(max(info.ended_ns - info.started_ns, 0))}" if info.ended_ns else ""
+    counts = (info.events, "event", ""), (info.processes, "process", "processes"), (info.resources, "resource", "")
+    lines = {
+        "Trace": f"{info.path} ({text.byte_count(info.bytes)}, format {info.format}, written by {info.tool})",
+        "SHA-256": info.sha256,
+        "Seal": "sealed and whole" if info.complete else f"NOT COMPLETE: {info.flaw}",
+        "Command": _shell(info.command) + " (a reconstruction's attempt)" * info.attempt,
+        "Folder": info.folder,
+        "Host": f"{info.host} (Linux {info.kernel}), as {info.user}",
+        "Started": text.moment(info.started_ns) + length,
+        "Status": "not recorded" if info.status is None else str(info.status),
+        "Holds": ", ".join(text.count(*each) for each in counts),
+        "Gaps": str(len(info.gaps) or "none"),
+    }
+    for name, value in lines.items():
+        print_line(f"{name:<9}{value}")
+    for gap in info.gaps:
+        span = (
+            f"at event {gap.first}" if gap.last == gap.first else f"from event {gap.first} to {gap.last or 'the end'}"
+        )
+        print_line(f"  {span}: {gap.message}")
+
+
+def _event_row(event: Event) -> tuple[object, ...]:
+    result = event.error or ("?" if event.result is None and not event.call.startswith("exit") else event.result)
+    process, time = f"{event.process} {event.pid}", text.time_of_day(event.time_ns)
+    return (
+        event.id,
+        time,
+        process,
+        event.call,
+        hex(result) if event.call == "mmap" and isinstance(result, int) else result,
+        event.resource,
+        event.summary,
+    )
+
+
+@click.command("events")
+@trace_argument
+@click.option("--filter", "expression", metavar="EXPR", help='Such as: call == connect or data contains "GET /login"')
+@click.option(
+    "--fields",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=lambda c, _, v: _list_fields(c, v),
+    help="List the filter's fields.",
+)
+@json_option
+def events_command(path: str, expression: str | None, as_json: bool) -> None:
+    """List the recorded calls."""
+    trace = open_trace(path)
+    try:
+        events = trace.events(expression)
+    except Error as error:
+        if expression and (position := getattr(error, "position", None)) is not None and len(expression) < 400:
+            error.add_note(f"  {text.printable(expression)}\n  {' ' * len(text.printable(expression[:position]))}^")
+        raise
+    if as_json:
+        print_json(events)
+    else:
+        print_table(("ID>", "TIME (UTC)", "PROCESS", "CALL", "RESULT>", "RESOURCE", "SUMMARY"), map(_event_row, events))
+
+
+def _list_fields(context: click.Context, wanted: bool) -> None:
+    if wanted:
+        from c2sr.index.fields import FIELDS
+
+        print_table(("FIELD", "MEANING"), ((name, field.help) for name, field in FIELDS.items()))
+        context.exit()
+
+
+def _process_rows(processes: list[Process]) -> Iterator[tuple[object, ...]]:
+    children: dict[int, list[int]] = {}
+    latest: dict[int | None, int] = {}  # a pid may be used again
+    for index, process in enumerate(processes):
+        children.setdefault(latest.get(process.parent, -1), []).append(index)
+        latest[process.pid] = index
+    ahead = [(index, 0) for index in reversed(children.get(-1, []))]
+    while ahead:
+        index, depth = ahead.pop()
+        process = processes[index]
+        ending = signal_name(process.signal) if process.signal else "?" if process.status is None else process.status
+        yield process.pid, process.first_event, process.last_event, ending, "  " * min(depth, 30) + _shell(process.argv)
+        ahead += [(child, depth + 1) for child in reversed(children.get(index, []))]
+
+
+@click.command("processes")
+@trace_argument
+@json_option
+def processes_command(path: str, as_json: bool) -> None:
+    """Show the process tree."""
+    processes = open_trace(path).processes()
+    if as_json:
+        print_json(processes)
+    else:
+        print_table(("PID>", "FIRST>", "LAST>", "EXIT>", "COMMAND"), _process_rows(processes))
+
+
+@click.command("resources")
+@trace_argument
+@json_option
+def resources_command(path: str, as_json: bool) -> None:
+    """List the files, peers and clocks that were used."""
+    resources = open_trace(path).resources()
+    if as_json:
+        print_json(resources)
+        return
+    resources.sort(key=lambda resource: (resource.kind != "sequential", resource.kind, resource.name))
+    rows = ((r.kind, r.events, r.name + (f" ({r.label})" if r.label else ""), r.summary) for r in resources)
+    print_table(("KIND", "EVENTS>", "NAME", "SUMMARY"), rows)
+
+
+def _byte_range(written: str | None) -> tuple[int, int | None]:
+    found = re.fullmatch(r"(\d{1,19})-(\d{0,19})", written or "0-")
+    if found is None or (found[2] and int(found[2]) < int(found[1])):
+        raise Error(f"--bytes takes START-END, counted from 0 with END left out, and not {written}")
+    return int(found[1]), int(found[2]) if found[2] else None
+
+
+@click.command("cat")
+@trace_argument
+@click.argument("resource")
+@click.option(
+    "--at", type=int, metavar="EVENT", help="The content after this event. By default the last, deleted or not."
+)
+@click.option("--conversation", type=int, metavar="N", help="Which of a peer's conversations.")
+@click.option("--direction", type=click.Choice(["sent", "received"]), help="Which way, as the program saw it.")
+@click.option("--decoded", is_flag=True, help="Show a protocol's messages (DNS) as text.")
+@click.option("--bytes", "span", metavar="START-END", help="Only this range, counted from 0 with END left out.")
+def cat_command(
+    path: str,
+    resource: str,
+    at: int | None,
+    conversation: int | None,
+    direction: str | None,
+    decoded: bool,
+    span: str | None,
+) -> None:
+    """Print a resource's content. If any byte of it is unknown, print nothing and exit with 1."""
+    start, end = _byte_range(span)
+    content = open_trace(path)._content(resource, at, conversation, direction, decoded)
+    try:
+        content.require(start, end)
+    except NotKnown as error:
+        known = content.known()
+        ranges = ", ".join(f"{a}-{b}" for a, b in known[:_LISTED_RANGES]) + ", …" * (len(known) > _LISTED_RANGES)
+        raise NotKnown(
+            f"in {resource}, {error}" + (f"; --bytes prints what is known: {ranges}" if known else "")
+        ) from None
+    for _, block in content.blocks(start, end):
+        # Recorded bytes could hold commands for the terminal.
+        sys.stdout.buffer.write(text.printable(block, keep="\n\t").encode() if sys.stdout.isatty() else block)

@@ -1,0 +1,75 @@
+"""The commands that open the window."""
+
+import os
+import shlex
+
+import click
+
+from c2sr.cli import say
+from c2sr.errors import Error
+
+
+def _obstacle() -> str | None:
+    from c2sr.doctor import window_problem
+
+    if os.environ.get("QT_QPA_PLATFORM", "xcb") not in ("xcb", "wayland"):
+        return None
+    problem = window_problem()
+    return f"{problem.detail}; {problem.remedy}" if problem else None
+
+
+def _show(path: str | None, begin: int | None, end: int | None) -> int:
+    try:
+        from c2sr.gui.app import run
+    except ImportError as error:
+        raise Error(f"cannot open the window: {error}; ./packaging/run installs what Qt needs") from None
+    return run(path, begin, end)
+
+
+@click.command("open")
+@click.argument("path", metavar="[TRACE]", required=False)
+@click.option("--begin", type=int, metavar="EVENT", help="Start with this event as SBEGIN.")
+@click.option("--end", type=int, metavar="EVENT", help="Start with this event as SEND.")
+def open_command(path: str | None, begin: int | None, end: int | None) -> int:
+    """Open the window. `c2sr TRACE` does the same."""
+    if obstacle := _obstacle():
+        if path is not None:
+            from c2sr.trace.reader import Trace
+
+            Trace.open(path)  # an unusable trace is the more useful thing to hear about
+        raise Error(f"cannot open the window: {obstacle}. `c2sr --help` lists what works in a terminal")
+    return _show(path, begin, end)
+
+
+@click.command("demo")
+@click.option("--folder", metavar="DIR", help="Where to leave the trace. By default $XDG_CACHE_HOME/c2sr.")
+@click.option("--terminal", is_flag=True, help="Reconstruct in the terminal even if there is a display.")
+def demo_command(folder: str | None, terminal: bool) -> int:
+    """Record a harmless incident, and open it with a scene chosen.
+
+    An updater polls three loopback sites. One leads it to an encoded second stage, which it writes and
+    runs, and which posts a decoy key and deletes itself.
+    """
+    from c2sr.api import Trace
+    from c2sr.cli.output import print_line
+    from c2sr.cli.reconstruct import print_verdict, report_attempt, stop_on_signals
+    from c2sr.demo import record_demo
+    from c2sr.doctor import has_display
+
+    stop_on_signals()
+    say("recording an updater that is fed a harmless second stage…")
+    demo = record_demo(folder)
+    say(f"recorded {demo.path}; its servers have stopped and its files are deleted")
+    obstacle = None if terminal else _obstacle() if has_display() else "there is no display"
+    if not terminal and not obstacle:
+        return _show(demo.path, demo.begin, demo.end)
+    if obstacle:
+        say(f"reconstructing here, since {obstacle}")
+    trace = Trace(demo.path)
+    for role, event in zip(("SBEGIN", "SEND"), trace.events(f"id in {{{demo.begin}, {demo.end}}}"), strict=True):
+        print_line(f"{role:<7}event {event.id}: {event.process} {event.call} {event.resource} {event.summary}")
+    status = print_verdict(trace.reconstruct(demo.begin, demo.end, on_attempt=report_attempt))
+    print_line(
+        f"To see it in the window, run on a desktop: c2sr {shlex.quote(demo.path)} --begin {demo.begin} --end {demo.end}"
+    )
+    return status

@@ -1,0 +1,70 @@
+"""Records a harmless incident, afresh each time."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from c2sr._native import built
+from c2sr.demo import servers
+from c2sr.errors import Error
+from c2sr.model import dns
+from c2sr.model.builder import build
+from c2sr.record.spawn import record_command
+from c2sr.trace.reader import Trace
+
+_SEARCH = "/usr/bin:/bin"
+_DECOY = "This is a decoy that the c2sr demo made. It is not a key, and it opens nothing.\n"
+
+
+@dataclass(frozen=True)
+class Demo:
+    path: str
+    begin: int  # the lookup of the advertiser's name
+    end: int  # the second stage deletes itself
+
+
+def _new_trace_path(folder: str | os.PathLike[str] | None) -> str:
+    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    folder = os.path.join(cache, "c2sr") if folder is None else os.fspath(folder)
+    try:
+        os.makedirs(folder, 0o700, exist_ok=True)
+    except OSError as error:
+        raise Error(f"cannot keep the demo's trace in {folder}: {error.strerror}") from None
+    stem = os.path.join(folder, time.strftime("demo-%Y%m%d-%H%M%S"))
+    names = (f"{stem}{f'-{number}' * (number > 1)}.c2sr" for number in range(1, sys.maxsize))
+    return next(name for name in names if not os.path.lexists(name))
+
+
+def _furnish(home: Path, ports: dict[str, int]) -> None:
+    for name in (".cache", ".config", ".ssh"):
+        (home / name).mkdir()
+    (home / ".ssh/id_ed25519").write_text(_DECOY)
+    name_server = servers.NAME_SERVER, ports[servers.NAME_SERVER]
+    settings = {"feeds": servers.FEEDS, "ports": ports, "name_server": name_server}
+    (home / ".config/updater.json").write_text(json.dumps(settings))
+    shutil.copy(built("resources/demo/updater.py"), home)
+
+
+def record_demo(folder: str | os.PathLike[str] | None = None) -> Demo:
+    """The trace goes into `folder`, by default c2sr's cache. The servers and the files are gone on return."""
+    if not shutil.which("curl", path=_SEARCH):
+        raise Error("the demo needs curl (Debian and Ubuntu: apt install curl)")
+    path = _new_trace_path(folder)
+    python = "python3" if shutil.which("python3", path=_SEARCH) else sys.executable
+    with tempfile.TemporaryDirectory(prefix="demo-") as home, servers.serving() as ports:
+        _furnish(Path(home), ports)
+        env, nothing = {"PATH": _SEARCH, "HOME": home, "LANG": "C.UTF-8"}, subprocess.DEVNULL
+        command = [python, "-IBS", "updater.py"]
+        status = record_command(command, path, cwd=home, env=env, stdin=nothing, stdout=nothing, stderr=nothing)
+    events = build(Trace.open(path)).events
+    begin = next((e for e in events if any(lookup.name == servers.ADVERTISER for lookup in dns.lookups(e))), None)
+    end = next((e for e in events if e.call.name.startswith("unlink") and e.image.name == "rm"), None)
+    if status or begin is None or end is None:
+        raise Error(f"the demo's updater did not run through (status {status}); `c2sr cat {path} stderr` may say why")
+    return Demo(path, begin.id, end.id)

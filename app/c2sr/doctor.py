@@ -1,0 +1,112 @@
+"""What this machine can do, found out by doing it, and how to mend what it cannot."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from importlib.util import find_spec
+
+from c2sr.errors import Error
+from c2sr.model.builder import build
+from c2sr.model.model import Model
+from c2sr.reconstruct.results import Verdict
+from c2sr.reconstruct.scene import choose_scene
+from c2sr.reconstruct.search import Options, reconstruct
+from c2sr.record.spawn import record_command
+from c2sr.sandbox.holder import sandbox_problem
+from c2sr.trace.reader import Trace
+
+_RESTRICTIONS = (
+    ("kernel/apparmor_restrict_unprivileged_userns", "1", "0"),
+    ("kernel/unprivileged_userns_clone", "0", "1"),
+    ("user/max_user_namespaces", "0", "15000"),
+)
+_QT_PLUGIN = "Qt/plugins/platforms/libqxcb.so"
+_LOAD_LIBRARY = "import ctypes, sys\ntry: ctypes.CDLL(sys.argv[1])\nexcept OSError as error: sys.exit(str(error))"
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    ok: bool
+    detail: str
+    remedy: str = ""
+    essential: bool = True  # recording or reconstruction depends on it
+
+
+def has_display() -> bool:
+    return any(os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY"))
+
+
+def _recording(folder: str) -> tuple[Check, Model | None]:
+    path, nothing = os.path.join(folder, "doctor.c2sr"), subprocess.DEVNULL
+    remedy = (
+        f"c2sr needs Linux 5.11 or later on x86-64, and programs built for glibc; this is Linux {os.uname().release}"
+    )
+    try:
+        env = {"PATH": os.defpath}
+        record_command(["date"], path, cwd=folder, env=env, stdin=nothing, stdout=nothing, stderr=nothing)
+        model = build(Trace.open(path))
+    except Error as error:
+        return Check("recording", False, str(error), remedy), None
+    if model.gaps or not any(resource.zones for resource in model.resources if resource.name.startswith("clock:")):
+        return Check("recording", False, model.gaps[0].message if model.gaps else "clocks are not seen", remedy), None
+    return Check("recording", True, f"recorded {len(model.events)} calls of `date`, its clock among them"), model
+
+
+def _sandbox() -> Check:
+    problem = sandbox_problem()
+    if problem is None:
+        return Check("sandbox", True, "bubblewrap starts in private namespaces")
+    if not shutil.which("bwrap"):
+        return Check("sandbox", False, "bubblewrap is not installed", "sudo apt install bubblewrap")
+    remedy = "a container must allow user namespaces and a fresh /proc; or reconstruct on another machine"
+    for name, blocking, allowing in _RESTRICTIONS:
+        with contextlib.suppress(OSError), open(f"/proc/sys/{name}") as setting:
+            if setting.read().strip() == blocking:
+                remedy = f"sudo sysctl {name.replace('/', '.')}={allowing} (for every user, until the next boot)"
+    return Check("sandbox", False, problem.partition("; `c2sr doctor`")[0], remedy)
+
+
+def _reconstruction(model: Model) -> Check:
+    try:
+        attempt = reconstruct(choose_scene(model), Options(attempts=1)).deciding
+    except Error as error:
+        return Check("reconstruction", False, str(error))
+    if attempt.cause:
+        return Check("reconstruction", False, attempt.cause.message)
+    return Check("reconstruction", attempt.verdict == Verdict.CONSISTENT, "`date` printed its recorded time again")
+
+
+def window_problem() -> Check | None:
+    """Qt aborts when it cannot show a window, so this is asked first."""
+    if not has_display():
+        return Check("window", False, "there is no display", "run c2sr on a desktop, or connect with ssh -X", False)
+    qt = find_spec("PySide6")
+    if qt is None or qt.origin is None:
+        return Check("window", False, "PySide6 is not installed", "run ./packaging/run", False)
+    plugin = os.path.join(os.path.dirname(qt.origin), _QT_PLUGIN)
+    if os.environ.get("WAYLAND_DISPLAY") or not os.path.exists(plugin):
+        return None
+    loaded = subprocess.run([sys.executable, "-IS", "-c", _LOAD_LIBRARY, plugin], capture_output=True, text=True)
+    remedy = "./packaging/run installs the libraries that Qt needs"
+    return (
+        Check("window", False, f"Qt cannot start: {loaded.stderr.strip()}", remedy, False)
+        if loaded.returncode
+        else None
+    )
+
+
+def check_machine() -> list[Check]:
+    with tempfile.TemporaryDirectory(prefix="c2sr-doctor-") as folder:
+        recording, model = _recording(folder)
+    checks = [recording, _sandbox()]
+    if model and checks[1].ok:
+        checks.append(_reconstruction(model))
+    return [
+        *checks,
+        window_problem() or Check("window", True, "there is a display, and Qt's libraries load", "", False),
+    ]

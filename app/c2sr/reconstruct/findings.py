@@ -1,0 +1,47 @@
+"""The kinds of finding, and their words."""
+
+from c2sr.model.entities import Event
+from c2sr.reconstruct.ledgers import Difference
+from c2sr.reconstruct.results import Finding
+from c2sr.text import printable
+
+UNKNOWN_BYTES = "unknown-bytes"
+NOT_REPRODUCED = "not-reproduced"
+UNCONFIRMED = "unconfirmed"
+
+UNRECORDED_ACCESS = "unrecorded-access"
+UNRECORDED_REQUEST = "unrecorded-request"
+OTHER_BYTES = "other-bytes"
+OTHER_CHANGE = "other-change"
+OTHER_PROGRAM = "other-program"
+MISSING = "missing"
+AMBIGUOUS_SKIP = "ambiguous-skip"
+GAP = "gap"
+NO_SEND = "no-send"
+
+SKIPPED = "skipped"
+SUPPLIED = "supplied"
+TEMPORARY_NAME = "temporary-name"
+MADE_UP = "made-up"
+REORDERED = "reordered"
+LEVEL = "level"
+
+NOTES = frozenset({SKIPPED, SUPPLIED, TEMPORARY_NAME, MADE_UP, REORDERED, LEVEL})
+BY_BYTES = frozenset({UNRECORDED_REQUEST, OTHER_BYTES, OTHER_CHANGE, OTHER_PROGRAM})  # what TPA might mend
+_QUOTED_CHARACTERS = 32
+
+
+def quoted(data: bytes) -> str:
+    return f'"{printable(data, _QUOTED_CHARACTERS)}"'
+
+
+def differing(kind: str, subject: str, resource: str, event: Event, difference: Difference) -> Finding:
+    """`subject` is such as "the request to tcp:127.0.0.1:80"."""
+    expected = f"has {quoted(difference.expected)}" if difference.expected else "has nothing more"
+    message = (
+        f"{subject} differs at byte {difference.offset:,}: {quoted(difference.actual)} where the recording {expected}"
+    )
+    recorded = difference.event.id if difference.event else None
+    return Finding(
+        kind, message, resource, recorded, event.id, difference.offset, difference.expected, difference.actual
+    )

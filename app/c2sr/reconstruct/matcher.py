@@ -1,0 +1,219 @@
+"""Follows an attempt call by call, and notes which recorded events it reproduces and where it departs.
+
+No IO: the supervisor feeds it while the attempt runs, and the verdict feeds it again from the attempt's trace.
+"""
+
+import errno
+
+from c2sr.model.entities import Event, Kind, Medium
+from c2sr.model.timelines import clock_value, is_timing
+from c2sr.model.tree import walk
+from c2sr.reconstruct import findings
+from c2sr.reconstruct.pairing import Pairing
+from c2sr.reconstruct.results import Finding
+from c2sr.reconstruct.script import Script, alters, is_supplied, key_of, reads, verb_of, writes
+from c2sr.reconstruct.transfers import Transfers
+from c2sr.syscalls.table import Family
+from c2sr.text import command_line, encode, printable
+from c2sr.trace.records import Flag, Part, Side
+
+_MAX_FINDINGS = 1000
+_TAKES_BYTES = (Family.READ, Family.MAP, Family.TRANSFER, Family.EXEC)
+
+
+def _timing_value(event: Event) -> int | bytes | None:
+    return clock_value(event) if event.family == Family.CLOCK else event.record.part(Part.DATA)
+
+
+def _connected(event: Event) -> bool:
+    return event.succeeded or event.result == -errno.EINPROGRESS
+
+
+def _same_outcome(event: Event, recorded: Event) -> bool:
+    if is_timing(recorded) and recorded.succeeded and event.succeeded:
+        return _timing_value(event) == _timing_value(recorded)
+    if reads(recorded) or writes(recorded) or reads(event) or writes(event):
+        return False  # such a call is reproduced by its bytes alone
+    return event.succeeded == recorded.succeeded and (event.succeeded or event.result == recorded.result)
+
+
+class Matcher:
+    def __init__(self, script: Script) -> None:
+        self._script, self._scene = script, script.scene
+        self.pairing = Pairing(script)
+        self.transfers = Transfers(script, self.pairing, self.report)
+        self.reproduced: dict[Event, int] = {}  # each recorded event, with the id of the call that completed it
+        self.findings: list[Finding] = []
+        self._reported: set[tuple[str, str | None, bool]] = set()
+        self._first: Event | None = None
+        self._values: dict[str, set[int | bytes]] = {}
+        self.owed = dict.fromkeys(script.effects)
+
+    @property
+    def begin_at(self) -> int | None:
+        return self.reproduced.get(self._scene.begin)
+
+    @property
+    def end_at(self) -> int | None:
+        return self.reproduced.get(self._scene.end)
+
+    def report(self, finding: Finding) -> None:
+        """One of each kind for a resource is kept before SBEGIN, and one after."""
+        key = finding.kind, finding.resource, self.begin_at is None
+        urgent = finding.kind == findings.UNKNOWN_BYTES
+        if key not in self._reported and (len(self.findings) < _MAX_FINDINGS * (1 + (not key[2])) or urgent):
+            self._reported.add(key)
+            self.findings.append(finding)
+
+    def _note(self, kind: str, message: str, event: Event, recorded: Event | None = None) -> None:
+        name = self.pairing.name_of(event.resource) if event.resource else None
+        self.report(Finding(kind, message, name, recorded.id if recorded else None, event.id))
+
+    def _reproduce(self, event: Event, recorded: Event) -> None:
+        self.reproduced.setdefault(recorded, event.id)
+        self.owed.pop(recorded, None)
+        self.pairing.use(event, recorded)
+
+    def feed(self, event: Event) -> None:
+        self.pairing.track(event)
+        first = self._first = self._first or event
+        if event.record.flags & Flag.REFUSED:
+            self._on_refusal(event)
+        elif event.family == Family.EXEC and not event.result:
+            self._on_exec(event, event is first)
+        elif event.call.name == "exit_group" or event is event.process.exit:
+            self._on_exit(event, event.process is first.process)
+        elif (
+            event.family in (Family.CONNECT, Family.ACCEPT)
+            and event.conversation
+            and event.conversation.opened is event
+        ):
+            self._on_connection(event)
+        else:
+            self._on_other(event)
+        self._check_content(event)
+
+    def _on_refusal(self, event: Event) -> None:
+        subject = event.source or event.resource
+        name = self.pairing.name_of(subject) if subject else None
+        if event.family in _TAKES_BYTES:
+            offset = event.record.offset(Side.SOURCE) or 0
+            what = f"from byte {offset:,} on" if event.family != Family.EXEC else "as a program"
+            text = f"{name} was to be read {what}, but the recording does not hold all of those bytes"
+            self.report(Finding(findings.UNKNOWN_BYTES, text, name, None, event.id, offset))
+        elif event.family == Family.CONNECT:
+            self._note(
+                findings.UNRECORDED_REQUEST, f"a connection to {name} was refused: the recording has none", event
+            )
+        else:
+            self._note(
+                findings.UNRECORDED_ACCESS, f"{event.call.name} on {name} was refused: it is not recorded", event
+            )
+
+    def _on_exec(self, event: Event, is_first: bool) -> None:
+        scene = self._scene
+        recorded, same = self.pairing.find_exec(event)
+        if is_first and not scene.command:
+            recorded, same = scene.start, True
+        self.pairing.follow_exec(event, recorded)
+        other_program = event.node in self.transfers.tainted
+        if recorded and same and not other_program:
+            self._reproduce(event, recorded)
+        elif not scene.command:
+            text = (
+                f"{printable(command_line(event.image.argv), 200)} was run, which the recording did not run like this"
+            )
+            self._note(findings.OTHER_PROGRAM, text, event, recorded)
+        if is_first and scene.command and not scene.begin_given:
+            self.reproduced.setdefault(scene.begin, event.id)
+
+    def _on_exit(self, event: Event, is_command: bool) -> None:
+        thread = self.pairing.track(event).thread
+        # A child may be paired with the recorded command, but only the command's own exit stands for that exit.
+        processes = [self._scene.start.process] if is_command else []
+        if thread and thread.process is not self._scene.start.process:
+            processes.append(thread.process)
+        for process in processes:
+            if process.exit and process.exit.value("status") & 0xFF == event.value("status") & 0xFF:
+                self._reproduce(event, process.exit)
+
+    def _on_connection(self, event: Event) -> None:
+        talk = event.conversation
+        assert talk is not None
+        recorded = self.transfers.begin(event, talk) if talk.medium == Medium.SOCKET else None
+        opened = recorded.opened if recorded else None
+        if opened and opened.family == event.family and (_connected(event), _connected(opened)) != (False, True):
+            self._reproduce(event, opened)
+
+    def _on_other(self, event: Event) -> None:
+        pairing = self.pairing
+        outcomes = self.transfers.match(event)
+        for outcome in outcomes:
+            for recorded in outcome.reproduced:
+                self._reproduce(event, recorded)
+            if outcome.reached:
+                pairing.reach(event, outcome.reached)
+        if outcomes and (event.messages or writes(event) or outcomes[0].reached):
+            return
+        if pairing.alias(event) and event.resource:
+            text = f"the temporary {pairing.name_of(event.resource)} was made as {event.resource.name}"
+            self._note(findings.TEMPORARY_NAME, text, event)
+        found = pairing.find_own(event)
+        if found and _same_outcome(event, found):
+            self._reproduce(event, found)
+        elif found and not writes(found) and not found.messages and (event.succeeded or not reads(found)):
+            pairing.use(event, found)
+        if event.child:
+            pairing.adopt(event, found if found and found.child else None)
+        elif found and found.resource and event.resource and verb_of(event) == "pipe":
+            pairing.pipes[event.resource] = found.resource
+        self._check_access(event, found)
+
+    def _check_access(self, event: Event, found: Event | None) -> None:
+        if event.resource is None:
+            if event.family == Family.FACT and not event.record.flags & Flag.ANSWERED:
+                self.report(Finding(findings.SUPPLIED, f"the sandbox answered {event.call.name}", event.call.name))
+            return
+        name, model = self.pairing.name_of(event.resource), self._scene.model
+        if is_supplied(name):
+            self._note(findings.SUPPLIED, f"the sandbox supplied {name}", event)
+        elif alters(event) and not (found and found.succeeded):
+            self._note(findings.OTHER_CHANGE, f"{event.call.name} changed {name} as the recording did not", event)
+        elif event.result == -errno.ENOENT and event.place and not event.source_place and found is None:
+            if not walk(model.root, model.root, encode(name), follow=False).known:
+                self._note(findings.UNRECORDED_ACCESS, f"{name} is not in the recording, so it was not found", event)
+        elif event.resource.kind == Kind.TIMING and is_timing(event) and event.succeeded:
+            self._check_value(event, name)
+
+    def _check_value(self, event: Event, name: str) -> None:
+        if name not in self._values:
+            resource = self._scene.model.find_resource(name)
+            self._values[name] = {zone.value for zone in resource.zones} if resource else set()
+        if _timing_value(event) not in self._values[name]:
+            self._note(findings.MADE_UP, f"{name} gave values that are not in the recording, having run out", event)
+
+    def _check_content(self, event: Event) -> None:
+        """Other bytes that were written before SBEGIN are no deviation, until the scene reads them."""
+        node = event.source_node if event.family == Family.TRANSFER else event.node
+        subject = event.source if event.family == Family.TRANSFER else event.resource
+        if event.family in _TAKES_BYTES and event.succeeded and subject and node in self.transfers.tainted:
+            name = self.pairing.name_of(subject)
+            text = f"{name} was read, and holds other bytes than in the recording"
+            self.report(Finding(findings.OTHER_BYTES, text, name, None, event.id))
+
+    def could_be_end(self, event: Event) -> bool:
+        """Of a call that has yet to run."""
+        end = self._scene.end
+        if end.family == Family.EXIT:
+            return event.family == Family.EXIT
+        return self.pairing.key(event)[:2] == key_of(end)[:2]
+
+    def is_early(self, event: Event) -> bool:
+        """Whether the call would be SEND while another thread still has to do what it did before SEND."""
+        scene, thread = self._scene, self.pairing.track(event).thread
+        if thread is not scene.end.thread or scene.command or not self.could_be_end(event):
+            return False
+        if self._script.before_end and not self.pairing.is_used(self._script.before_end):
+            return False
+        waiting = [*self.owed, *([scene.begin] if self.begin_at is None else [])]
+        return any(other.thread is not thread for other in waiting)

@@ -1,0 +1,126 @@
+"""Puts the staged files into a sandbox, and afterwards takes out what the attempt wrote."""
+
+import contextlib
+import os
+import stat
+from collections.abc import Iterator
+
+from c2sr.errors import Error
+from c2sr.model.tree import Node
+from c2sr.reconstruct.staging import Staged, Staging
+from c2sr.record.ring import MAX_GUARDED
+from c2sr.sandbox.holder import DEVICES, PRIVATE, Sandbox
+from c2sr.syscalls.structs import Stat
+from c2sr.text import byte_count, decode
+from c2sr.trace.entries import Left, PathFact
+from c2sr.trace.format import CHUNK_BYTES
+from c2sr.trace.reader import Blob
+from c2sr.trace.writer import TraceWriter
+
+MAX_LEFT_FILE_BYTES = 256 << 20
+MAX_LEFT_BYTES = 1 << 30
+_MAX_DEPTH = 100
+_KINDS = {stat.S_IFLNK: "a link", stat.S_IFIFO: "a named pipe", stat.S_IFSOCK: "a socket"}
+
+
+class Stage:
+    def __init__(self, sandbox: Sandbox, staging: Staging) -> None:
+        self._sandbox, self._root, self._staging = sandbox, sandbox.root, staging
+        self.device = os.fstat(sandbox.root).st_dev
+        self.staged: dict[int, Staged] = {}  # by inode
+        self.blobs: dict[tuple[int, ...], Blob] = {}  # by file version
+        self.links: list[PathFact] = []
+        self._as_staged: dict[int, Stat] = {}
+        files: dict[Node | None, bytes] = {}
+        for entry in staging.entries:
+            try:
+                self._place(entry, files)
+            except (OSError, OverflowError) as error:
+                reason = error.strerror if isinstance(error, OSError) else "its size or time is impossible"
+                raise Error(f"cannot put /{decode(entry.path)} on the stage: {reason}") from None
+        for name in DEVICES:
+            os.close(sandbox.create(b"dev/" + name, 0o644))
+        for entry in staging.entries:
+            self._register(entry)
+        self.guarded = [inode for inode, entry in self.staged.items() if entry.guarded]
+        if len(self.guarded) > MAX_GUARDED:
+            raise Error(f"the scene has more than {MAX_GUARDED:,} files that are not wholly known, which is the limit")
+
+    def by_inode(self, identity: tuple[int, int]) -> Staged | None:
+        return self.staged.get(identity[1]) if identity[0] == self.device else None
+
+    def by_path(self, path: bytes) -> Staged | None:
+        return self._staging.by_path.get(path)
+
+    def _place(self, entry: Staged, files: dict[Node | None, bytes]) -> None:
+        # The target owns everything and may open it; a refusal that was recorded is repeated by the supervisor.
+        path, mode = entry.path, entry.status.mode & 0o777 if entry.status else 0o644
+        if entry.type == stat.S_IFDIR:
+            os.mkdir(path, dir_fd=self._root)
+            os.chmod(path, mode | 0o700, dir_fd=self._root)
+        elif entry.type == stat.S_IFLNK:
+            os.symlink(entry.target, path, dir_fd=self._root)
+        elif entry.type == stat.S_IFIFO:
+            os.mkfifo(path, 0o600, dir_fd=self._root)
+        elif entry.node in files:
+            os.link(files[entry.node], path, src_dir_fd=self._root, dst_dir_fd=self._root, follow_symlinks=False)
+        elif entry.content:
+            files[entry.node] = path
+            with open(self._sandbox.create(path, mode | 0o600 | 0o100 * bool(mode & 0o111)), "wb", buffering=0) as file:
+                for offset, block in entry.content.blocks(zeros=False):
+                    os.pwrite(file.fileno(), block, offset)
+                file.truncate(entry.content.size)
+                os.utime(file.fileno(), ns=(entry.status.atime, entry.status.mtime) if entry.status else (0, 0))
+            return
+        self._sandbox.hand_over(path)
+
+    def _register(self, entry: Staged) -> None:
+        status = Stat.of(os.stat(entry.path, dir_fd=self._root, follow_symlinks=False))
+        self.staged[status.inode], self._as_staged[status.inode] = entry, status
+        if entry.content and (blob := entry.content.blob):
+            self.blobs[status.version] = blob
+        if entry.target and entry.node:
+            self.links.append(PathFact(0, b"/" + entry.path, status, entry.target))
+
+    def harvest(self, writer: TraceWriter, rewritten: set[int]) -> None:
+        """Only once the target is dead. `rewritten` are guarded files of which the attempt wrote every byte."""
+        room = MAX_LEFT_BYTES
+        for folder, name, path, status in self._changed(self._root, b"", 0):
+            left = Left(path, status.size)
+            if status.type != stat.S_IFREG:
+                left.skipped = f"it is {_KINDS.get(status.type, 'a folder that is nested too deeply')}"
+            elif status.inode in self.staged and self.staged[status.inode].guarded and status.inode not in rewritten:
+                left.skipped = "some of its bytes are unknown"
+            elif status.size > min(MAX_LEFT_FILE_BYTES, room):
+                limit = MAX_LEFT_FILE_BYTES if status.size > MAX_LEFT_FILE_BYTES else MAX_LEFT_BYTES
+                left.skipped = f"its {byte_count(status.size)} go past the limit of {byte_count(limit)}"
+            else:
+                room -= status.size
+                with open(self._open(folder, name, 0), "rb") as file:
+                    while block := file.read(CHUNK_BYTES):
+                        left.chunks += writer.add_content(block)
+            writer.add(left)
+
+    @staticmethod
+    def _open(folder: int, name: bytes, flags: int) -> int:
+        """`name` has just been seen to be no link, and nothing is left running that could change that."""
+        try:
+            return os.open(name, os.O_RDONLY | os.O_NOFOLLOW | flags, dir_fd=folder)
+        except PermissionError:
+            os.chmod(name, 0o700, dir_fd=folder)
+            return os.open(name, os.O_RDONLY | os.O_NOFOLLOW | flags, dir_fd=folder)
+
+    def _changed(self, folder: int, prefix: bytes, depth: int) -> Iterator[tuple[int, bytes, bytes, Stat]]:
+        os.fchmod(folder, 0o700)
+        for name in map(os.fsencode, os.listdir(folder)):
+            path = prefix + b"/" + name
+            if path[1:] == PRIVATE or (prefix == b"/dev" and name in DEVICES):
+                continue
+            status = Stat.of(os.stat(name, dir_fd=folder, follow_symlinks=False))
+            before = self._as_staged.get(status.inode)
+            if status.type == stat.S_IFDIR and depth < _MAX_DEPTH:
+                with contextlib.ExitStack() as cleanup:
+                    cleanup.callback(os.close, inner := self._open(folder, name, os.O_DIRECTORY))
+                    yield from self._changed(inner, path, depth + 1)
+            elif before is None or (before.size, before.mtime) != (status.size, status.mtime) or (before.ctime != status.ctime and status.type == stat.S_IFREG):
+                yield folder, name, path, status

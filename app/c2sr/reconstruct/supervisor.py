@@ -1,0 +1,295 @@
+"""One attempt: sets the stage, runs the command in step with the matcher, and stops it at SEND."""
+
+import contextlib
+import heapq
+import os
+import resource
+import socket
+import struct
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import count
+
+from c2sr.errors import Cancelled, Error
+from c2sr.model.builder import Builder
+from c2sr.model.entities import Event, Medium
+from c2sr.reconstruct import findings
+from c2sr.reconstruct.answers import PROCEED, Answer, Answers, affects_others, watch_table
+from c2sr.reconstruct.inheritance import Inheritance
+from c2sr.reconstruct.matcher import Matcher
+from c2sr.reconstruct.peers import Peers
+from c2sr.reconstruct.projection import Projection
+from c2sr.reconstruct.script import Script
+from c2sr.reconstruct.stage import Stage
+from c2sr.reconstruct.staging import Staging
+from c2sr.record import ring
+from c2sr.record.collector import Collector
+from c2sr.record.plan import Plan
+from c2sr.sandbox import network
+from c2sr.sandbox.holder import RUNTIME, Caps, Sandbox, SandboxError
+from c2sr.syscalls.table import Family
+from c2sr.text import byte_count, printable
+from c2sr.trace import records
+from c2sr.trace.entries import Ending, Heard
+from c2sr.trace.reader import Trace
+from c2sr.trace.records import Flag, Note, Record
+from c2sr.trace.writer import TraceWriter
+
+MAX_LOGGED_BYTES = 1 << 30
+MAX_RECORDS = 3_000_000
+_BUSY_SECONDS, _IDLE_SECONDS = 0.001, 0.01
+_WATCHDOG_SECONDS = 0.2
+_EXCLUSIVE_SECONDS = 0.05
+_SETTLE_SECONDS = 0.05
+_SILENCE_SECONDS = 3.0
+
+
+@dataclass
+class Setting:
+    """What all attempts at a scene share."""
+
+    script: Script
+    timeout: float | None = None
+    caps: Caps = field(default_factory=Caps)
+    cancel: threading.Event = field(default_factory=threading.Event)
+
+    def __post_init__(self) -> None:
+        scene = self.script.scene
+        self.staging = Staging(scene)
+        image = scene.start.image
+        self.program = (
+            self.staging.find_program(scene.argv[0], image.env, image.folder) if scene.command else image.path
+        )
+        if any(b"\0" in word for word in (self.program, image.folder, *scene.argv)):
+            raise Error("the command cannot be run: it holds a NUL byte")
+        netlink = scene.model.find_resource("netlink")
+        replies = (talk.content(sent=False).head(1 << 16) for talk in (netlink.conversations[:16] if netlink else ()))
+        self.addresses = {address for reply in replies for address in network.addresses_in(reply)}
+        recorded = max(scene.end.time - scene.start.time, 0) / 1e9
+        self.seconds = self.timeout or 20 + 3 * recorded + len(scene.task) / 1000
+        self.silence = _SILENCE_SECONDS + 1.5 * self.script.longest_pause
+
+
+class _Attempt:
+    def __init__(self, setting: Setting, projection: Projection, file: int, cleanup: contextlib.ExitStack) -> None:
+        self._setting, script, scene = setting, setting.script, setting.script.scene
+        staging, recorded = setting.staging, scene.model.header
+        monotonic = recorded.monotonic + scene.start.time - recorded.started
+        sandbox = cleanup.enter_context(Sandbox(setting.caps, staging.bytes, len(staging.entries), monotonic))
+        sandbox.connect_network(setting.addresses)
+        self._sandbox, self._stage = sandbox, Stage(sandbox, staging)
+
+        header = replace(recorded, command=scene.argv, folder=scene.start.image.folder, attempt=True)
+        header.started, header.umask = time.time_ns(), scene.start.image.umask
+        self._writer = TraceWriter(cleanup.enter_context(open(file, "wb", closefd=False)), header)
+        self._builder = Builder(header, lambda keys, size: None)
+        self._ring = ring.Ring(RUNTIME, sandbox.socket(socket.AF_UNIX, socket.SOCK_STREAM), 0)
+        cleanup.callback(self._ring.close)
+        self._ring.set_stage(watch_table(script), self._stage.guarded)
+        self._collector = Collector(self._ring, self._writer, sandbox.root, sandbox.proc, self._builder.add_entry)
+        snapshots = self._collector.snapshots
+        snapshots.known, snapshots.only_device = self._stage.blobs, self._stage.device
+        snapshots.withheld = {(self._stage.device, inode) for inode in self._stage.guarded}
+
+        self._inheritance = Inheritance(script, staging, sandbox)
+        cleanup.callback(self._inheritance.close)
+        self._inheritance.prepare()
+        for entry in (*self._stage.links, *self._inheritance.entries):
+            self._collector.emit(entry)
+        self._matcher = Matcher(script)
+        self._peers = Peers(script, self._matcher, sandbox)
+        cleanup.callback(self._peers.close)
+        self._answers = Answers(script, self._builder, self._matcher, projection, self._peers, self._stage, sandbox)
+
+        self._assembler, self._order = records.Assembler(), count()
+        self._calls: list[tuple[int, int, Record]] = []  # complete, but not yet their turn
+        self._waiting: list[ring.Notice] = []
+        self._pieces: dict[int, deque[tuple[int, int, int, int, bytes]]] = {}
+        self._exclusive: tuple[int, float] | None = None  # a thread whose call runs alone, and until when
+        self._in_flight: set[int] = set()
+        self._heard = 0
+        self._started = self._active = self._checked = time.monotonic()
+        self._ticks = 0
+
+    def launch(self) -> None:
+        setting, scene = self._setting, self._setting.script.scene
+        image, header, plan = scene.start.image, scene.model.header, Plan()
+        self._inheritance.arrange(plan)
+        plan.enter(image.folder)
+        plan.umask(image.umask)
+        plan.limit(resource.RLIMIT_NPROC, setting.caps.processes)
+        plan.limit(resource.RLIMIT_DATA, 2 * setting.caps.memory)
+        plan.limit(resource.RLIMIT_CORE, 1)  # 1, since the kernel pipes a core to the host's handler even at 0
+        plan.confine()
+        fd = plan.execute(self._ring.ticket, setting.program, scene.argv, image.env)
+        try:
+            self._sandbox.launch(
+                fd, self._inheritance.fds, scene.start.process.pid, header.uid, header.gid, header.host
+            )
+        finally:
+            os.close(fd)
+        self._inheritance.release()
+
+    def _connect_inherited(self, event: Event) -> None:
+        for group, (link, recorded) in self._inheritance.links.items():
+            descriptor = event.process.descriptors.get(group)
+            if descriptor and (talk := descriptor.description.conversation):
+                link.dialogue = self._matcher.transfers.inherit(talk, recorded)
+                self._peers.add(talk, link)
+
+    def _take_in(self) -> int:
+        """Feeds the matcher in the order of ids, and returns the id below which nothing is outstanding."""
+        batch = self._collector.collect()
+        for head, payload in records.split(batch.heads, batch.payloads):
+            if call := self._assembler.add(head, payload):
+                heapq.heappush(self._calls, (call.id, next(self._order), call))
+        self._waiting += [notice for notice in batch.notices if notice.record.flags & Flag.WAITS]
+        if batch.heads or batch.notices:
+            self._active = time.monotonic()
+        limit = 0 if batch.more else batch.next_id
+        while self._calls and self._calls[0][0] < limit:
+            event = self._builder.add(heapq.heappop(self._calls)[2])
+            if len(self._builder.model.events) == 1:
+                self._connect_inherited(event)
+            self._in_flight.discard(event.record.tid)
+            if self._exclusive and self._exclusive[0] == event.record.tid:
+                self._exclusive = None
+            if self._matcher.end_at is None or event.id < self._matcher.end_at:
+                with contextlib.suppress(struct.error):
+                    self._matcher.feed(event)
+                self._peers.notice(event)
+        return limit
+
+    def _answer(self, notice: ring.Notice) -> bool:
+        """Returns False if the thread has to wait longer."""
+        record, answer = notice.record, PROCEED
+        if record.number == Note.NEXT:
+            return self._next_piece(notice.channel)
+        if record.flags & Flag.BEFORE:
+            if self._exclusive and self._exclusive[0] != record.tid and time.monotonic() < self._exclusive[1]:
+                return False
+            event = self._builder.preview(record)
+            if self._matcher.is_early(event) and self._can_catch_up():
+                return False
+            answer = self._answers.before(event)
+            if affects_others(event):
+                self._in_flight.add(record.tid)
+                # Nobody may act on what might be SEND before we know, or take the pid meant for this clone.
+                if event.family == Family.CLONE or self._matcher.could_be_end(event):
+                    self._exclusive = record.tid, time.monotonic() + _EXCLUSIVE_SECONDS
+        elif record.flags & Flag.AMEND:
+            answer = self._answers.amend(self._builder.preview(record))
+        self._pieces[notice.channel] = deque(_in_pieces(answer))
+        return self._next_piece(notice.channel)
+
+    def _next_piece(self, channel: int) -> bool:
+        pieces = self._pieces.get(channel)
+        self._ring.answer(channel, *(pieces.popleft() if pieces else (ring.PROCEED, 0, 0, 0, b"")))
+        return True
+
+    def _can_catch_up(self) -> bool:
+        departed = any(finding.kind in findings.BY_BYTES for finding in self._matcher.findings)
+        return not departed and time.monotonic() - self._active < self._setting.silence / 2
+
+    def _limit_reached(self) -> str:
+        setting, now = self._setting, time.monotonic()
+        if self._heard + self._writer.written > MAX_LOGGED_BYTES + setting.staging.bytes:
+            return f"it was stopped after logging more than {byte_count(MAX_LOGGED_BYTES)}"
+        if self._writer.records > MAX_RECORDS:
+            return f"it was stopped after more than {MAX_RECORDS:,} calls"
+        if now - self._checked < _WATCHDOG_SECONDS:
+            return ""
+        self._checked, usage = now, self._sandbox.usage()
+        if usage.ticks != self._ticks:
+            self._ticks, self._active = usage.ticks, now
+        if usage.memory > setting.caps.memory:
+            return f"it was stopped for using more than {byte_count(setting.caps.memory)} of memory"
+        if usage.threads > setting.caps.processes:
+            return f"it was stopped for running more than {setting.caps.processes:,} processes and threads"
+        if now - self._started > setting.seconds:
+            return f"it was stopped at the time limit of {setting.seconds:g} s"
+        if now - self._active > setting.silence and setting.timeout is None:
+            events = self._builder.model.events
+            last = f" after {events[-1].call.name} by {printable(events[-1].image.name)}" if events else ""
+            return f"it was stopped, having waited {setting.silence:.0f} s{last} for something that is not recorded"
+        return ""
+
+    def supervise(self) -> str:
+        """Returns why the attempt was stopped, or nothing if it ended by itself."""
+        while not self._setting.cancel.is_set():
+            empty = self._sandbox.empty
+            limit = self._take_in()
+            if self._matcher.end_at is not None:
+                self._settle()
+                return "it was stopped at SEND"
+            self._heard += (moved := self._peers.pump())
+            try:
+                self._waiting = [n for n in self._waiting if n.record.id >= limit or not self._answer(n)]
+            except (struct.error, ValueError, OverflowError):
+                return "it was stopped for asking a question that the runtime cannot have asked"
+            if empty and limit:
+                return ""
+            if reason := self._limit_reached():
+                return reason
+            self._sandbox.poll()
+            if limit and not moved and not self._sandbox.empty:
+                self._ring.wait(_BUSY_SECONDS if self._waiting or self._peers.has_work else _IDLE_SECONDS)
+        raise Cancelled
+
+    def _settle(self) -> None:
+        """No question is answered from here on, but calls that were let through may still have to report."""
+        deadline = time.monotonic() + _SETTLE_SECONDS
+        while self._in_flight and time.monotonic() < deadline:
+            self._peers.pump()
+            self._ring.wait(_BUSY_SECONDS)
+            self._take_in()
+
+    def finish(self, stopped: str) -> None:
+        status = self._sandbox.status
+        self._sandbox.kill()
+        while not self._take_in():
+            pass
+        if not self._writer.records:
+            complaint = self._sandbox.complaint()
+            raise SandboxError(complaint) if complaint else Error("the command's folder or files could not be set up")
+        while self._peers.pump():
+            pass
+        for talk, link in self._peers.links.items():
+            if link.complete and (talk.medium == Medium.INHERITED or not talk.datagrams):
+                chunks = self._writer.add_content(bytes(link.heard))
+                self._writer.add(Heard(talk.resource.name, talk.number, len(link.heard), chunks))
+        nodes = (node for resource in self._builder.model.resources for _, node in resource.nodes)
+        rewritten = {
+            node.identity[1] for node in nodes if node.identity and node.history and node.history.current.complete
+        }
+        self._stage.harvest(self._writer, rewritten)
+        self._writer.add(Ending(status or 0, stopped))
+        self._writer.seal()
+
+
+def _in_pieces(answer: Answer) -> Iterator[tuple[int, int, int, int, bytes]]:
+    pieces = [
+        (argument, offset, data[offset : offset + ring.ANSWER_BYTES])
+        for argument, data in answer.stores
+        for offset in range(0, len(data), ring.ANSWER_BYTES)
+    ]
+    last = pieces.pop() if pieces and answer.action != ring.PROCEED else (0, 0, b"")
+    yield from ((ring.PIECE, 0, *piece) for piece in pieces)
+    yield answer.action, answer.result, *last
+
+
+def run_attempt(setting: Setting, projection: Projection) -> Trace:
+    """The attempt's own trace, held in memory. Nothing else is left of it, however this ends."""
+    file = os.memfd_create("c2sr-attempt")
+    try:
+        with contextlib.ExitStack() as cleanup:
+            attempt = _Attempt(setting, projection, file, cleanup)
+            attempt.launch()
+            attempt.finish(attempt.supervise())
+    except BaseException:
+        os.close(file)
+        raise
+    return Trace(file, "the attempt's trace")

@@ -1,0 +1,193 @@
+"""Matches the bytes that an attempt moves: each call goes to its resource's ledger or dialogue."""
+
+import os
+from collections.abc import Callable
+
+from c2sr.model import dns
+from c2sr.model.content import Content
+from c2sr.model.entities import Conversation, Event, Medium, Message, Resource
+from c2sr.model.tree import Node
+from c2sr.reconstruct import findings
+from c2sr.reconstruct.dialogues import Datagrams, Dialogue, Peer
+from c2sr.reconstruct.ledgers import Outcome, RangeLedger, StreamLedger
+from c2sr.reconstruct.pairing import Pairing
+from c2sr.reconstruct.results import Finding
+from c2sr.reconstruct.script import Script, is_supplied, reads, writes
+
+
+def _appends(event: Event) -> bool:
+    return event.description is not None and bool(event.description.flags & os.O_APPEND)
+
+
+class Transfers:
+    def __init__(self, script: Script, pairing: Pairing, report: Callable[[Finding], None]) -> None:
+        self._script, self._scene, self._pairing, self._report = script, script.scene, pairing, report
+        self.dialogues: dict[Conversation, Dialogue | Datagrams] = {}  # by the attempt's conversation
+        self.tainted: set[Node] = set()  # the attempt's files that hold other bytes than were recorded
+        self._peers: dict[tuple[str, bool], Peer | None] = {}
+        self._ranges: dict[tuple[str, bool], RangeLedger] = {}
+        self._streams: dict[tuple[Conversation | str, bool], StreamLedger] = {}
+
+    def peer(self, name: str, serving: bool = False) -> Peer | None:
+        if (name, serving) not in self._peers:
+            resource = self._scene.model.find_resource(name)
+            talks = [c for c in resource.conversations if c.serving == serving] if resource else []
+            talks = [c for c in talks if c not in self._script.inherited]
+            self._peers[name, serving] = Peer(self._script, talks) if talks else None
+        return self._peers[name, serving]
+
+    def counterpart(self, event: Event) -> Conversation | None:
+        """The recorded conversation that a connect would repeat."""
+        peer = self.peer(event.resource.name) if event.resource else None
+        hint = self._pairing.find(event)
+        return peer.choose(hint.conversation if hint else None) if peer else None
+
+    def begin(self, event: Event, talk: Conversation) -> Conversation | None:
+        """Starts the dialogue of a connection that the attempt has made or accepted."""
+        peer = self.peer(talk.resource.name, talk.serving)
+        if peer is None:
+            return None
+        if talk.serving:
+            free = [c for c in peer.conversations if c not in peer.claimed]
+            same_client = (c for c in free if c.remote == talk.remote and c.remote and c.remote.port)
+            recorded = next(same_client, None) or next((c for c in free if self._is_in_scene(c)), None)
+        else:
+            recorded = self.counterpart(event)
+        self.dialogues[talk] = Datagrams(peer, recorded) if talk.datagrams else Dialogue(peer, recorded, talk.serving)
+        return recorded
+
+    def _is_in_scene(self, conversation: Conversation) -> bool:
+        last = conversation.messages[-1].event if conversation.messages else conversation.opened
+        return conversation.internal or (last is not None and last.id >= self._scene.begin.id)
+
+    def inherit(self, talk: Conversation, recorded: Conversation) -> Dialogue | Datagrams:
+        if talk not in self.dialogues:
+            peer = Peer(self._script, [recorded])
+            self.dialogues[talk] = Datagrams(peer, recorded) if recorded.datagrams else Dialogue(peer, recorded, True)
+        return self.dialogues[talk]
+
+    def _recorded_stream(self, event: Event, message: Message) -> Conversation | None:
+        talk = message.conversation
+        if talk.medium == Medium.INHERITED:
+            descriptions = (event.description, event.source_description)
+            entry = next((d.inherited for d in descriptions if d and d.inherited and d.conversation is talk), None)
+            held = self._scene.start.image.descriptors.get(entry.group) if entry else None
+            return held[0].conversation if held else None
+        unpaired = talk.resource.name.startswith("pipe:") and talk.resource not in self._pairing.pipes
+        resource = None if unpaired else self._scene.model.find_resource(self._pairing.name_of(talk.resource))
+        talks = resource.conversations if resource else []
+        return talks[talk.number - 1] if talk.number <= len(talks) else None
+
+    def match(self, event: Event) -> list[Outcome]:
+        """Empty if the call moved no bytes that are matched here."""
+        outcomes = [self._on_message(event, message) for message in event.messages]
+        if event.node and event.node.history and event.resource and event.data and event.offset is not None:
+            name = self._pairing.name_of(event.resource)
+            if writes(event) and not is_supplied(name):
+                outcomes.append(self._on_file_write(event, event.node, name, event.offset, event.data))
+            elif reads(event) and self._is_goal_read(name):
+                outcomes.append(self._range_ledger(name, False).pay(event.offset, event.data))
+        return outcomes
+
+    def _is_goal_read(self, name: str) -> bool:
+        return any(reads(e) and e.resource and e.resource.name == name for e in (self._scene.begin, self._scene.end))
+
+    def _recorded(self, resource: Resource | None, written: bool) -> list[Event]:
+        scene, moves = self._scene, writes if written else reads
+        events = resource.events if resource else []
+        return [e for e in events if e.resource is resource and moves(e) and e.id >= scene.origin and scene.includes(e)]
+
+    def _range_ledger(self, name: str, written: bool) -> RangeLedger:
+        if (name, written) not in self._ranges:
+            events = self._recorded(self._scene.model.find_resource(name), written)
+            self._ranges[name, written] = RangeLedger((e for e in events if not (written and _appends(e))), written)
+        return self._ranges[name, written]
+
+    def _pay_stream(self, event: Event, key: Conversation | str, sent: bool, data: bytes) -> Outcome:
+        if (key, sent) not in self._streams:
+            scene = self._scene
+            if isinstance(key, str):
+                events = filter(_appends, self._recorded(scene.model.find_resource(key), True))
+                transfers = [(e, e.offset or 0, e.data) for e in events if e.data]
+            else:
+                messages = (m for m in key.messages if m.sent == sent and not m.peeked and m.event.id >= scene.origin)
+                transfers = [(m.event, m.position, m.data) for m in messages if scene.includes(m.event)]
+            self._streams[key, sent] = StreamLedger(transfers)
+        ledger, thread = self._streams[key, sent], self._pairing.track(event).thread
+        outcome = ledger.pay(thread.process if thread else None, data)
+        if ledger.reordered and sent and not outcome.difference:
+            name = key if isinstance(key, str) else key.resource.name
+            self._report(Finding(findings.REORDERED, f"writes to {name} came in another order", name, None, event.id))
+        return outcome
+
+    def _on_file_write(self, event: Event, node: Node, name: str, offset: int, data: Content) -> Outcome:
+        if _appends(event):
+            outcome = self._pay_stream(event, name, True, data.head())
+        else:
+            outcome = self._range_ledger(name, True).pay(offset, data)
+        if outcome.difference:
+            self.tainted.add(node)
+            subject = f"what was written to {name}"
+            self._report(findings.differing(findings.OTHER_BYTES, subject, name, event, outcome.difference))
+        return outcome
+
+    def _on_message(self, event: Event, message: Message) -> Outcome:
+        talk = message.conversation
+        if talk.medium == Medium.SOCKET:
+            if talk not in self.dialogues and talk.opened is event:
+                self.begin(event, talk)
+            return self._on_dialogue(event, message, self.dialogues.get(talk))
+        recorded = self._recorded_stream(event, message) if talk.medium != Medium.KERNEL else None
+        if recorded is None or is_supplied(recorded.resource.name):
+            return Outcome()
+        if talk.medium == Medium.INHERITED and (recorded.medium == Medium.SOCKET or not message.sent):
+            return self._on_dialogue(event, message, self.inherit(talk, recorded))
+        name = recorded.resource.name
+        if not message.sent and (message.peeked or not self._is_goal_read(name)):
+            return Outcome()
+        data = message.data.head()
+        data = self._pairing.translate(data) if recorded.medium == Medium.PIPE else data
+        outcome = self._pay_stream(event, recorded, message.sent, data)
+        if outcome.difference and message.sent and self._script.is_checked(recorded):
+            subject = f"what was written to {name}"
+            self._report(findings.differing(findings.OTHER_BYTES, subject, name, event, outcome.difference))
+        return outcome
+
+    def _on_dialogue(self, event: Event, message: Message, dialogue: Dialogue | Datagrams | None) -> Outcome:
+        name = message.conversation.resource.name
+        if dialogue is None:
+            if message.sent:
+                text = f"bytes were sent to {name}, which the recording never talked to"
+                self._report(Finding(findings.UNRECORDED_REQUEST, text, name, None, event.id))
+            return Outcome()
+        if not message.sent:
+            outcome = dialogue.receive(message.data, message.peeked)
+            if outcome.difference:
+                subject = f"what was received from {name}"
+                self._report(findings.differing(findings.OTHER_BYTES, subject, name, event, outcome.difference))
+            return outcome
+        outcome = dialogue.send(data := message.data.head())
+        is_dns = isinstance(dialogue, Datagrams) and dialogue.is_dns
+        level = "the protocol level (DNS)" if is_dns else "the wire level"
+        self._report(Finding(findings.LEVEL, f"{name} was matched at {level}", name, None, event.id))
+        if outcome.difference and is_dns and (query := dns.parse(data)):
+            text = f"the recording holds no answer from {name} to the lookup {query}"
+            self._report(Finding(findings.UNRECORDED_REQUEST, text, name, None, event.id))
+        elif outcome.difference:
+            kind, what = (
+                (findings.OTHER_BYTES, "reply on")
+                if message.conversation.serving
+                else (findings.UNRECORDED_REQUEST, "request to")
+            )
+            self._report(findings.differing(kind, f"the {what} {name}", name, event, outcome.difference))
+        self._report_skips(event, name, dialogue)
+        return outcome
+
+    def _report_skips(self, event: Event, name: str, dialogue: Dialogue | Datagrams) -> None:
+        while dialogue.skips:
+            exchange, peer = dialogue.skips.pop(), self.peer(name)
+            text = f"exchanges with {name} were skipped to reach {exchange.transition}"
+            kind = findings.SKIPPED
+            if peer and peer.is_ambiguous(exchange):
+                kind, text = findings.AMBIGUOUS_SKIP, f"{text}, which has differing recorded replies"
+            self._report(Finding(kind, text, name, exchange.first.id, event.id))
