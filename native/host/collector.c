@@ -61,9 +61,10 @@ void ring_set_stream(struct reader *reader, unsigned index, uint64_t device, uin
 }
 
 void ring_set_stage(struct reader *reader, const uint8_t *watched, size_t calls,
-                    const uint64_t *guarded, size_t count) {
+                    const uint64_t *guarded, size_t count, uint64_t proc_device) {
   struct ring *ring = reader->ring;
   ring->on_stage = true;
+  ring->proc_device = proc_device;
   ring->guarded_count = least(count, RING_GUARDED);
   memcpy(ring->watched, watched, least(calls, RING_WATCHED));
   if (count) memcpy(ring->guarded, guarded, least(count, RING_GUARDED) * sizeof *guarded);

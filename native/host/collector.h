@@ -21,7 +21,7 @@ struct reader *ring_open(int fd, const char *runtime_path, uint32_t collector_pi
 void ring_free(struct reader *reader);
 void ring_set_stream(struct reader *reader, unsigned index, uint64_t device, uint64_t inode);
 void ring_set_stage(struct reader *reader, const uint8_t *watched, size_t calls,
-                    const uint64_t *guarded, size_t count);
+                    const uint64_t *guarded, size_t count, uint64_t proc_device);
 void ring_wait(struct reader *reader, int64_t nanoseconds);
 void ring_drain(struct reader *reader, void *records, struct notice *notices, size_t max_records,
                 uint8_t *payload, size_t max_payload, struct drained *drained);

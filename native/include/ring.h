@@ -111,6 +111,7 @@ struct ring {
   uint32_t channels_used;
   uint32_t threads_lost; /* found no free channel */
   uint32_t guarded_count;
+  uint64_t proc_device;                       /* of the stage's real /proc */
   struct file_identity streams[RING_STREAMS]; /* files behind stdin, stdout and stderr */
   char runtime_path[RING_PATH_BYTES];
   uint8_t watched[RING_WATCHED]; /* enum watch, by call number */

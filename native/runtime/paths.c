@@ -3,6 +3,8 @@
 #include "runtime.h"
 
 #include <linux/limits.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 
 int dirfd_of(const struct call *call, int path_argument) {
   bool has = path_argument > 0 && call->row->capture[path_argument - 1] == CAPTURE_DIRFD;
@@ -53,8 +55,20 @@ static const char *path_at(const struct call *call, int i) {
   return is_path && readable_length(call->args[i], PATH_MAX) > 0 ? (char *)call->args[i] : NULL;
 }
 
+static void look_at_socket(struct thread *thread) {
+  const struct call *call = &thread->call;
+  int position = find_argument(call, CAPTURE_ADDRESS_IN);
+  struct sockaddr_un address[2] = {0}; /* the path need not end in a NUL; the second supplies one */
+  uint32_t size = position < 0 ? 0 : call->args[position + 1];
+  if (!size || size > sizeof *address || !call->args[position]) return;
+  if (readable(call->args[position], size)) memcpy(address, (void *)call->args[position], size);
+  if (address->sun_family == AF_UNIX)
+    look(thread, call->record.id, AT_FDCWD, address->sun_path, !failed(call->record.result));
+}
+
 void look_at_paths(struct thread *thread) {
   const struct call *call = &thread->call;
+  if (call->row->family != FAMILY_BIND) look_at_socket(thread);
   uint64_t outcome = call->row->family == FAMILY_OPEN ? call->files[SIDE_TARGET].stat.st_ino : 1;
   for (int i = 0; i < 6; i++) {
     const char *path = path_at(call, i);

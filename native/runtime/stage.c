@@ -63,6 +63,7 @@ static bool ask(struct thread *thread) {
 static bool is_guarded(const struct stat *stat) {
   if (S_ISCHR(stat->st_mode))
     return stat->st_rdev == RANDOM_DEVICE || stat->st_rdev == URANDOM_DEVICE;
+  if (S_ISREG(stat->st_mode) && stat->st_dev == ring->proc_device) return true;
   size_t low = 0, high = S_ISREG(stat->st_mode) ? MIN(ring->guarded_count, RING_GUARDED) : 0;
   while (low < high) {
     size_t middle = (low + high) / 2;
@@ -73,7 +74,7 @@ static bool is_guarded(const struct stat *stat) {
   return false;
 }
 
-/* Whether the call takes bytes from a random device or from a file with unknown ranges. */
+/* Whether the call takes bytes from a random device, /proc, or a file with unknown ranges. */
 static bool reads_guarded(const struct call *call) {
   enum family family = call->row->family;
   if (family != FAMILY_READ && family != FAMILY_MAP && family != FAMILY_TRANSFER) return false;

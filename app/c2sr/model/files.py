@@ -22,7 +22,11 @@ BlobSource = Callable[[list[bytes], int], Blob | None]
 _RENAME_EXCHANGE = 2
 _MAP_SHARED, _PROT_WRITE = 1, 2
 _KEEP_SIZE, _PUNCH_HOLE, _ZERO_RANGE = 0x01, 0x02, 0x10
-_GENERATED = (b"/proc/", b"/sys/")
+
+
+def is_generated(path: bytes) -> bool:
+    """Whether the kernel makes the file's content as it is read."""
+    return path.startswith((b"/proc/", b"/sys/"))
 
 
 def logged_data(event: Event, size: int, index: int = 0) -> Content:
@@ -70,23 +74,13 @@ class Files:
         node = event.node = place.node
         event.resource = self._names.resource_at(place)
         if node and node.history and status:
-            if place.path.startswith(_GENERATED):
-                self._regenerate(node.history, event)
+            if is_generated(place.path):
+                node.history.regenerate(event.id)
             elif flags & os.O_TRUNC and status.size == 0:
                 node.history.resize(event.id, 0)
             else:
                 self.meet(node, event.id, status, bool(event.record.flags & Flag.FRESH))
         return Description(event.resource, flags, place, opened=event.id, renames=self._names.renames)
-
-    @staticmethod
-    def _regenerate(history: History, event: Event) -> None:
-        """Such a file has a new content each time, and a size that means nothing."""
-        if not history.open_ended and history.current.known():
-            history.restart(event.id, Origin.OUTSIDE, 0)
-        elif not history.current.known():
-            history.versions.clear()
-            history.restart(0, Origin.FOUND, 0)
-        history.open_ended = True
 
     def _nameless(self, event: Event) -> Place:
         """Named as /proc/PID/fd names it, in a folder that nothing leads to."""
@@ -105,7 +99,7 @@ class Files:
 
     def _before_use(self, event: Event, node: Node, side: int) -> History | None:
         status = event.record.stat(side)
-        if status and node.history and not node.path.startswith(_GENERATED):
+        if status and node.history and not node.history.generated:
             self.meet(node, event.id, status, fresh=True)
         return node.history
 

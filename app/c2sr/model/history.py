@@ -33,7 +33,8 @@ class Version(NamedTuple):
 class History:
     def __init__(self, event: int, origin: Origin, size: int, mtime: int | None = None) -> None:
         self.versions: list[Version] = []
-        self.open_ended = False  # made as it is read, as in /proc, and its end has not been seen
+        self.generated = False  # made as it is read, as in /proc
+        self.open_ended = False  # and its end has not been seen
         self.retouched = False  # a recorded call changed its metadata, which explains a new stat
         self.restart(event, origin, size, mtime)
 
@@ -42,6 +43,14 @@ class History:
         self._mtime = mtime
         self._blurred = False  # unknown bytes were written, so a later read says nothing about the base
         self.versions.append(Version(event, origin, 0, self._base))
+
+    def regenerate(self, event: int) -> None:
+        """Such a file has a new content each time that it is opened, and a size that means nothing."""
+        if self.current.known():
+            self.restart(event, Origin.OUTSIDE, 0)
+        else:
+            self._base.size = self.current.size = 0
+        self.generated = self.open_ended = True
 
     def write(self, event: int, offset: int, content: Content) -> None:
         self._blurred |= not content.complete
@@ -59,7 +68,7 @@ class History:
     def learn(self, event: int, offset: int, content: Content) -> None:
         """These bytes were read, so they are what the file holds, whatever we thought."""
         if self.current.contradicts(offset, content) is not None:
-            self.restart(event, Origin.OUTSIDE, self.current.size)
+            self.restart(event, Origin.OUTSIDE, 0 if self.generated else self.current.size)
         self.current.size = max(self.current.size, offset + content.size)
         for start, end in self.current.unknown(offset, offset + content.size):
             part = content.slice(start - offset, end - offset)

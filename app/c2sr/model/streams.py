@@ -17,6 +17,7 @@ from c2sr.trace.entries import OPEN_END, Gap
 from c2sr.trace.records import Part
 
 _TYPE_MASK = 0xF
+_PROTOCOLS: dict[int, str] = {socket.SOCK_STREAM: "tcp", socket.SOCK_DGRAM: "udp"}
 _ANY_HOST = ("0.0.0.0", "::")
 _STILL_CONNECTING = (-errno.EINPROGRESS, -errno.EINTR)
 _ENDS = (-errno.ECONNRESET, -errno.EPIPE, -errno.ECONNREFUSED, -errno.ETIMEDOUT)
@@ -65,7 +66,7 @@ class Streams:
 
     def _resource(self, kind: Socket, address: Address) -> Resource:
         if address.is_internet:
-            name = f"{ {socket.SOCK_STREAM: 'tcp', socket.SOCK_DGRAM: 'udp'}.get(kind.type, 'inet') }:{address}"
+            name = f"{_PROTOCOLS.get(kind.type, 'inet')}:{address}"
         elif address.family == socket.AF_UNIX:
             name = f"unix:{address}"
         else:

@@ -46,7 +46,8 @@ class Node:
 
     @property
     def path(self) -> bytes:
-        names, node = [], self
+        names: list[bytes] = []
+        node = self
         while node.parent and len(names) < MAX_DEPTH:
             names.append(node.name)
             node = node.parent

@@ -4,6 +4,8 @@ No IO: the supervisor feeds it while the attempt runs, and the verdict feeds it 
 """
 
 import errno
+from collections import Counter
+from itertools import chain
 
 from c2sr.model.entities import Event, Kind, Medium
 from c2sr.model.timelines import clock_value, is_timing
@@ -17,7 +19,7 @@ from c2sr.syscalls.table import Family
 from c2sr.text import command_line, encode, printable
 from c2sr.trace.records import Flag, Part, Side
 
-_MAX_FINDINGS = 1000
+_MAX_FINDINGS = 500  # of one kind
 _TAKES_BYTES = (Family.READ, Family.MAP, Family.TRANSFER, Family.EXEC)
 
 
@@ -45,6 +47,7 @@ class Matcher:
         self.reproduced: dict[Event, int] = {}  # each recorded event, with the id of the call that completed it
         self.findings: list[Finding] = []
         self._reported: set[tuple[str, str | None, bool]] = set()
+        self._counts: Counter[tuple[str, bool]] = Counter()
         self._first: Event | None = None
         self._values: dict[str, set[int | bytes]] = {}
         self.owed = dict.fromkeys(script.effects)
@@ -58,11 +61,11 @@ class Matcher:
         return self.reproduced.get(self._scene.end)
 
     def report(self, finding: Finding) -> None:
-        """One of each kind for a resource is kept before SBEGIN, and one after."""
-        key = finding.kind, finding.resource, self.begin_at is None
-        urgent = finding.kind == findings.UNKNOWN_BYTES
-        if key not in self._reported and (len(self.findings) < _MAX_FINDINGS * (1 + (not key[2])) or urgent):
+        """For a resource, one of each kind is kept. A departure may be kept twice: before SBEGIN, and after."""
+        key = finding.kind, finding.resource, self.begin_at is None and finding.kind not in findings.NOTES
+        if key not in self._reported and self._counts[key[0], key[2]] < _MAX_FINDINGS:
             self._reported.add(key)
+            self._counts[key[0], key[2]] += 1
             self.findings.append(finding)
 
     def _note(self, kind: str, message: str, event: Event, recorded: Event | None = None) -> None:
@@ -176,7 +179,8 @@ class Matcher:
             return
         name, model = self.pairing.name_of(event.resource), self._scene.model
         if is_supplied(name):
-            self._note(findings.SUPPLIED, f"the sandbox supplied {name}", event)
+            if self._script.supplies(name):
+                self._note(findings.SUPPLIED, f"the sandbox supplied {name}", event)
         elif alters(event) and not (found and found.succeeded):
             self._note(findings.OTHER_CHANGE, f"{event.call.name} changed {name} as the recording did not", event)
         elif event.result == -errno.ENOENT and event.place and not event.source_place and found is None:
@@ -208,12 +212,16 @@ class Matcher:
             return event.family == Family.EXIT
         return self.pairing.key(event)[:2] == key_of(end)[:2]
 
+    def is_next_end(self, event: Event) -> bool:
+        """Whether the call is where SEND was in its thread."""
+        on_track = self._scene.command or self.pairing.track(event).thread is self._scene.end.thread
+        earlier = None if self._scene.command else self._script.before_end
+        return bool(on_track) and self.could_be_end(event) and (earlier is None or self.pairing.is_used(earlier))
+
     def is_early(self, event: Event) -> bool:
         """Whether the call would be SEND while another thread still has to do what it did before SEND."""
-        scene, thread = self._scene, self.pairing.track(event).thread
-        if thread is not scene.end.thread or scene.command or not self.could_be_end(event):
+        scene = self._scene
+        if scene.command or not self.is_next_end(event):
             return False
-        if self._script.before_end and not self.pairing.is_used(self._script.before_end):
-            return False
-        waiting = [*self.owed, *([scene.begin] if self.begin_at is None else [])]
-        return any(other.thread is not thread for other in waiting)
+        waiting = chain(self.owed, [scene.begin] if self.begin_at is None else [])
+        return any(other.thread is not scene.end.thread and other.result is not None for other in waiting)

@@ -1,5 +1,6 @@
 """The recording, indexed for matching. It is worked out once, and every attempt at the scene reads it."""
 
+import errno
 import os
 from collections import defaultdict
 from collections.abc import Callable
@@ -29,6 +30,9 @@ _SYNONYMS = {
     "futimes": "utime",
     **{prefix + name: name for name in ("chmod", "chown", "truncate", "setxattr", "access") for prefix in "fl"},
 }
+_ABOUT_THE_HOST = tuple(
+    f"/proc/self/{name}" for name in ("mount", "cgroup", "status", "limits", "loginuid", "attr/", "net/", "uid_map")
+)
 _MEANINGFUL_OPEN_FLAGS = os.O_ACCMODE | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 
 
@@ -146,11 +150,23 @@ class Script:
         descriptions = (description for description, _ in self.scene.start.image.descriptors.values())
         return {description.conversation for description in descriptions if description.conversation}
 
+    def supplies(self, name: str) -> bool:
+        """Like `is_supplied`, but what /proc/self says of the host is repeated if it was recorded."""
+        resource = self.scene.model.find_resource(name) if name.startswith(_ABOUT_THE_HOST) else None
+        return is_supplied(name) and not (resource and any(event.data for event in resource.events))
+
     def is_checked(self, conversation: Conversation) -> bool:
         """A process's pipes to itself only wake it up, as often as it happens to need."""
         if conversation.medium == Medium.PIPE and conversation not in self.inherited:
             return not self.scene.command and conversation.resource in self._between_processes
         return conversation.medium != Medium.KERNEL
+
+    def is_cut_short(self, conversation: Conversation) -> bool:
+        """How much gets into a pipe that its reader leaves early, as `head` does, is a race."""
+        internal = conversation.medium == Medium.PIPE and conversation not in self.inherited
+        talks = conversation.resource.conversations
+        broken = conversation.ended is not None and conversation.ended.result == -errno.EPIPE
+        return internal and (broken or not any(talk.ended for talk in talks))
 
     @cached_property
     def _between_processes(self) -> set[Resource]:
@@ -183,7 +199,8 @@ class Script:
                 return not event.result
             if event.resource is None or is_supplied(event.resource.name):
                 return False
-            checked = self.is_checked(event.conversation) if event.conversation else event.node is not None
+            talk = event.conversation
+            checked = self.is_checked(talk) and not self.is_cut_short(talk) if talk else event.node is not None
             return alters(event) or (writes(event) and checked)
 
         def is_over(event: Event) -> bool:

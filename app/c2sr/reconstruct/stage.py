@@ -9,6 +9,7 @@ from c2sr.errors import Error
 from c2sr.model.tree import Node
 from c2sr.reconstruct.staging import Staged, Staging
 from c2sr.record.ring import MAX_GUARDED
+from c2sr.record.walk import reopen, walk
 from c2sr.sandbox.holder import DEVICES, PRIVATE, Sandbox
 from c2sr.syscalls.structs import Stat
 from c2sr.text import byte_count, decode
@@ -27,6 +28,7 @@ class Stage:
     def __init__(self, sandbox: Sandbox, staging: Staging) -> None:
         self._sandbox, self._root, self._staging = sandbox, sandbox.root, staging
         self.device = os.fstat(sandbox.root).st_dev
+        self.proc_device = os.stat(PRIVATE + b"/proc", dir_fd=sandbox.root).st_dev
         self.staged: dict[int, Staged] = {}  # by inode
         self.blobs: dict[tuple[int, ...], Blob] = {}  # by file version
         self.links: list[PathFact] = []
@@ -40,14 +42,31 @@ class Stage:
                 raise Error(f"cannot put /{decode(entry.path)} on the stage: {reason}") from None
         for name in DEVICES:
             os.close(sandbox.create(b"dev/" + name, 0o644))
-        for entry in staging.entries:
+        for entry in (staging.root, *staging.entries):
             self._register(entry)
         self.guarded = [inode for inode, entry in self.staged.items() if entry.guarded]
         if len(self.guarded) > MAX_GUARDED:
             raise Error(f"the scene has more than {MAX_GUARDED:,} files that are not wholly known, which is the limit")
 
-    def by_inode(self, identity: tuple[int, int]) -> Staged | None:
-        return self.staged.get(identity[1]) if identity[0] == self.device else None
+    def by_inode(self, identity: tuple[int, int] | None) -> Staged | None:
+        return self.staged.get(identity[1]) if identity and identity[0] == self.device else None
+
+    def at(self, path: bytes) -> Staged | None:
+        """What is at the path now, if it was staged. The target may have moved things."""
+        handle = walk(self._root, path)
+        if handle is None:
+            return None
+        identity = Stat.of(os.fstat(handle)).identity
+        os.close(handle)
+        return self.by_inode(identity)
+
+    def names_in(self, path: bytes) -> set[bytes]:
+        with contextlib.suppress(OSError), contextlib.ExitStack() as cleanup:
+            if (handle := walk(self._root, path)) is not None:
+                cleanup.callback(os.close, handle)
+                cleanup.callback(os.close, folder := reopen(handle, os.O_RDONLY | os.O_DIRECTORY))
+                return set(map(os.fsencode, os.listdir(folder))) - {PRIVATE}
+        return set()
 
     def by_path(self, path: bytes) -> Staged | None:
         return self._staging.by_path.get(path)
@@ -75,7 +94,7 @@ class Stage:
         self._sandbox.hand_over(path)
 
     def _register(self, entry: Staged) -> None:
-        status = Stat.of(os.stat(entry.path, dir_fd=self._root, follow_symlinks=False))
+        status = Stat.of(os.stat(entry.path or b".", dir_fd=self._root, follow_symlinks=False))
         self.staged[status.inode], self._as_staged[status.inode] = entry, status
         if entry.content and (blob := entry.content.blob):
             self.blobs[status.version] = blob
@@ -122,5 +141,5 @@ class Stage:
                 with contextlib.ExitStack() as cleanup:
                     cleanup.callback(os.close, inner := self._open(folder, name, os.O_DIRECTORY))
                     yield from self._changed(inner, path, depth + 1)
-            elif before is None or (before.size, before.mtime) != (status.size, status.mtime) or (before.ctime != status.ctime and status.type == stat.S_IFREG):
+            elif before is None or (status.type == stat.S_IFREG and before.version != status.version):
                 yield folder, name, path, status

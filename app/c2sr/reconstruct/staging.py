@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from c2sr.errors import Error
 from c2sr.model.content import Content
 from c2sr.model.entities import Event
+from c2sr.model.files import is_generated
 from c2sr.model.tree import Node, walk
 from c2sr.reconstruct.scene import Scene
 from c2sr.reconstruct.script import alters, reads, writes
@@ -39,9 +40,14 @@ class Staged:
     open_ended: bool = False  # what lies past the content is unknown too
 
     @property
+    def stands_in(self) -> bool:
+        """For a device, a socket, or a name that was only listed."""
+        return self.content is not None and self.node is not None and self.node.history is None
+
+    @property
     def guarded(self) -> bool:
         """Whether the supervisor must see each read."""
-        generated = self.path.startswith((b"proc/", b"sys/"))
+        generated = is_generated(b"/" + self.path)
         return self.content is not None and (generated or self.open_ended or not self.content.complete)
 
 
@@ -55,7 +61,9 @@ class Staging:
         for event in scene.task:
             if event.id >= scene.origin:
                 self._note(event)
-        self.entries = [Staged(b"dev", stat.S_IFDIR), Staged(b"proc", stat.S_IFDIR)]
+        root = scene.model.root
+        self.root = Staged(b"", stat.S_IFDIR, root)
+        self.entries = [Staged(name, stat.S_IFDIR, root.child(name) or Node()) for name in (b"dev", b"proc")]
         self.entries += [Staged(path, stat.S_IFLNK, target=target) for path, target in _LINKS.items()]
         self._collect()
         self.by_path = {b"/" + entry.path: entry for entry in self.entries}
@@ -115,7 +123,7 @@ class Staging:
             return Staged(path, stat.S_IFDIR if is_folder else node.type, node, status)
         if node.target and b"\0" not in node.target and len(node.target) <= _MAX_PATH_BYTES:
             return Staged(path, stat.S_IFLNK, node, status, target=node.target)
-        if node.history is None:  # a device, a socket, or a name that was only listed: something holds its place
+        if node.history is None:
             return Staged(path, stat.S_IFREG, node, status, Content(), open_ended=True)
         content = node.history.at(moment, before=True)
         return Staged(path, stat.S_IFREG, node, status, content, open_ended=node.history.open_ended)

@@ -9,7 +9,6 @@ import struct
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import count
 
@@ -17,7 +16,8 @@ from c2sr.errors import Cancelled, Error
 from c2sr.model.builder import Builder
 from c2sr.model.entities import Event, Medium
 from c2sr.reconstruct import findings
-from c2sr.reconstruct.answers import PROCEED, Answer, Answers, affects_others, watch_table
+from c2sr.reconstruct.answer import PROCEED, Piece
+from c2sr.reconstruct.answers import Answers, affects_others, watch_table
 from c2sr.reconstruct.inheritance import Inheritance
 from c2sr.reconstruct.matcher import Matcher
 from c2sr.reconstruct.peers import Peers
@@ -33,7 +33,7 @@ from c2sr.sandbox.holder import RUNTIME, Caps, Sandbox, SandboxError
 from c2sr.syscalls.table import Family
 from c2sr.text import byte_count, printable
 from c2sr.trace import records
-from c2sr.trace.entries import Ending, Heard
+from c2sr.trace.entries import Ending, Entry, Heard
 from c2sr.trace.reader import Trace
 from c2sr.trace.records import Flag, Note, Record
 from c2sr.trace.writer import TraceWriter
@@ -84,11 +84,11 @@ class _Attempt:
 
         header = replace(recorded, command=scene.argv, folder=scene.start.image.folder, attempt=True)
         header.started, header.umask = time.time_ns(), scene.start.image.umask
-        self._writer = TraceWriter(cleanup.enter_context(open(file, "wb", closefd=False)), header)
+        self._writer = TraceWriter(cleanup.enter_context(os.fdopen(file, "wb", closefd=False)), header)
         self._builder = Builder(header, lambda keys, size: None)
         self._ring = ring.Ring(RUNTIME, sandbox.socket(socket.AF_UNIX, socket.SOCK_STREAM), 0)
         cleanup.callback(self._ring.close)
-        self._ring.set_stage(watch_table(script), self._stage.guarded)
+        self._ring.set_stage(watch_table(script), self._stage.guarded, self._stage.proc_device)
         self._collector = Collector(self._ring, self._writer, sandbox.root, sandbox.proc, self._builder.add_entry)
         snapshots = self._collector.snapshots
         snapshots.known, snapshots.only_device = self._stage.blobs, self._stage.device
@@ -97,17 +97,20 @@ class _Attempt:
         self._inheritance = Inheritance(script, staging, sandbox)
         cleanup.callback(self._inheritance.close)
         self._inheritance.prepare()
-        for entry in (*self._stage.links, *self._inheritance.entries):
+        entries: list[Entry] = [*self._stage.links, *self._inheritance.entries]
+        for entry in entries:
             self._collector.emit(entry)
         self._matcher = Matcher(script)
         self._peers = Peers(script, self._matcher, sandbox)
         cleanup.callback(self._peers.close)
-        self._answers = Answers(script, self._builder, self._matcher, projection, self._peers, self._stage, sandbox)
+        self._answers = Answers(
+            script, self._builder.streams, self._matcher, projection, self._peers, self._stage, sandbox
+        )
 
         self._assembler, self._order = records.Assembler(), count()
         self._calls: list[tuple[int, int, Record]] = []  # complete, but not yet their turn
         self._waiting: list[ring.Notice] = []
-        self._pieces: dict[int, deque[tuple[int, int, int, int, bytes]]] = {}
+        self._pieces: dict[int, deque[Piece]] = {}
         self._exclusive: tuple[int, float] | None = None  # a thread whose call runs alone, and until when
         self._in_flight: set[int] = set()
         self._heard = 0
@@ -182,12 +185,12 @@ class _Attempt:
                     self._exclusive = record.tid, time.monotonic() + _EXCLUSIVE_SECONDS
         elif record.flags & Flag.AMEND:
             answer = self._answers.amend(self._builder.preview(record))
-        self._pieces[notice.channel] = deque(_in_pieces(answer))
+        self._pieces[notice.channel] = deque(answer.pieces())
         return self._next_piece(notice.channel)
 
     def _next_piece(self, channel: int) -> bool:
         pieces = self._pieces.get(channel)
-        self._ring.answer(channel, *(pieces.popleft() if pieces else (ring.PROCEED, 0, 0, 0, b"")))
+        self._ring.answer(channel, *(pieces.popleft() if pieces else Piece(ring.PROCEED)))
         return True
 
     def _can_catch_up(self) -> bool:
@@ -268,17 +271,6 @@ class _Attempt:
         self._stage.harvest(self._writer, rewritten)
         self._writer.add(Ending(status or 0, stopped))
         self._writer.seal()
-
-
-def _in_pieces(answer: Answer) -> Iterator[tuple[int, int, int, int, bytes]]:
-    pieces = [
-        (argument, offset, data[offset : offset + ring.ANSWER_BYTES])
-        for argument, data in answer.stores
-        for offset in range(0, len(data), ring.ANSWER_BYTES)
-    ]
-    last = pieces.pop() if pieces and answer.action != ring.PROCEED else (0, 0, b"")
-    yield from ((ring.PIECE, 0, *piece) for piece in pieces)
-    yield answer.action, answer.result, *last
 
 
 def run_attempt(setting: Setting, projection: Projection) -> Trace:

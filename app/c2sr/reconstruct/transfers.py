@@ -148,7 +148,8 @@ class Transfers:
         data = message.data.head()
         data = self._pairing.translate(data) if recorded.medium == Medium.PIPE else data
         outcome = self._pay_stream(event, recorded, message.sent, data)
-        if outcome.difference and message.sent and self._script.is_checked(recorded):
+        surplus = outcome.difference and not outcome.difference.expected and self._script.is_cut_short(recorded)
+        if outcome.difference and message.sent and not surplus and self._script.is_checked(recorded):
             subject = f"what was written to {name}"
             self._report(findings.differing(findings.OTHER_BYTES, subject, name, event, outcome.difference))
         return outcome

@@ -84,8 +84,8 @@ class Ring:
     def set_stream(self, index: int, identity: tuple[int, int]) -> None:
         lib.ring_set_stream(self._reader, index, *identity)
 
-    def set_stage(self, watched: bytes, guarded: Sequence[int]) -> None:
-        lib.ring_set_stage(self._reader, watched, len(watched), sorted(guarded), len(guarded))
+    def set_stage(self, watched: bytes, guarded: Sequence[int], proc_device: int) -> None:
+        lib.ring_set_stage(self._reader, watched, len(watched), sorted(guarded), len(guarded), proc_device)
 
     def wait(self, seconds: float) -> None:
         lib.ring_wait(self._reader, int(seconds * 1e9))
