@@ -15,6 +15,8 @@ from c2sr.text import printable
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _SIGNAL_CHECK_MS = 100
+# While a job computes, the UI thread waits this long after every call into Qt. The default is ten times as much.
+_SWITCH_SECONDS = 0.0005
 
 
 def _application() -> QApplication:
@@ -42,6 +44,7 @@ def run(path: str | None, begin: int | None = None, end: int | None = None) -> i
     """Returns the exit status once the window is closed. Raises Error if there is no display."""
     app = _application()
     theme.apply(app)
+    sys.setswitchinterval(_SWITCH_SECONDS)
     window = Window()
     received: list[int] = []
 

@@ -21,11 +21,12 @@ _GAP_HEADINGS = (Heading("Events", 130), Heading("Process", 70), Heading("What i
 
 def _event_headings(investigation: Investigation) -> list[Heading]:
     digits = len(str(investigation.model.events[-1].id)) if investigation.model.events else 1
+    pid_digits = len(str(int(investigation.document.columns.pid.max(initial=0))))
     return [
         Heading("", 52),
         Heading("#", 12 + _DIGIT_PIXELS * digits, "The event's id"),
         Heading("Time (UTC)", 110),
-        Heading("Process", 96),
+        Heading("Process", 66 + _DIGIT_PIXELS * pid_digits),
         Heading("Call", 100),
         Heading("Resource", 150, is_path=True),
         Heading("Summary"),

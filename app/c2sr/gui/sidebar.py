@@ -69,8 +69,7 @@ class _BranchPainter(QStyledItemDelegate):
             )
         else:
             box.setHeight(box.height() / 2)
-            elide = Qt.TextElideMode.ElideLeft if branch.title.startswith("/") else Qt.TextElideMode.ElideRight
-            write(painter, box, branch.title, theme.TEXT, theme.font(), elide=elide)
+            write(painter, box, branch.title, theme.TEXT, theme.font(), is_path=True)
             write(painter, box.translated(0, box.height()), branch.detail, theme.MUTED, theme.font(larger=-2))
         painter.restore()
 

@@ -42,7 +42,8 @@ QMenu::separator {{ height: 1px; background: {LINE}; margin: 4px 6px; }}
 QToolTip {{ background: {RAISED}; color: {TEXT}; border: 1px solid {LINE}; padding: 4px; }}
 QSplitter::handle {{ background: {WINDOW}; }}
 #panel, #notice {{ background: {PANEL}; border-radius: 5px; }}
-#heading {{ border-bottom: 1px solid {LINE}; }}
+#rule {{ background: {RAISED}; }}
+QFileDialog QToolButton {{ background: {FAINT}; border-radius: 3px; padding: 2px; }}
 QTabBar::tab {{ color: {MUTED}; padding: 6px 3px; margin: 0 7px; border-bottom: 2px solid transparent; }}
 QTabBar::tab:selected {{ color: {TEXT}; border-bottom-color: {BLUE}; }}
 QTabBar::tab:hover {{ color: {TEXT}; }}

@@ -35,6 +35,7 @@ class Window(QMainWindow):
         self.setMenuBar(self.menus)
         self.setStatusBar(self.status)
         self.setWindowTitle("c2sr")
+        self.welcome.open_button.setFocus()
         room = self.screen().availableGeometry()
         self.resize(_SIZE.boundedTo(room.size()))
         if self.size() != _SIZE:  # only the window manager knows how much its frame takes
@@ -46,7 +47,7 @@ class Window(QMainWindow):
     def try_demo(self) -> None:
         def work(job: Job) -> tuple[Document, Draft]:
             demo = record_demo()
-            return Document(os.fspath(demo.path), job.progress), Draft(demo.begin, demo.end)
+            return Document(demo.path, job.progress), Draft(demo.begin, demo.end)
 
         self._open("Recording the demo's incident…", work)
 
@@ -98,6 +99,7 @@ class Window(QMainWindow):
         self.status.gaps_wanted.connect(workspace.events.show_gaps)
         self.notice.hide()
         self._pages.setCurrentIndex(self._pages.addWidget(workspace))
+        workspace.start_somewhere()
         workspace.events.table.setFocus()
         self.status.show_document(document)
         self.menus.refresh()

@@ -20,6 +20,7 @@ from c2sr.gui.widgets.labels import button
 from c2sr.gui.widgets.panels import column, row, split
 
 _ACROSS, _DOWN = Qt.Orientation.Horizontal, Qt.Orientation.Vertical
+_ONE_ATTEMPT_PIXELS, _ATTEMPTS_SHARE = 112, 0.29
 _RECONSTRUCT_HINT = "Run the command in a sandbox, on recorded content, and see whether it gets from SBEGIN to SEND"
 
 
@@ -39,17 +40,17 @@ class Workspace(QWidget):
         self.content = ContentPanel(self.jobs)
         self.resource = ResourcePanel(investigation, self.content)
         self.attempts = AttemptsPanel(investigation, self.runner)
+        self._enlarged = False
         self._lay_out(button("Open…", ask_for_trace))
         self.runner.changed.connect(self._follow_run)
         investigation.scene_changed.connect(self._follow_run)
         self._follow_run()
-        self._start_somewhere(draft)
 
     def _lay_out(self, open_button: QWidget) -> None:
         centre = split(_DOWN, (self.timeline, 430, 2), (self.events, 220, 1))
         right = split(_DOWN, (self.resource, 360, 1), (self.content, 290, 1))
         above = split(_ACROSS, (centre, 800, 1), (right, 330, 0))
-        main = split(_DOWN, (above, 490, 1), (self.attempts, 170, 0))
+        main = self._main = split(_DOWN, (above, 490, 1), (self.attempts, _ONE_ATTEMPT_PIXELS, 0))
         body = split(_ACROSS, (self.sidebar, 220, 0), (main, 1130, 1))
         toolbar = row(open_button, self.filter_bar, self.reconstruct_button, grow=self.filter_bar, gap=8)
         self.filter_bar.error.setIndent(open_button.sizeHint().width() + 16)
@@ -57,12 +58,22 @@ class Workspace(QWidget):
 
     def _follow_run(self) -> None:
         self.reconstruct_button.setEnabled(self.runner.ready)
-        self.attempts.setVisible(self.runner.run is not None)
+        run = self.runner.run
+        self.attempts.setVisible(run is not None)
+        if run and not self._enlarged and any(attempt and attempt.cause for attempt in run.attempts.values()):
+            self._enlarged = True  # only once, since the analyst may then want it smaller
+            whole = sum(self._main.sizes())
+            height = max(int(whole * _ATTEMPTS_SHARE), self.attempts.height())
+            self._main.setSizes([whole - height, height])
 
-    def _start_somewhere(self, draft: Draft) -> None:
-        """On the scene that was asked for, or else on the first resource that is worth a look."""
+    def start_somewhere(self) -> None:
+        """On the scene that was asked for, or else on the first resource that is worth a look.
+
+        The views scroll to it, so they must have their sizes by now.
+        """
         investigation, scene = self.investigation, self.investigation.scene
-        if scene and draft != Draft():
+        self.timeline.view.use_room()
+        if scene and investigation.draft != Draft():
             self.timeline.zoom_to_scene()
             investigation.select_event(scene.begin)
             return

@@ -23,7 +23,7 @@ class AttemptsPanel(Panel):
         self._picked: int | None = None  # the attempt that the analyst chose, which new rows must not displace
         self.table, self.details = AttemptTable(), Reader()
         self.output = Reader("The output is shown once there is a verdict")
-        self.deviations = Reader("No attempt has ended")
+        self.deviations = Reader("Select an attempt that has ended")
         self.add_page("Attempts", split(Qt.Orientation.Horizontal, (self.table, 620, 1), (self.details, 490, 1)))
         self.add_page("Output", self.output)
         self.add_page("Deviations", self.deviations)
@@ -85,4 +85,6 @@ class AttemptsPanel(Panel):
         self.details.display(span._replace(colour=theme.MUTED) if self.table.stale else span for span in spans)
         self.deviations.display(wording.findings(attempt, _FINDINGS) if attempt else ())
         found = len(attempt.deviations) if attempt else 0
-        self.retitle(self.deviations, f"Deviations ({found:,})" if found else "Deviations")
+        deciding = self._run.result is not None and self._run.result.deciding.number == number
+        whose = "" if deciding or not found else f" of attempt {number}"
+        self.retitle(self.deviations, f"Deviations{whose} ({found:,})" if found else "Deviations")

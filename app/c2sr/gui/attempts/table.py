@@ -4,7 +4,7 @@ from c2sr.gui import theme
 from c2sr.gui.attempts import wording
 from c2sr.gui.attempts.run import Run
 from c2sr.gui.widgets.table import Cell, Heading, Table
-from c2sr.reconstruct.results import Attempt
+from c2sr.reconstruct.results import Attempt, Choice
 from c2sr.text import duration
 
 _ADJUSTED = "#5e4158"
@@ -16,14 +16,18 @@ _LAST = (
 )
 
 
-def _zone_cell(attempt: Attempt, call: int) -> Cell:
-    choice = next((choice for choice in attempt.assignment if choice.call == call), None)
+def _choice(attempt: Attempt | None, call: int) -> Choice | None:
+    return next((choice for choice in attempt.assignment if choice.call == call), None) if attempt else None
+
+
+def _zone_cell(choice: Choice | None, projected: Choice | None) -> Cell:
     if choice is None:
         return Cell("·", theme.FAINT, hint="Not adjusted in this attempt")
     if choice.zone is None:
         return Cell("none", theme.MUTED, hint=f"The recorded values of {choice.resource} had run out")
     hint = f"{choice.resource} as in event {choice.event}, chosen by {'TPA' if choice.adjusted else 'the projection'}"
-    return Cell(f"TZ{choice.zone}", badge=_ADJUSTED if choice.adjusted else "", hint=hint)
+    changed = choice.adjusted and (projected is None or projected.event != choice.event)
+    return Cell(f"TZ{choice.zone}", badge=_ADJUSTED if changed else "", hint=hint)
 
 
 class AttemptTable(Table):
@@ -53,10 +57,12 @@ class AttemptTable(Table):
         if attempt is None:
             state = "running…" if self._run.active else "not finished" if self._run.error else "stopped"
             return [number, *[Cell("")] * (len(self._calls) + 2), Cell(state, theme.MUTED)]
+        first = self._run.attempts[self.numbers[0]]
+        colour = theme.MUTED if self.stale else theme.VERDICTS[attempt.verdict]
         return [
             number,
-            *(_zone_cell(attempt, call) for call in self._calls),
+            *(_zone_cell(_choice(attempt, call), _choice(first, call)) for call in self._calls),
             Cell(duration(attempt.distance_ns)),
             Cell(f"{attempt.duration_ns / 1e9:.2f} s"),
-            Cell(wording.outcome(attempt), theme.MUTED if self.stale else theme.VERDICTS[attempt.verdict]),
+            Cell(wording.outcome(attempt), colour, hint=attempt.cause.message if attempt.cause else ""),
         ]

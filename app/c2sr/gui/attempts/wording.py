@@ -6,7 +6,7 @@ from c2sr.gui import theme
 from c2sr.gui.attempts.run import Run
 from c2sr.gui.widgets.labels import sentence
 from c2sr.gui.widgets.reader import Span
-from c2sr.reconstruct.findings import NOT_REPRODUCED, UNCONFIRMED
+from c2sr.reconstruct.findings import BY_BYTES, NOT_REPRODUCED, UNCONFIRMED
 from c2sr.reconstruct.results import Attempt, Finding, Verdict
 from c2sr.text import command_line, count, printable
 
@@ -30,7 +30,10 @@ def _full_stop(message: str) -> str:
 def outcome(attempt: Attempt) -> str:
     text = f"{_SIGNS[attempt.verdict]} {attempt.verdict}"
     text += f" ({attempt.purpose})" if attempt.purpose in _PURPOSES else ""
-    return f"{text}: {attempt.cause.message}" if attempt.cause else text
+    cause = attempt.cause
+    if cause and cause.kind in BY_BYTES and cause.offset is not None and cause.resource:
+        return f"{text}: differs at byte {cause.offset:,}, on {cause.resource}"  # the message is too long for a row
+    return f"{text}: {cause.message}" if cause else text
 
 
 def headline(run: Run) -> tuple[str, str]:
@@ -67,7 +70,7 @@ def _condition_1(run: Run, attempt: Attempt) -> Span:
 
 def _condition_2(attempt: Attempt) -> Span:
     if not attempt.recorded_content_only:
-        return _line("Condition 2 is not met: the recording does not account for all that the attempt did.", theme.RED)
+        return _line("Condition 2 is not met: the recording does not cover all that was done.", theme.RED)
     used = "recorded content only" + ", apart from what the notes list" * bool(attempt.notes)
     if not (attempt.begin_reproduced and attempt.end_reproduced):
         return _line(f"Condition 2 held as far as the attempt got: {used}.", theme.MUTED)
@@ -87,20 +90,19 @@ def details(run: Run, attempt: Attempt | None) -> Iterator[Span]:
         yield _line(_full_stop(run.error), theme.RED)
     elif not run.active and run.result is None:
         yield _line("You stopped the search, so it has no verdict.", theme.MUTED)
+    elif run.result and run.result.search:
+        yield _line(_full_stop(run.result.search))
     if attempt:
         deciding = run.result is not None and run.result.deciding.number == attempt.number and len(run.attempts) > 1
         title = f"Attempt {attempt.number}: {attempt.verdict}" + " (it gives the verdict)" * deciding
-        yield _line(title, theme.VERDICTS[attempt.verdict], bold=True)
+        yield Span(title, theme.VERDICTS[attempt.verdict], bold=True)
+        yield _line(f"   {count(attempt.calls, 'call')}, {count(len(attempt.notes), 'note')}", theme.MUTED)
         if attempt.cause:
             yield from _finding(attempt.cause, theme.TEXT)
         yield _condition_1(run, attempt)
         yield _condition_2(attempt)
-        tally = (count(attempt.calls, "call"), count(len(attempt.deviations), "deviation"))
-        yield _line(f"{', '.join(tally)}, {count(len(attempt.notes), 'note')}.", theme.MUTED)
         if attempt.purpose in _PURPOSES:
             yield _line(_PURPOSES[attempt.purpose], theme.MUTED)
-    if run.result and run.result.search:
-        yield _line(_full_stop(run.result.search))
     if run.result and run.options.keep:
         yield _line(f"The files of attempt {run.result.deciding.number} are kept in {run.options.keep}")
         yield from (_line(f"Not kept: {reason}", theme.YELLOW) for reason in run.result.not_kept)

@@ -17,7 +17,7 @@ _COLUMNS, _ROWS = 32, 8
 _MARGIN, _LINE = 10, 18
 _LARGEST_CELL = 14
 _FOUND, _WRITTEN, _UNKNOWN = range(3)
-_LEGEND = (("known, not written", "#35607f"), ("known, written", theme.BLUE), ("unknown", theme.YELLOW))
+_LEGEND = (("known, not written", "#3a6f94"), ("known, written", theme.BLUE), ("unknown", "#574f24"))
 
 
 class Cells(NamedTuple):

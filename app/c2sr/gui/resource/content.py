@@ -47,7 +47,7 @@ class ContentPanel(Panel):
         self.show_nothing("" if content.size else "Empty")
         self._content = content
         self.subject.say(subject)
-        self.pager.offer("Page", -(-content.size // dump.PAGE_BYTES), offset // dump.PAGE_BYTES)
+        self.pager.offer("Page", -(-content.size // dump.PAGE_BYTES), min(offset, content.size) // dump.PAGE_BYTES)
         self._load(self.pager.index, choose_tab=True)
 
     def _load(self, page: int, choose_tab: bool) -> None:
@@ -66,10 +66,13 @@ class ContentPanel(Panel):
 
     def _describe(self) -> None:
         runs, size = self._runs, self._content.size
-        part = size > dump.PAGE_BYTES and runs
-        text = f"Bytes {runs[0].start:,}–{runs[-1].end - 1:,} of {size:,}" if part else f"All {count(size, 'byte')}"
         unknown = sum(run.end - run.start for run in runs if run.data is None)
-        self.extent.say(text + f", {unknown:,} unknown" * bool(unknown), theme.YELLOW if unknown else theme.MUTED)
+        lacking = f" ({unknown:,} unknown)" if unknown else ""
+        if size > dump.PAGE_BYTES:
+            text = f"Bytes {runs[0].start:,}–{runs[-1].end - 1:,}{lacking} of {size:,}"
+        else:
+            text = count(size, "byte") + lacking
+        self.extent.say(text, theme.YELLOW if unknown else theme.MUTED)
 
     def _fitting_width(self) -> int:
         return 16 if self.width() > QFontMetrics(theme.monospace(-1)).horizontalAdvance("0" * _WIDE_LINE) else 8

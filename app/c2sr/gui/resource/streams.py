@@ -16,7 +16,7 @@ from c2sr.gui.widgets.stepper import Stepper
 from c2sr.model.automata import Exchange, exchanges
 from c2sr.model.content import Content
 from c2sr.model.entities import Conversation, Event, Resource
-from c2sr.text import count, time_of_day
+from c2sr.text import time_of_day
 
 
 class _Drawn(NamedTuple):
@@ -43,10 +43,10 @@ def _conversation_of(event: Event | None, resource: Resource) -> Conversation | 
     return next((talk for talk in talks if talk and talk.resource is resource), None)
 
 
-def _describe(conversation: Conversation, states: int) -> str:
+def _describe(conversation: Conversation) -> str:
     first = conversation.opened or next((message.event for message in conversation.messages), None)
-    words = [f"{first.image.name} {first.process.pid} at {time_of_day(first.time)}"] if first else []
-    return " · ".join([*words, count(states, "state"), *["internal"] * conversation.internal])
+    words = [f"begun by {first.image.name} {first.process.pid} at {time_of_day(first.time)}"] if first else []
+    return " · ".join([*words, *["internal"] * conversation.internal])
 
 
 class StreamView(QWidget):
@@ -89,7 +89,7 @@ class StreamView(QWidget):
             self._drawn, error = drawn, drawn.conversation.error
             failure = f"The connection failed: {errno.errorcode.get(error, error)}"
             self.automaton.show_steps(drawn.steps, failure if error else "Nothing was sent or received")
-            self.caption.say(_describe(drawn.conversation, len(drawn.steps) + 1))
+            self.caption.say(_describe(drawn.conversation))
         if not drawn.steps:
             self._content.show_nothing("")
             return

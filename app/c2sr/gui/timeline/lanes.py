@@ -12,7 +12,7 @@ from c2sr.gui.timeline.span import TimeSpan
 from c2sr.index.columns import Column, Mask
 from c2sr.model.entities import Kind
 
-_OPEN_PROCESSES = 6  # more would push the resources out of sight
+_PROCESSES_SHARE = 0.25  # of the lanes in sight
 
 
 class Lane(NamedTuple):
@@ -30,7 +30,7 @@ class Lanes:
     def __init__(self, document: Document) -> None:
         self._document, outline = document, document.outline
         self._roots = [root for root in (outline.processes, *outline.resources.children) if root.children]
-        self._open = {outline.processes: len(outline.of_process) <= _OPEN_PROCESSES}
+        self._open = {outline.processes: False}
         if clocks := outline.kinds.get(Kind.TIMING):
             self._open[clocks] = False
         self._mask: Mask | None = None
@@ -43,6 +43,12 @@ class Lanes:
             yield Lane(branch, depth, is_open)
             if is_open:
                 yield from self._walk(branch.children, depth + 1)
+
+    def fill(self, room: int) -> None:
+        """Opens the processes, unless they would push the resources out of sight."""
+        processes = len(self._document.outline.of_process)
+        if 0 < processes <= max(room * _PROCESSES_SHARE, room - len(self.listed)):
+            self.toggle(self.listed[0])
 
     def toggle(self, lane: Lane) -> None:
         self._open[lane.branch] = not lane.open

@@ -81,6 +81,10 @@ class Plot(Canvas):
         self.arrange()
         self.span_changed.emit()
 
+    def use_room(self) -> None:
+        self.lanes.fill(self.scrollbar.pageStep())
+        self.arrange()
+
     def reveal_lane(self, branch: Branch) -> None:
         position, page = self.lanes.position(branch), self.scrollbar.pageStep()
         if position is not None:
@@ -146,9 +150,8 @@ class Plot(Canvas):
         colour = theme.MUTED if branch.is_group else theme.TEXT
         if branch.children:
             write(painter, label, "▾" if lane.open else "▸", theme.MUTED, theme.font())
-        elide = Qt.TextElideMode.ElideLeft if branch.title.startswith("/") else Qt.TextElideMode.ElideRight
         font = theme.font(bold=not lane.depth, larger=-1)
-        write(painter, label.adjusted(INDENT, 0, 0, 0), branch.title, colour, font, elide=elide)
+        write(painter, label.adjusted(INDENT, 0, 0, 0), branch.title, colour, font, is_path=True)
 
     def _paint_gaps(self, painter: QPainter) -> None:
         """Gaps are merged by pixel, since there may be one for every event."""

@@ -8,7 +8,7 @@ from PySide6.QtGui import QColor, QFont, QHelpEvent, QPainter, QResizeEvent
 from PySide6.QtWidgets import QGraphicsItem, QToolTip
 
 from c2sr.gui import theme
-from c2sr.gui.widgets.labels import tooltip
+from c2sr.gui.widgets.labels import shortened, tooltip
 from c2sr.text import printable
 
 _EVERYWHERE = QRectF(0, 0, 1 << 15, 1 << 15)
@@ -69,10 +69,10 @@ def write(
     colour: str,
     font: QFont,
     align: Qt.AlignmentFlag = Qt.AlignmentFlag.AlignLeft,
-    elide: Qt.TextElideMode = Qt.TextElideMode.ElideRight,
+    is_path: bool = False,
 ) -> None:
     """One line of plain text, shortened to fit."""
     painter.setFont(font)
     painter.setPen(QColor(colour))
-    shortened = painter.fontMetrics().elidedText(printable(text), elide, int(box.width()))
-    painter.drawText(box, align | Qt.AlignmentFlag.AlignVCenter, shortened)
+    text = shortened(printable(text), painter.fontMetrics(), int(box.width()), is_path)
+    painter.drawText(box, align | Qt.AlignmentFlag.AlignVCenter, text)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 
 from PySide6.QtCore import QEvent, QSize, Qt
-from PySide6.QtGui import QHelpEvent, QPainter, QPaintEvent
+from PySide6.QtGui import QFontMetrics, QHelpEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QLabel, QPushButton, QToolTip
 
 from c2sr.gui import theme
@@ -21,6 +21,14 @@ def tooltip(*lines: str) -> str:
     safe = [printable(line, _TOOLTIP_CHARACTERS) for line in lines if line]
     wrapping = "pre-wrap" if any(len(line) > _TOOLTIP_LINE for line in safe) else "pre"
     return f"<p style='white-space:{wrapping}'>{'<br>'.join(map(html.escape, safe))}</p>" if safe else ""
+
+
+def shortened(text: str, metrics: QFontMetrics, pixels: int, is_path: bool = False) -> str:
+    """A path keeps its end, and loses whole folders where it can."""
+    if not (is_path and text.startswith("/")):
+        return metrics.elidedText(text, Qt.TextElideMode.ElideRight, pixels)
+    end = metrics.elidedText(text, Qt.TextElideMode.ElideLeft, pixels)
+    return "…" + end[end.index("/") :] if end != text and "/" in end else end
 
 
 def sentence(message: str) -> str:

@@ -63,10 +63,10 @@ class Panel(QFrame):
         self.tabs.currentChanged.connect(self.pages.setCurrentIndex)
         self.tools = row(self.tabs, margins=(2, 0, 6, 0))
         self.tools.addStretch(0)
-        heading = QFrame()
-        heading.setObjectName("heading")
-        heading.setLayout(self.tools)
-        self.body = column(heading, self.pages, grow=self.pages, margins=(1, 0, 1, 3))
+        rule = QFrame()
+        rule.setObjectName("rule")
+        rule.setFixedHeight(1)
+        self.body = column(holding(column(self.tools, rule)), self.pages, grow=self.pages, margins=(1, 0, 1, 3))
         self.setLayout(self.body)
 
     def add_page(self, title: str, page: QWidget) -> None:

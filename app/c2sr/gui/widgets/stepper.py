@@ -7,6 +7,8 @@ from c2sr.gui import theme
 from c2sr.gui.widgets.labels import Label, link
 from c2sr.gui.widgets.panels import row
 
+_LARGEST = (1 << 31) - 2  # Qt counts in 32 bits, and a sparse file can have more pages than that
+
 
 class Stepper(QWidget):
     """Hidden while there is nothing to choose."""
@@ -32,8 +34,10 @@ class Stepper(QWidget):
     def offer(self, noun: str, size: int, index: int = 0) -> None:
         self._noun = noun
         with QSignalBlocker(self._slider):
-            self._slider.setRange(0, max(size - 1, 0))
-            self._slider.setValue(index)
+            self._slider.setRange(0, min(max(size - 1, 0), _LARGEST))
+            self._slider.setValue(min(index, _LARGEST))
+        # With room for the longest text, the buttons stay under the pointer.
+        self._label.setMinimumWidth(self.fontMetrics().horizontalAdvance(f"{noun} {size:,} of {size:,}") + 2)
         self._describe()
         self.setVisible(size > 1)
 

@@ -8,7 +8,7 @@ from PySide6.QtGui import QColor, QPainter, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import QHeaderView, QStyle, QStyledItemDelegate, QStyleOptionViewItem, QTableView, QWidget
 
 from c2sr.gui import theme
-from c2sr.gui.widgets.labels import tooltip
+from c2sr.gui.widgets.labels import shortened, tooltip
 from c2sr.text import printable
 
 Index = QModelIndex | QPersistentModelIndex
@@ -88,8 +88,7 @@ class _CellPainter(QStyledItemDelegate):
             painter.fillRect(box, QColor(theme.SELECTED))
         painter.setFont(self._fonts[heading.fixed_pitch])
         box.adjust(4, 0, -4, 0)
-        elide = Qt.TextElideMode.ElideLeft if heading.is_path else Qt.TextElideMode.ElideRight
-        text = painter.fontMetrics().elidedText(cell.text, elide, int(box.width()))
+        text = shortened(cell.text, painter.fontMetrics(), int(box.width()), heading.is_path)
         if cell.badge:
             width = painter.fontMetrics().horizontalAdvance(text)
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
@@ -149,6 +148,8 @@ class Table(QTableView):
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._stretch()
         super().resizeEvent(event)
+        if self.chosen is not None and event.size().height() < event.oldSize().height():
+            self.reveal(self.chosen)
 
     def refresh(self) -> None:
         """The rows are the same, but what they say has changed."""

@@ -1,0 +1,155 @@
+"""The timeline, the tables and the resource views, on real recordings."""
+
+import hashlib
+
+import pytest
+from analyst import texts
+from PySide6.QtCore import QPointF
+
+from c2sr.gui.investigation import Edge
+from c2sr.gui.resource.automaton import Part
+from incidents import PYTHON, Recording
+
+
+def test_a_trace_opens_with_its_name_and_its_state(analyst, download):
+    analyst.open(download.path)
+    window, status = analyst.window, analyst.window.status
+    assert window.windowTitle().startswith("incident.c2sr")
+    assert status.seal.text() == "✓ Sealed and intact" and status.gaps.text() == "no gaps"
+    assert hashlib.sha256(download.path.read_bytes()).hexdigest() in status.hash.toolTip()
+    assert f"{len(download.model.events):,} events" in status.counts.text()
+    assert status.sandbox.text().startswith("Sandbox ready")
+    analyst.reconstruct()
+    assert window.minimumSizeHint().width() <= 1366 and window.minimumSizeHint().height() <= 700
+
+
+def test_libraries_are_folded_away_and_written_files_are_not(analyst, download):
+    analyst.open(download.path)
+    titles = [lane.branch.title for lane in analyst.lanes.lanes.listed]
+    assert download.site.resource in titles and download.name("second") in titles
+    assert not any("libc.so" in title for title in titles)
+    heading = next(lane.branch for lane in analyst.lanes.lanes.listed if lane.branch.title == "Sequential")
+    analyst.lanes.reveal_lane(heading)
+    analyst.click(analyst.lanes.viewport(), QPointF(50, analyst.lanes.point_of(download.model.events[0], heading).y()))
+    assert download.site.resource not in [lane.branch.title for lane in analyst.lanes.lanes.listed]
+
+
+def test_the_wheel_zooms_round_the_pointer_and_a_drag_pans(analyst, download):
+    analyst.open(download.path)
+    lanes = analyst.lanes
+    point, whole = lanes.area.center(), lanes.span
+    time = lanes.time_at(point.x())
+    analyst.wheel(lanes.viewport(), point, 4)
+    assert lanes.span.length < whole.length / 2 and lanes.x_of(time) == pytest.approx(point.x())
+    analyst.drag(lanes.viewport(), point, point + QPointF(60, 0))
+    assert lanes.x_of(time) == pytest.approx(point.x() + 60)
+    analyst.wheel(lanes.viewport(), point, -100)
+    assert lanes.span == pytest.approx(whole)
+
+
+def test_a_handle_snaps_only_to_events_that_pass_the_filter(analyst, download):
+    workspace = analyst.open(download.path)
+    analyst.type(workspace.filter_bar.field, 'data contains "GET /second"')
+    (request,) = download.events(holding=b"GET /second")
+    assert workspace.filter_bar.matches.text() == f"1 of {len(download.model.events):,} events"
+    analyst.drag_handle(Edge.BEGIN, QPointF(analyst.lanes.area.right() - 20, analyst.lanes.area.top() - 8))
+    assert [(row[""], row["#"]) for row in texts(workspace.events.table)] == [("SBEGIN", str(request.id))]
+    analyst.type(workspace.filter_bar.field, "")
+    assert workspace.events.table.model().rowCount() == len(download.model.events)
+
+
+def test_the_event_table_sets_the_scene_and_the_scene_names_its_command(analyst, download):
+    workspace = analyst.open(download.path)
+    analyst.type(workspace.filter_bar.field, 'data contains "GET /"')
+    table = workspace.events.table
+    for row, edge in enumerate(Edge):
+        analyst.from_context_menu(
+            table.viewport(), table.visualRect(table.model().index(row, 1)).center(), f"Set as {edge}"
+        )
+    assert [row[""] for row in texts(table)] == ["SBEGIN", "SEND"]
+    assert workspace.timeline.scene_bar.command.text().startswith("curl -s ")
+
+
+def test_one_selection_is_shared(analyst, download):
+    workspace = analyst.open(download.path)
+    analyst.type(workspace.filter_bar.field, 'data contains "GET /second" or call == execve')
+    (request,) = download.events(holding=b"GET /second")
+    analyst.click(analyst.lanes.viewport(), analyst.mark(request))
+    analyst.settle()
+    assert texts(workspace.events.table)[workspace.events.table.chosen]["#"] == str(request.id)
+    assert workspace.sidebar.resources.currentIndex().data() == download.site.resource
+    assert workspace.sidebar.processes.currentIndex().data() == f"curl {request.process.pid}"
+    assert workspace.resource.stream.automaton.chosen == Part(1, sent=True)
+    assert workspace.content.text.toPlainText().startswith("GET /second")
+
+
+def test_a_state_shows_its_content(analyst, download):
+    workspace = analyst.open(download.path)
+    analyst.select(download.site.resource)
+    automaton = workspace.resource.stream.automaton
+    assert [step.transition for step in automaton.steps] == ["GET /first", "GET /second"]
+    analyst.click(automaton.viewport(), automaton.point_of(Part(1, sent=False)))
+    analyst.settle()
+    assert workspace.content.text.toPlainText().endswith("<b>two</b>")
+    analyst.click_tab(workspace.content, workspace.content.hex)
+    assert workspace.content.hex.toPlainText().startswith("00000000  48 54 54 50")
+
+
+def test_versions_of_a_deleted_file(analyst, tmp_path):
+    recording = Recording(tmp_path, "echo one > note; echo two >> note; echo three > new; mv new note; rm note")
+    workspace = analyst.open(recording.path)
+    analyst.select(recording.name("note"))
+    seen = [workspace.content.text.toPlainText()]
+    while workspace.resource.file.stepper.back.isEnabled():
+        analyst.click(workspace.resource.file.stepper.back)
+        analyst.settle()
+        seen.append(workspace.content.text.toPlainText())
+    assert [text for text in seen if text] == ["three\n", "one\ntwo\n", "one\n"]
+
+
+def test_unknown_bytes_are_marked_and_a_page_says_that_it_is_one(analyst, tmp_path):
+    size = 200 << 20
+    with open(tmp_path / "large", "wb") as file:
+        file.write(b"known, and more")
+        file.truncate(size)
+    recording = Recording(tmp_path, [PYTHON, "-Sc", "import os; os.read(os.open('../large', 0), 5)"])
+    workspace = analyst.open(recording.path)
+    analyst.select(str(tmp_path / "large"))
+    content = workspace.content
+    assert workspace.resource.file.map.cells.totals == (5, 0, size - 5)
+    assert content.text.toPlainText() == "known⟦8,187 unknown bytes: 5–8,191⟧"
+    assert content.extent.text() == f"Bytes 0–8,191 (8,187 unknown) of {size:,}"
+    analyst.click_tab(content, content.hex)
+    assert content.hex.toPlainText().startswith("00000000  6b 6e 6f 77 6e ?? ?? ??")
+    analyst.click(content.pager.forward)
+    analyst.settle()
+    assert content.hex.toPlainText().startswith("00002000  ?? ??")
+
+
+def test_zones_lead_to_their_events(analyst, ticket):
+    workspace = analyst.open(ticket.path)
+    analyst.select("clock:realtime")
+    zones = workspace.resource.zones.table
+    assert [row["Zone"] for row in texts(zones)] == ["TZ1", "TZ2", "TZ3", "TZ4", "TZ5"]
+    analyst.click_row(zones, 2)
+    analyst.settle()
+    assert workspace.investigation.selected_event is workspace.investigation.selected_resource.zones[2].event
+    assert workspace.content.text.toPlainText() == texts(zones)[2]["Value"]
+
+
+def test_editing_a_command_keeps_what_cannot_be_typed(analyst, tmp_path, qtbot):
+    workspace = analyst.open(Recording(tmp_path, "true\n: \t\udcff").path)
+    field = workspace.timeline.scene_bar.command
+    field.end(False)
+    qtbot.keyClicks(field, " more")
+    assert workspace.investigation.scene.command == [b"sh", b"-c", b"true\n: \t\xff", b"more"]
+    analyst.click(workspace.timeline.scene_bar.reset)
+    assert workspace.investigation.scene.command is None
+
+
+def test_every_resource_can_be_shown(analyst, download):
+    investigation = analyst.open(download.path).investigation
+    for resource in investigation.model.resources:
+        investigation.select_event(resource.events[-1], resource)
+        analyst.settle()
+        assert "bug" not in analyst.workspace.content.text.empty, resource.name
