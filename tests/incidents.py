@@ -2,12 +2,16 @@
 
 import http.server
 import os
+import shutil
 import subprocess
 import sys
 import threading
 from pathlib import Path
 
 from c2sr.model.builder import build
+from c2sr.model.contents import content_of
+from c2sr.reconstruct.scene import choose_scene
+from c2sr.reconstruct.search import Options, reconstruct
 from c2sr.trace.reader import Trace
 
 PYTHON = "/usr/bin/python3"
@@ -15,8 +19,8 @@ PROGRAMS = Path(__file__).parent / "programs"
 ENV = {"PATH": "/usr/bin:/bin", "LANG": "C.UTF-8"}
 
 
-def c2sr(*words, cwd=None, stdin=b"", env=None, **options):
-    command = [sys.executable, "-m", "c2sr", *map(str, words)]
+def c2sr(*words, cwd=None, stdin=b"", env=None, under=(), **options):
+    command = [*map(str, under), sys.executable, "-m", "c2sr", *map(str, words)]
     return subprocess.run(command, cwd=cwd, env=env or ENV, input=stdin, capture_output=True, timeout=120, **options)
 
 
@@ -36,6 +40,17 @@ class Recording:
 
     def name(self, relative):
         return os.fspath(self.work / relative)
+
+    def reconstruct(self, *command, begin=None, end=None, **options):
+        """With the work folder deleted. The events are the model's, and a single word is a shell script."""
+        shutil.rmtree(self.work, ignore_errors=True)
+        words = ["sh", "-c", *command] if len(command) == 1 and " " in str(command[0]) else command
+        scene = choose_scene(self.model, begin and begin.id, end and end.id, [os.fsencode(str(w)) for w in words])
+        return reconstruct(scene, Options(**options))
+
+    def content(self, name, at=None, **options):
+        resource = self.model.find_resource(name) or self.model.resource(self.name(name))
+        return content_of(self.model, resource, at and at.id, **options)
 
     def events(self, call=None, resource=None, holding=None):
         """`resource` is a name, or a path below the work folder."""
@@ -83,6 +98,10 @@ class Site:
     def __exit__(self, *_):
         self._server.shutdown()
         self._server.server_close()
+
+
+def kinds(findings):
+    return {finding.kind for finding in findings}
 
 
 def compiled(source, folder, *flags):

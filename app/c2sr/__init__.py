@@ -6,7 +6,8 @@ The names in `__all__` are the public API, and docs/python.md describes them. Al
 import importlib
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+from c2sr.version import __version__ as __version__
+
 __all__ = [
     "Attempt",
     "Cancelled",

@@ -8,6 +8,7 @@
 
 struct ring *ring;
 struct ticket ticket;
+bool on_stage;
 
 char *append_ticket(char *to, const struct ticket *next) {
   const uint64_t fields[] = {next->socket, next->token,   next->slot,
@@ -60,6 +61,7 @@ bool attach(const char *variable) {
   kernel(SYS_close, fd);
   if (failed(address)) return false;
   ring = (struct ring *)address;
+  on_stage = ring->on_stage;
   /* A core dump must not hold what other processes logged. */
   kernel(SYS_madvise, address, sizeof *ring, MADV_DONTDUMP);
   return true;

@@ -72,7 +72,7 @@ static long run_signal(struct thread *thread) {
 
 static long run_in_kernel(struct thread *thread) {
   struct call *call = &thread->call;
-  if (ring->on_stage) stage_shift_deadline(thread);
+  if (on_stage) stage_shift_deadline(thread);
   switch (call->number) {
   case SYS_rt_sigaction: return run_sigaction(thread);
   case SYS_rt_sigprocmask: return run_sigprocmask(thread);
@@ -91,7 +91,7 @@ static long run_in_kernel(struct thread *thread) {
 static long run_logged(struct thread *thread) {
   struct call *call = &thread->call;
   struct record *record = &call->record;
-  if (ring->on_stage && stage_before(thread)) {
+  if (on_stage && stage_before(thread)) {
     stamp(call);
     if (call->row->family != FAMILY_CHANGE) look_at_paths(thread);
     log_call(thread);
@@ -112,7 +112,7 @@ static long run_logged(struct thread *thread) {
     return RESTART;
   }
   if (early) record->duration = read_clock(CLOCK_REALTIME) - record->time;
-  if (ring->on_stage) stage_amend(thread);
+  if (on_stage) stage_amend(thread);
   if (!early) stamp(call);
   files_after(thread);
   log_call(thread);

@@ -10,6 +10,8 @@
 
 #include "confine.h"
 
+#define GLIBC_SIGNALS 32
+
 enum { STATUS_FAILED = 125, STATUS_CANNOT_RUN = 126, STATUS_NOT_FOUND = 127 };
 
 static const char *plan;
@@ -69,6 +71,9 @@ static void lower_limit(void) {
 static _Noreturn void execute(void) {
   struct thread *thread = attach(word()) ? first_thread(-1) : NULL;
   if (!thread) quit(STATUS_FAILED);
+  /* glibc's posix_spawn leaves its own two signals ignored, and the command would inherit that. */
+  for (int number = GLIBC_SIGNALS; number < GLIBC_SIGNALS + 2; number++)
+    kernel(SYS_rt_sigaction, number, &(struct kernel_sigaction){0}, 0, MASK_BYTES);
   signals_start(thread);
   const char *path = word(), **argv = words(), **env = words();
   long result = call_from_function(SYS_execve, (long)path, (long)argv, (long)env, 0);

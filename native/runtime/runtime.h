@@ -91,6 +91,7 @@ struct ticket {
 };
 
 extern struct ring *ring;
+extern bool on_stage;
 extern struct ticket ticket;
 
 static inline long kernel6(long number, long a, long b, long c, long d, long e, long f) {

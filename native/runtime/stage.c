@@ -10,7 +10,7 @@
 #define YEAR_2001 1000000000L
 
 static bool is_watched(long number, enum watch watch) {
-  return ring->on_stage && (unsigned long)number < RING_WATCHED && (ring->watched[number] & watch);
+  return on_stage && (unsigned long)number < RING_WATCHED && (ring->watched[number] & watch);
 }
 
 static const struct answer *commit_and_wait(struct thread *thread) {
@@ -22,12 +22,16 @@ static const struct answer *commit_and_wait(struct thread *thread) {
   return &ring->answers[thread->slot];
 }
 
-/* Publishes a finished call. The thread stays here if the call might be the scene's last. */
+/* Publishes a finished call. The thread waits here if the call might be the scene's last, or if a
+ * peer has to move next. */
 void stage_commit(struct thread *thread, long number) {
   if (thread->draft.flags & FLAG_REFUSED)
     log_part(thread, PART_OFFSET, SIDE_SOURCE, thread->call.range, sizeof thread->call.range);
-  bool waits = is_watched(number, WATCH_AFTER) ||
-               (is_watched(number, WATCH_AFTER_STREAM) && !thread->call.on_file);
+  const struct call *call = &thread->call;
+  bool writes = call->row && call->row->family == FAMILY_WRITE;
+  bool on_stream = writes ? S_ISSOCK(call->files[SIDE_TARGET].stat.st_mode) : !call->on_file;
+  bool waits =
+      is_watched(number, WATCH_AFTER) || (is_watched(number, WATCH_AFTER_STREAM) && on_stream);
   if (waits) commit_and_wait(thread);
   else log_commit(thread);
   unlock_file(thread);
@@ -141,6 +145,8 @@ bool stage_before(struct thread *thread) {
   if (guarded) describe_range(thread);
   if (!ask(thread)) return false;
   if (call->row->family == FAMILY_CLOCK) note_clock_shift(thread);
+  if (call->number == SYS_read && call->record.result > 0)
+    kernel(SYS_lseek, call->args[0], call->record.result, SEEK_CUR);
   return true;
 }
 

@@ -8,9 +8,9 @@ from typing import NoReturn
 
 import click
 
-from c2sr import __version__
 from c2sr.errors import Cancelled, Error
 from c2sr.text import printable
+from c2sr.version import __version__
 
 _MODULES = {
     "demo": "window",

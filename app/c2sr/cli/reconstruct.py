@@ -8,6 +8,7 @@ from c2sr import text
 from c2sr.cli import say
 from c2sr.cli.inspect import open_trace
 from c2sr.cli.output import json_option, print_json, print_line, trace_argument
+from c2sr.reconstruct.conditions import condition_1, condition_2
 from c2sr.reconstruct.results import Attempt, Finding, Reconstruction, Verdict
 
 _STATUS = {Verdict.CONSISTENT: 0, Verdict.FAILED: 1, Verdict.DEVIATED: 3}
@@ -35,17 +36,11 @@ def _print_findings(title: str, findings: tuple[Finding, ...]) -> None:
 def print_verdict(result: Reconstruction) -> int:
     """Returns the exit status."""
     attempt = result.deciding
-    print_line(
-        f"{result.verdict.upper()}: attempt {attempt.number} of {len(result.attempts)}, {text.count(attempt.calls, 'call')}"
-    )
+    calls = text.count(attempt.calls, "call")
+    print_line(f"{result.verdict.upper()}: attempt {attempt.number} of {len(result.attempts)}, {calls}")
     print_line(f"Scene: events {result.begin} to {result.end}, by {text.printable(shlex.join(result.command), 300)}")
-    begin, end = (
-        ("reproduced" if done else "NOT reproduced") for done in (attempt.begin_reproduced, attempt.end_reproduced)
-    )
-    print_line(f"Condition 1: SBEGIN was {begin}, and SEND was {end}.")
-    print_line(
-        f"Condition 2: {'only recorded content was used' if attempt.recorded_content_only else 'not shown to hold'}."
-    )
+    print_line(condition_1(attempt).text)
+    print_line(condition_2(attempt).text)
     if attempt.cause and result.verdict == Verdict.FAILED:
         print_line(f"Cause: {attempt.cause.message}.")
     _print_findings("Deviations", attempt.deviations)

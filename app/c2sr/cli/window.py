@@ -69,7 +69,6 @@ def demo_command(folder: str | None, terminal: bool) -> int:
     for role, event in zip(("SBEGIN", "SEND"), trace.events(f"id in {{{demo.begin}, {demo.end}}}"), strict=True):
         print_line(f"{role:<7}event {event.id}: {event.process} {event.call} {event.resource} {event.summary}")
     status = print_verdict(trace.reconstruct(demo.begin, demo.end, on_attempt=report_attempt))
-    print_line(
-        f"To see it in the window, run on a desktop: c2sr {shlex.quote(demo.path)} --begin {demo.begin} --end {demo.end}"
-    )
+    opening = f"c2sr {shlex.quote(demo.path)} --begin {demo.begin} --end {demo.end}"
+    print_line(f"To see it in the window, run this on a desktop: {opening}")
     return status

@@ -127,7 +127,7 @@ class Content:
 
     @property
     def complete(self) -> bool:
-        return not self.unknown()
+        return (len(self._pieces) == 1 and self._pieces[0][:2] == (0, self.size)) or not self.unknown()
 
     @property
     def blob(self) -> Blob | None:
@@ -151,11 +151,16 @@ class Content:
 
     def read(self, start: int = 0, end: int | None = None) -> bytes:
         """Raises NotKnown if any of the bytes is unknown."""
-        self.require(start, end)
-        return b"".join(block for _, block in self.blocks(start, end))
+        end = self.size if end is None else min(end, self.size)
+        pieces = [piece.cut(start, end) for piece in self._within(start, end)]
+        if sum(piece.end - piece.start for piece in pieces) < end - start:
+            self.require(start, end)
+        return b"".join([piece.read() for piece in pieces])
 
     def head(self, limit: int | None = None) -> bytes:
         """The bytes before the first unknown one, up to `limit`."""
+        if len(self._pieces) == 1 and self._pieces[0].start == 0 and limit is None:
+            return self._pieces[0].read()
         unknown = self.unknown(0, limit)
         return self.read(0, unknown[0][0] if unknown else limit)
 

@@ -31,7 +31,8 @@ def is_generated(path: bytes) -> bool:
 
 def logged_data(event: Event, size: int, index: int = 0) -> Content:
     """`size` bytes, unknown as far as the record lacks them."""
-    return Content.of(event.record.part(Part.DATA, index) or b"").slice(0, size)
+    content = Content.of(event.record.part(Part.DATA, index) or b"")
+    return content if content.size == size else content.slice(0, size)
 
 
 class Files:

@@ -26,7 +26,7 @@ def _argument(event: Event, argument: Argument) -> str | None:
     if argument.capture in (Capture.PATH, Capture.TEXT):
         text = event.pointed(argument.name)
         return None if text is None else printable(text, _LIMIT)
-    if argument.capture not in _SHOWN_AS_NUMBERS:
+    if argument.capture not in _SHOWN_AS_NUMBERS or argument.type == "address":
         return None
     if argument.capture == Capture.DIRFD and value == AT_FDCWD:
         return None

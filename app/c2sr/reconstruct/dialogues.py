@@ -3,8 +3,8 @@
 import errno
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from c2sr.model import dns
 from c2sr.model.automata import Exchange
@@ -12,7 +12,6 @@ from c2sr.model.content import Content, first_difference
 from c2sr.model.entities import Conversation, Event, Message
 from c2sr.reconstruct.ledgers import EXCERPT_BYTES, Difference, Outcome
 from c2sr.reconstruct.script import Script
-from c2sr.syscalls.table import Capture
 
 _MAX_COMPARED = 2000  # requests to look through for the nearest miss
 
@@ -59,18 +58,15 @@ class Peer:
         return any(other.size != reply.size or other.contradicts(0, reply) is not None for other in others)
 
 
-@dataclass(slots=True)
-class _Expected:
+class _Expected(NamedTuple):
     start: int  # in the attempt's own stream
     end: int
     message: Message
+    drained: bool  # the recorded call took all that had arrived
 
-    @property
-    def drained(self) -> bool:
-        """Whether the recorded call took all that had arrived."""
-        event = self.message.event
-        sized = any(argument.capture == Capture.DATA_OUT for argument in event.call.arguments)
-        return not sized or (event.result or 0) < event.value("size")
+
+def _drained(event: Event) -> bool:
+    return not event.has("buffer") or (event.result or 0) < event.value("size")
 
 
 class Dialogue:
@@ -88,7 +84,7 @@ class Dialogue:
         self._candidate: Exchange | None = None
         self._ticked = 0  # the candidate's messages that are complete
         self._expected: deque[_Expected] = deque()
-        self._received = 0
+        self._received = self._due = 0
         self._spoken = False
         if conversation:
             peer.claimed.add(conversation)
@@ -166,7 +162,7 @@ class Dialogue:
         self.conversation, self._next = exchange.conversation, exchange.index + 1
         for message in exchange.received:
             start = self.replies.size + message.position - exchange.received[0].position
-            self._expected.append(_Expected(start, start + message.data.size, message))
+            self._expected.append(_Expected(start, start + message.data.size, message, _drained(message.event)))
         self.replies.put(self.replies.size, exchange.reply)
 
     def _nearest_miss(self, actual: bytes) -> Difference:
@@ -190,6 +186,8 @@ class Dialogue:
             outcome.difference = Difference(at, expected, actual, None)
             self._expected.clear()
         self._received = start if peeked else end
+        if end >= self._due:
+            self._due = 0  # the next piece may come
         unfinished = []
         while self._expected and self._expected[0].start < end and not (peeked and outcome.reproduced):
             expected_call = self._expected.popleft()
@@ -206,7 +204,9 @@ class Dialogue:
     @property
     def due(self) -> int:
         """How much of `replies` should have arrived, for the next read to get just what it got in the recording."""
-        return next((expected.end for expected in self._expected if expected.drained), self.replies.size)
+        if self._received >= self._due:
+            self._due = next((each.end for each in self._expected if each.drained), self.replies.size)
+        return self._due
 
     @property
     def is_drained(self) -> bool:

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from c2sr.reconstruct.dialogues import Datagrams, Dialogue
 
 _STEP_BYTES = 1 << 20
+_READ_BYTES = 1 << 16
 _PACING_PATIENCE_SECONDS = 0.05
 
 
@@ -19,7 +20,7 @@ class Link:
     def __init__(self, fd: int, listens: bool = True, hang_up: Callable[["Link"], None] | None = None) -> None:
         """Takes `fd` over. `hang_up` tells the other side that no more will come."""
         os.set_blocking(fd, False)
-        self.fd, self._listens, self._hang_up = fd, listens, hang_up or Link.close
+        self.fd, self.listens, self._hang_up = fd, listens, hang_up or Link.close
         self.dialogue: Dialogue | Datagrams | None = None
         self.heard = bytearray()
         self.complete = True  # `heard` is all that the other side sent
@@ -36,16 +37,20 @@ class Link:
     def listen(self) -> int:
         """Returns how many bytes came."""
         before = len(self.heard)
-        with contextlib.suppress(OSError):
-            while self._listens and self.fd >= 0 and len(self.heard) - before < 16 * _STEP_BYTES:
-                self.heard += (data := os.read(self.fd, _STEP_BYTES))
-                self._listens = bool(data)
+        try:
+            while self.listens and self.fd >= 0 and len(self.heard) - before < 4 * _STEP_BYTES:
+                self.heard += (data := os.read(self.fd, _READ_BYTES))
+                self.listens = bool(data)
+        except BlockingIOError:
+            pass
+        except OSError:
+            self.listens = False
         return len(self.heard) - before
 
     @property
     def is_finished(self) -> bool:
         """Both sides have said all that they will."""
-        return not self._listens and (self._hung_up or (self._is_socket and not self.unsent))
+        return not self.listens and (self._hung_up or (self._is_socket and not self.unsent))
 
     @property
     def unsent(self) -> bool:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import select
 import socket
 import time
 from collections import deque
@@ -27,6 +28,7 @@ class Peers:
     def __init__(self, script: Script, matcher: Matcher, sandbox: Sandbox) -> None:
         self._script, self._matcher, self._sandbox = script, matcher, sandbox
         self.links: dict[Conversation, Link] = {}  # by the attempt's conversation
+        self._readable = select.epoll()
         self._open: dict[Conversation, Link] = {}
         self._bound: dict[tuple[Address, bool], socket.socket] = {}
         self._accepted: dict[Address, list[tuple[int, Link]]] = {}
@@ -91,6 +93,8 @@ class Peers:
 
     def add(self, talk: Conversation, link: Link) -> None:
         self.links[talk] = self._open[talk] = link
+        if link.listens:
+            self._readable.register(link.fd, select.EPOLLIN)
 
     def notice(self, event: Event) -> None:
         """After the matcher has seen the event."""
@@ -187,9 +191,9 @@ class Peers:
             self._answer_datagrams()
         if self._clients and self._is_next_client_due():
             self._dial()
-        impatient, moved = bool(self._script.scene.command), 0
+        impatient, moved, ready = bool(self._script.scene.command), 0, dict(self._readable.poll(0))
         for talk, link in list(self._open.items()):
-            moved += link.listen() + link.speak(impatient)
+            moved += (link.listen() if link.fd in ready else 0) + link.speak(impatient)
             if link.is_finished:
                 self._open.pop(talk).close()
         return moved
@@ -199,6 +203,7 @@ class Peers:
         return bool(self._unlinked or self._clients) or any(link.unsent for link in self._open.values())
 
     def close(self) -> None:
+        self._readable.close()
         unclaimed = (link for waiting in self._accepted.values() for _, link in waiting)
         for link in (*self._open.values(), *self._dialled.values(), *unclaimed):
             link.close()

@@ -7,9 +7,9 @@ import stat
 import termios
 import time
 
-from c2sr import __version__
 from c2sr.syscalls.structs import Stat
 from c2sr.trace.entries import Header, Inherited
+from c2sr.version import __version__
 
 STANDARD_NAMES = ("stdin", "stdout", "stderr")
 

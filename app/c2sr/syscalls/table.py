@@ -72,7 +72,7 @@ class Capture(IntEnum):
     MMSG_OUT = auto()
 
 
-PLAIN_TYPES = frozenset({"int", "uint", "long", "hex", "mode", "open_flags"})
+PLAIN_TYPES = frozenset({"int", "uint", "long", "hex", "address", "mode", "open_flags"})
 
 
 class Argument(NamedTuple):

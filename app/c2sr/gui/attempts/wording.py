@@ -6,11 +6,13 @@ from c2sr.gui import theme
 from c2sr.gui.attempts.run import Run
 from c2sr.gui.widgets.labels import sentence
 from c2sr.gui.widgets.reader import Span
-from c2sr.reconstruct.findings import BY_BYTES, NOT_REPRODUCED, UNCONFIRMED
+from c2sr.reconstruct.conditions import condition_1, condition_2
+from c2sr.reconstruct.findings import BY_BYTES
 from c2sr.reconstruct.results import Attempt, Finding, Verdict
 from c2sr.text import command_line, count, printable
 
 _SIGNS = {Verdict.CONSISTENT: "✓", Verdict.DEVIATED: "≈", Verdict.FAILED: "✗"}
+_MET = {True: theme.GREEN, False: theme.RED, None: theme.YELLOW}
 _PURPOSES = {
     "probe": "This attempt was a probe, to learn whether timing matters at all.",
     "control": "This attempt was a control: the first one again.",
@@ -53,28 +55,10 @@ def scene_of(run: Run) -> str:
     return " · ".join([*words, "your command: " * bool(scene.command) + command_line(scene.argv)[:1000]])
 
 
-def _condition_1(run: Run, attempt: Attempt) -> Span:
+def _conditions(run: Run, attempt: Attempt) -> Iterator[Span]:
     begin = "SBEGIN (the start of your command)" if run.scene.command and not run.scene.begin_given else "SBEGIN"
-    if not attempt.begin_reproduced:
-        return _line(f"Condition 1 is not met: {begin} was not reproduced.", theme.RED)
-    if not attempt.end_reproduced:
-        return _line(f"Condition 1 is not met: {begin} was reproduced, but SEND was not.", theme.RED)
-    if attempt.cause and attempt.cause.kind == NOT_REPRODUCED:
-        return _line(f"Condition 1 is not met: {begin} and SEND were reproduced, but not in that order.", theme.RED)
-    if any(deviation.kind == UNCONFIRMED for deviation in attempt.deviations):
-        return _line("Condition 1 is not confirmed: only the target's own log says that it was met.", theme.YELLOW)
-    if run.scene.command and not run.scene.end_given:
-        return _line("Condition 1 was not really tested: you gave a command, but no SEND.", theme.YELLOW)
-    return _line(f"Condition 1 is met: {begin}, then SEND, were reproduced.", theme.GREEN)
-
-
-def _condition_2(attempt: Attempt) -> Span:
-    if not attempt.recorded_content_only:
-        return _line("Condition 2 is not met: the recording does not cover all that was done.", theme.RED)
-    used = "recorded content only" + ", apart from what the notes list" * bool(attempt.notes)
-    if not (attempt.begin_reproduced and attempt.end_reproduced):
-        return _line(f"Condition 2 held as far as the attempt got: {used}.", theme.MUTED)
-    return _line(f"Condition 2 is met: {used}.", theme.GREEN)
+    for condition in (condition_1(attempt, begin), condition_2(attempt)):
+        yield _line(condition.text, _MET[condition.met])
 
 
 def _finding(finding: Finding, colour: str) -> Iterator[Span]:
@@ -99,8 +83,7 @@ def details(run: Run, attempt: Attempt | None) -> Iterator[Span]:
         yield _line(f"   {count(attempt.calls, 'call')}, {count(len(attempt.notes), 'note')}", theme.MUTED)
         if attempt.cause:
             yield from _finding(attempt.cause, theme.TEXT)
-        yield _condition_1(run, attempt)
-        yield _condition_2(attempt)
+        yield from _conditions(run, attempt)
         if attempt.purpose in _PURPOSES:
             yield _line(_PURPOSES[attempt.purpose], theme.MUTED)
     if run.result and run.options.keep:

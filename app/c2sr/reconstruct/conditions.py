@@ -1,0 +1,37 @@
+"""The paper's two conditions in words, for the window and the terminal alike."""
+
+from typing import NamedTuple
+
+from c2sr.reconstruct import findings
+from c2sr.reconstruct.results import Attempt
+
+
+class Condition(NamedTuple):
+    met: bool | None  # None if the attempt does not settle it
+    text: str
+
+
+def condition_1(attempt: Attempt, begin: str = "SBEGIN") -> Condition:
+    """`begin` is what stood for SBEGIN."""
+    kinds = {deviation.kind for deviation in attempt.deviations}
+    if not attempt.begin_reproduced:
+        return Condition(False, f"Condition 1 is not met: {begin} was not reproduced.")
+    if not attempt.end_reproduced:
+        return Condition(False, f"Condition 1 is not met: {begin} was reproduced, but SEND was not.")
+    if attempt.cause and attempt.cause.kind == findings.NOT_REPRODUCED:
+        return Condition(False, f"Condition 1 is not met: {begin} and SEND were reproduced, but not in that order.")
+    if findings.UNCONFIRMED in kinds:
+        return Condition(None, "Condition 1 is not confirmed: only the target's own log says that it was met.")
+    if findings.NO_SEND in kinds:
+        return Condition(None, "Condition 1 was not really tested: you gave a command, but no SEND.")
+    return Condition(True, f"Condition 1 is met: {begin}, then SEND, were reproduced.")
+
+
+def condition_2(attempt: Attempt) -> Condition:
+    if not attempt.recorded_content_only:
+        return Condition(False, "Condition 2 is not met: the recording does not cover all that was done.")
+    excepted = any(note.kind != findings.LEVEL for note in attempt.notes)
+    used = "recorded content only" + ", apart from what the notes list" * excepted
+    if not (attempt.begin_reproduced and attempt.end_reproduced):
+        return Condition(None, f"Condition 2 held as far as the attempt got: {used}.")
+    return Condition(True, f"Condition 2 is met: {used}.")
