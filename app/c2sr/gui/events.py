@@ -30,7 +30,7 @@ def _event_headings(investigation: Investigation) -> list[Heading]:
         Heading("Call", 100),
         Heading("Resource", 150, is_path=True),
         Heading("Summary"),
-        Heading("Result", 62),
+        Heading("Result", 104),
     ]
 
 

@@ -1,7 +1,6 @@
 """Events, processes and resources in a few words. All text from here is printable."""
 
 import stat
-import struct
 
 from c2sr.model import dns
 from c2sr.model.automata import first_line
@@ -32,8 +31,10 @@ def _argument(event: Event, argument: Argument) -> str | None:
         return None
     if argument.type == "open_flags":
         return arguments.open_flags(value & 0xFFFFFFFF)
-    if argument.name == "signal":
-        return arguments.signal_name(value)
+    if argument.name == "type" and event.has("domain"):
+        return arguments.socket_type(value & 0xFFFFFFFF)
+    if name := arguments.constant(argument.name, value):
+        return name
     return {"hex": hex(value), "mode": f"{value & 0xFFFF:04o}"}.get(argument.type, str(value))
 
 
@@ -59,10 +60,7 @@ def _moved(event: Event) -> str:
 
 
 def _clock(event: Event) -> str:
-    try:
-        value = clock_value(event) if event.succeeded else None
-    except struct.error:
-        value = None
+    value = clock_value(event) if event.succeeded else None
     if value is None or event.resource is None:
         return ""
     return moment(value) if "realtime" in event.resource.name and 0 <= value < 1 << 63 else f"{value / SECOND:.6f} s"
@@ -87,7 +85,8 @@ def summarise(event: Event) -> str:
     if event.source:
         return f"from {printable(event.source.title, _LIMIT)}"
     known = ("path", "dirfd") if event.resource else ()
-    return " ".join(f"{name}={text}" for name, text in decoded_arguments(event) if name not in known)
+    telling = ((name, text) for name, text in decoded_arguments(event) if (name, text) != ("flags", "0x0"))
+    return " ".join(f"{name}={text}" for name, text in telling if name not in known)
 
 
 def result_text(event: Event) -> str:

@@ -28,7 +28,7 @@ def clock_value(event: Event) -> int | None:
     if event.call.name == "time":
         return (event.result or 0) * SECOND
     data = event.pointed("time")
-    if not data:
+    if data is None or len(data) != _PAIR.size:
         return None
     seconds, fraction = _PAIR.unpack(data)
     return int(seconds * SECOND + fraction * (1000 if event.call.name == "gettimeofday" else 1))

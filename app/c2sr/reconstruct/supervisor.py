@@ -161,8 +161,7 @@ class _Attempt:
             if self._exclusive and self._exclusive[0] == event.record.tid:
                 self._exclusive = None
             if self._matcher.end_at is None or event.id < self._matcher.end_at:
-                with contextlib.suppress(struct.error):
-                    self._matcher.feed(event)
+                self._matcher.feed(event)
                 self._peers.notice(event)
         return limit
 
