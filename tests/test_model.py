@@ -14,7 +14,9 @@ from c2sr.model import dns
 from c2sr.model.automata import exchanges
 from c2sr.model.builder import build
 from c2sr.model.content import Content
+from c2sr.model.contents import content_of
 from c2sr.model.entities import Conversation, Kind, Medium, Message, Resource
+from c2sr.trace.entries import Absent, PathFact
 from c2sr.trace.reader import Trace
 from incidents import ENV, PYTHON, Site, compiled
 
@@ -84,17 +86,44 @@ def test_versions_of_a_file_that_is_replaced_and_deleted(record, work):
         recording.content("new", opened)
 
 
-def test_a_change_from_outside_becomes_a_version(tmp_path):
-    (tmp_path / "f").write_text("old\n")
-    script = "exec 3< f; cat f; read _; cat <&3; cat f"
+def with_outside_change(folder, script):
+    """The file f holds "old", and "newer" from when the script has printed a line and read one."""
+    (folder / "f").write_text("old\n")
     command = [sys.executable, "-m", "c2sr", "record", "-o", "t.c2sr", "--", "sh", "-c", script]
-    with subprocess.Popen(command, cwd=tmp_path, env=ENV, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as recorder:
+    with subprocess.Popen(command, cwd=folder, env=ENV, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as recorder:
         recorder.stdout.readline()
-        (tmp_path / "f").write_text("newer\n")
+        (folder / "f").write_text("newer\n")
         recorder.communicate(b"\n")
-    model = build(Trace.open(tmp_path / "t.c2sr"))
+    return build(Trace.open(folder / "t.c2sr"))
+
+
+# The first touch makes the recorded shell wait until the snapshot is taken.
+def test_a_change_from_outside_becomes_a_version(tmp_path):
+    model = with_outside_change(tmp_path, "exec 3< f; touch g; cat f; read _; cat <&3; cat f")
     reads = [event.data.read() for event in model.resource("f").events if event.data and event.data.size]
     assert reads == [b"old\n", b"newer\n", b"newer\n"]
+
+
+@pytest.mark.parametrize(("then", "name"), [("stat f", "f"), ("mv f moved", "moved")])
+def test_a_change_from_outside_that_is_not_read_makes_the_content_unknown(tmp_path, then, name):
+    model = with_outside_change(tmp_path, f"exec 3< f; touch g; cat f; read _; {then}")
+    assert content_of(model, model.resource(name)).unknown() == [(0, 6)]
+
+
+def test_hard_links_that_were_there_before(record, work):
+    (work / "a").write_text("1")
+    (work / "c").hardlink_to(work / "a")
+    assert record("ln a b; cat a; rm b; printf 2 >> c").content("a").read() == b"12"
+
+
+def test_a_fact_that_was_seen_for_a_later_call_serves_an_earlier_one(record):
+    recording = record("cat /usr/share/no/such/file /bin/sh 2> /dev/null; true")
+    for entry in recording.trace.entries:
+        if isinstance(entry, PathFact | Absent) and entry.event:
+            entry.event = recording.model.events[-1].id
+    model = build(recording.trace)
+    assert [r.name for r in model.resources] == [r.name for r in recording.model.resources]
+    assert model.root.child(b"usr").child(b"share", 1) is not None
 
 
 def test_figure_6_a_large_file_is_known_only_where_it_was_read(record, work):

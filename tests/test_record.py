@@ -117,7 +117,8 @@ def test_a_program_that_cannot_be_followed_leaves_a_gap_and_its_bytes(record, wo
 
 
 def test_writes_through_a_mapping_are_a_gap_and_stay_unknown(record):
-    script = "import mmap; f = open('m', 'w+b', 0); f.write(b'aaaa'); mmap.mmap(f.fileno(), 4)[:] = b'bbbb'"
+    script = "import mmap; f = open('m', 'w+b', 0); f.write(b'aaaa'); m = mmap.mmap(f.fileno(), 4);"
+    script += "f.seek(0); f.read(); f.seek(0); f.write(b'cc'); m[:] = b'bbbb'"
     recording = record([PYTHON, "-c", script])
     assert kinds(recording.model.gaps) == {"mapping"} and recording.content("m").unknown() == [(0, 4)]
 

@@ -35,6 +35,8 @@ SCRIPTS = {
     "archives": "tar czf a.tgz -C /etc apt/apt.conf.d; mkdir x; tar xzf a.tgz -C x; cp -a x y; ls -lR y; rm -r x y",
     "temporary files": "echo hello > f; sed -i s/l/L/ f; cat f; t=$(mktemp -p .); echo a > $t; cat $t; rm $t",
     "pipes left early": "seq 1000000 | head -1; mkfifo p; cat p & echo x > p; wait",
+    "one output, many writers": "(for w in a b c; do seq -f $w%g 3 & /bin/echo $w & done; wait) > out; cat out",
+    "reading past the end": "echo abc > a; dd if=a bs=1 skip=10 status=none; cat a",
     "the host": "uname -a; id; nproc; echo $$ $PPID; df .; head -3 /proc/meminfo; cat /proc/uptime /proc/uptime",
     "signals": "timeout 0.1 sleep 5; echo $?; trap 'echo caught' USR1; kill -USR1 $$",
 }
@@ -97,6 +99,38 @@ def test_send_waits_for_a_slower_process(record):
     end = recording.events("write", "b")[0]
     assert recording.events("write", "a")[0].id < end.id
     assert recording.reconstruct(end=end, attempts=1).verdict == "consistent"
+
+
+def test_a_faster_process_waits_for_send(record, tmp_path):
+    script = "import os, time\nif os.fork(): [time.time() for _ in range(3000)]; open('f', 'w').write('x')\n"
+    recording = record([PYTHON, "-c", script + "else: time.sleep(0.3); os.mkdir('d'); open('late', 'w').write('x')"])
+    end = recording.events("write", "f")[0]
+    result = recording.reconstruct(end=end, keep=str(tmp_path / "kept"), attempts=1)
+    assert result.verdict == "consistent"
+    assert bool(list(tmp_path.glob("kept/**/late"))) == (recording.events("openat", "late")[0].id < end.id)
+
+
+def test_send_may_be_a_wait_that_found_nothing(record):
+    with Site({"/slow": lambda: threading.Event().wait(0.3) or b"x"}) as site:
+        script = f"import select, socket; s = socket.create_connection(('127.0.0.1', {site.port}))\n"
+        script += "s.send(b'GET /slow HTTP/1.0\\r\\n\\r\\n')\nwhile not select.select([s], [], [], 0.02)[0]: pass\n"
+        recording = record([PYTHON, "-c", script + "s.recv(99)"])
+    end = [event for event in recording.model.events if "select" in event.call.name and event.result == 0][-1]
+    assert recording.reconstruct(end=end, attempts=1).verdict == "consistent"
+
+
+def test_a_scene_within_the_writer_of_a_pipe(record):
+    recording = record("/bin/echo abc | cat")
+    echo = recording.events("execve", "/usr/bin/echo")[0]
+    result = recording.reconstruct(begin=echo, end=echo.process.exit)
+    assert (result.verdict, result.stdout) == ("consistent", b"abc\n")
+
+
+def test_a_sparse_file_is_staged_with_its_holes(record, work):
+    with open(work / "a", "wb") as sparse:
+        sparse.write(b"x")
+        sparse.truncate(50_000)
+    assert record("cp a b").reconstruct(attempts=1).verdict == "consistent"
 
 
 def test_the_default_command_is_the_nearest_common_execve(record):

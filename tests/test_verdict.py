@@ -219,13 +219,56 @@ def test_skipping_is_a_deviation_only_where_the_reply_could_depend_on_it(record)
 
 
 def test_a_temporary_file_under_another_name_is_only_noted(record):
-    script = "import os, sys; f = os.open(sys.argv[1], os.O_WRONLY | os.O_CREAT | os.O_EXCL); os.write(f, b'x');"
-    script += "os.rename(sys.argv[1], 'final')"
-    recording = record([PYTHON, "-c", script, "tmp.a1B2c3"])
+    script = "import os, sys; name = sys.argv[1][::-1]; f = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL);"
+    script += "os.write(f, b'x'); os.rename(name, 'final')"
+    recording = record([PYTHON, "-c", script, "a1B2c3.pmt"])
     end = recording.events("rename")[0]
-    result = recording.reconstruct(PYTHON, "-c", script, "tmp.Z9y8X7", end=end)
+    result = recording.reconstruct(PYTHON, "-c", script, "Z9y8X7.pmt", end=end)
     assert result.verdict == "consistent" and "temporary-name" in kinds(result.deciding.notes)
     assert recording.reconstruct(PYTHON, "-c", script, "other.name", end=end, **ONCE).verdict == "failed"
+
+
+SLEEPERS = "sleep 1 & a=$!; sleep 1 & b=$!; kill ${}; wait"
+
+
+@pytest.mark.parametrize(
+    ("recorded", "call", "other"),
+    [
+        ("echo '#!/bin/sh' > s; echo true >> s; chmod +x s; ./s", "execve", "echo '#!/bin/sh' > s; chmod +x s; ./s"),
+        ("echo new > t; mv t f", "rename", ": > t; mv t f"),
+        ("mkdir secret; echo x > secret/k", "write", "mkdir public; echo x > public/k"),
+        ("cp /etc/passwd report1", "copy_file_range", "cp /etc/passwd another"),
+        (SLEEPERS.format("a"), "kill", SLEEPERS.format("b")),
+        ("touch -d 2020-01-01 f", "utime", "touch -d 2021-01-01 f"),
+    ],
+    ids=["half a program", "an empty file", "another folder", "another copy", "another victim", "another time"],
+)
+def test_a_call_that_only_resembles_send_is_not_send(record, recorded, call, other):
+    recording = record(recorded)
+    end = [
+        e for e in recording.model.events if e.call.name.startswith(call) and (e.result or call != "copy_file_range")
+    ][-1]
+    assert recording.reconstruct(recorded, end=end, **ONCE).verdict == "consistent"
+    assert recording.reconstruct(other, end=end, **ONCE).verdict == "failed"
+
+
+@pytest.mark.parametrize(
+    ("recorded", "other"),
+    [
+        ("echo new > t; mv t f; echo old > t", "echo new > t; echo old > t; mv t f"),
+        ("echo a > f; : > f", ": > f; echo a > f"),
+    ],
+)
+def test_the_same_calls_in_an_order_that_leaves_other_files(record, recorded, other):
+    recording = record(f"{recorded}; echo end > end")
+    result = recording.reconstruct(f"{other}; echo end > end", end=recording.events("write", "end")[0], **ONCE)
+    assert outcome(result) == ("deviated", {"other-bytes"}) and result.deviations[0].resource == recording.name("f")
+
+
+def test_what_came_after_send_may_not_come_before_it(record):
+    recording = record("echo 1 > a; echo 2 > b")
+    result = recording.reconstruct("echo 2 > b; echo 1 > a", end=recording.events("write", "a")[0], **ONCE)
+    assert outcome(result) == ("deviated", {"too-early"})
 
 
 def test_made_up_values_and_supplied_files_are_only_noted(record):

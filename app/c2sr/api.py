@@ -239,7 +239,7 @@ class Trace:
     ) -> Content:
         if direction not in (None, "sent", "received"):
             raise Error(f"the direction is sent or received, not {direction}")
-        found = self._model.resource(os.fspath(resource))
+        found = self._model.resource(os.fsdecode(resource))
         return content_of(self._model, found, at, conversation, direction == "sent" if direction else None, decoded)
 
     def cat(

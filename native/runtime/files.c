@@ -71,6 +71,22 @@ static void before_open(struct thread *thread) {
   look_before_change(thread);
 }
 
+/* A file that somebody else has changed must not take its old content along to a new name. */
+static void before_change(struct thread *thread) {
+  struct call *call = &thread->call;
+  struct file_use *before = &call->files[SIDE_BEFORE];
+  int path = find_argument(call, CAPTURE_PATH);
+  look_before_change(thread);
+  for (int round = 0; path >= 0 && round < 2; round++) { /* the second under the file's lock */
+    before->changed = kernel(SYS_newfstatat, dirfd_of(call, path), call->args[path], &before->stat,
+                             AT_SYMLINK_NOFOLLOW) == 0 &&
+                      S_ISREG(before->stat.st_mode) && !same_content(&before->stat);
+    if (!before->changed || round) break;
+    lock_file(thread, &before->stat);
+  }
+  unlock_file(thread);
+}
+
 static void after_open(struct thread *thread) {
   struct call *call = &thread->call;
   struct file_use *file = &call->files[SIDE_TARGET];
@@ -160,7 +176,7 @@ void files_before(struct thread *thread) {
   enum family family = is_reflink(call) ? FAMILY_RESIZE : call->row->family;
   switch (family) {
   case FAMILY_OPEN: before_open(thread); break;
-  case FAMILY_CHANGE: look_before_change(thread); break;
+  case FAMILY_CHANGE: before_change(thread); break;
   case FAMILY_TRANSFER:
     before_use(thread, SIDE_SOURCE, call->args[find_argument(call, CAPTURE_SOURCE)], false);
     __attribute__((fallthrough));

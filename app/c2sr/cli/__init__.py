@@ -70,7 +70,8 @@ def _run() -> int:
     """The one place where errors become exit statuses."""
     try:
         status = _c2sr.main(prog_name="c2sr", standalone_mode=False)
-        sys.stdout.flush()
+        if sys.stdout:
+            sys.stdout.flush()
         return int(status or 0)
     except click.ClickException as error:
         command = error.ctx.command_path if isinstance(error, click.UsageError) and error.ctx else "c2sr"
@@ -93,4 +94,6 @@ def _run() -> int:
 
 
 def main() -> NoReturn:
+    if sys.stdout is None and sys.argv[1:2] != ["record"]:
+        sys.exit("c2sr: standard output is closed")
     sys.exit(_run())

@@ -1,7 +1,6 @@
 """Builds the model one call at a time: processes and descriptor tables here, resources in the modules beside it."""
 
 import fcntl
-import heapq
 import os
 import posixpath
 import stat
@@ -9,6 +8,7 @@ import struct
 from dataclasses import replace
 
 from c2sr.model.entities import Description, Descriptor, Event, Image, Kind, Medium, Process, Resource, Thread
+from c2sr.model.facts import Facts
 from c2sr.model.files import BlobSource, Files, logged_data
 from c2sr.model.finish import finish
 from c2sr.model.model import Model
@@ -19,7 +19,7 @@ from c2sr.model.tree import Node, Place, walk
 from c2sr.syscalls.structs import AT_FDCWD, strings
 from c2sr.syscalls.table import Family, by_number
 from c2sr.text import decode, encode
-from c2sr.trace.entries import OPEN_END, Ending, Entry, Gap, Header, Inherited, PathFact, Snapshot
+from c2sr.trace.entries import OPEN_END, Absent, Ending, Entry, Gap, Header, Inherited, PathFact, Snapshot
 from c2sr.trace.reader import Progress, Trace
 from c2sr.trace.records import Record, Side
 
@@ -27,6 +27,7 @@ _CLONE_FILES, _CLONE_THREAD = 0x400, 0x10000
 _CLOSE_RANGE_UNSHARE, _CLOSE_RANGE_CLOEXEC = 2, 4
 _FIONCLEX, _FIOCLEX, _FICLONE, _FICLONERANGE = 0x5450, 0x5451, 0x40049409, 0x4020940D
 _PR_SET_SYSCALL_USER_DISPATCH = 59
+_MAX_TRANSFER_BYTES = 1 << 31
 _PROGRESS_STEP = 4096
 _MOVES_BYTES = (Family.READ, Family.RECEIVE, Family.WRITE, Family.SEND, Family.TRANSFER)
 
@@ -34,20 +35,18 @@ _MOVES_BYTES = (Family.READ, Family.RECEIVE, Family.WRITE, Family.SEND, Family.T
 class Builder:
     def __init__(self, header: Header, blobs: BlobSource) -> None:
         self.model = Model(header)
-        self.names = Names(self.model)
+        self._facts = Facts()
+        self.names = Names(self.model, self._facts)
         self.streams = Streams(self.model, self.names)
         self._files = Files(self.model, self.names, blobs)
         self._threads: dict[int, Thread] = {}
         self._processes: dict[int, Process] = {}
-        self._facts: list[tuple[int, int, PathFact]] = []
-        self._fact_count = 0
         self._inherited: list[Inherited] = []
         self._ending: Ending | None = None
 
     def add_entry(self, entry: Entry) -> None:
-        if isinstance(entry, PathFact):
-            self._fact_count += 1
-            heapq.heappush(self._facts, (entry.event, self._fact_count, entry))
+        if isinstance(entry, PathFact | Absent):
+            self._facts.add(entry)
         elif isinstance(entry, Snapshot):
             self._files.add_snapshot(entry)
         elif isinstance(entry, Inherited):
@@ -59,8 +58,8 @@ class Builder:
 
     def preview(self, record: Record) -> Event:
         """The event that a call is or would be, with what it refers to, but without its effects."""
-        while self._facts and self._facts[0][0] <= record.id:
-            self.names.note_fact(heapq.heappop(self._facts)[2], record.id)
+        for fact in self._facts.due(record.id):
+            self.names.note_fact(fact, record.id)
         thread = self._threads.get(record.tid)
         if thread is None or thread.process.pid != record.pid:
             thread = self._threads[record.tid] = Thread(record.tid, self._process(record.pid))
@@ -78,6 +77,9 @@ class Builder:
         try:
             self._apply(event)
             note_timing(event)
+            for node in (event.node, event.source_node):
+                if node and node.history and event.family != Family.MAP:
+                    self._files.blur(event, node.history)
         except (struct.error, ValueError) as error:
             self._gap("malformed", f"this {event.call.name} call cannot be understood: {error}", event, event.id)
         for events in (self.model.events, event.thread.events, event.process.events):
@@ -270,6 +272,8 @@ class Builder:
 
     def _move_bytes(self, event: Event) -> None:
         description, node = event.description, event.node
+        if not 0 <= (event.result or 0) <= _MAX_TRANSFER_BYTES:
+            raise ValueError("no call moves that many bytes")
         if event.family in (Family.READ, Family.RECEIVE):
             self._take(event, description, node, Side.TARGET)
             return
@@ -325,7 +329,7 @@ class Builder:
         )
         self._threads[process.pid] = event.thread  # whichever thread called, it is now the first
         for note in event.record.loaded:
-            place, status = self.names.resolve(process, AT_FDCWD, note.part(0) or b"", follow=True), note.stat()
+            place, status = self.names.resolve(event, AT_FDCWD, note.part(0) or b"", follow=True), note.stat()
             if isinstance(place, Place) and status and (place := self.names.found(place, event.id, status)).node:
                 self._files.meet(place.node, event.id, status, fresh=False)
                 event.loaded += ((self.names.resource_at(place), place.node),)

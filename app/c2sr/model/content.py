@@ -5,10 +5,11 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from c2sr.errors import NotKnown
+from c2sr.errors import Error, NotKnown
 from c2sr.trace.reader import Blob
 
 Range = tuple[int, int]  # the end is left out
+MAX_WHOLE_BYTES = 8 << 30  # that are hashed, or read into memory
 _STEP = 4 << 20
 
 
@@ -155,6 +156,8 @@ class Content:
         pieces = [piece.cut(start, end) for piece in self._within(start, end)]
         if sum(piece.end - piece.start for piece in pieces) < end - start:
             self.require(start, end)
+        if end - start > MAX_WHOLE_BYTES:
+            raise Error(f"{end - start:,} bytes are too many to read at once; ask for a range")
         return b"".join([piece.read() for piece in pieces])
 
     def head(self, limit: int | None = None) -> bytes:
@@ -168,16 +171,18 @@ class Content:
         """The first offset where both know a byte and disagree, with `other` laid at `offset`."""
         if offset == 0 and self.blob and other.blob and self.blob.keys == other.blob.keys:
             return None
-        for start, end in self.known(offset, offset + other.size):
-            for at, block in other.blocks(start - offset, end - offset):
-                difference = first_difference(self.read(offset + at, offset + at + len(block)), block)
+        for ours in self._within(offset, offset + other.size):
+            start, end = max(ours.start, offset), min(ours.end, offset + other.size)
+            # Two holes agree, however large they are.
+            for at, block in other.blocks(start - offset, end - offset, zeros=ours.source is not None):
+                difference = first_difference(ours.cut(offset + at, offset + at + len(block)).read(), block)
                 if difference is not None:
                     return offset + at + difference
         return None
 
     def sha256(self) -> str | None:
-        """None unless every byte is known."""
-        if not self.complete:
+        """None unless every byte is known, and for a content so large that it must be mostly holes."""
+        if not self.complete or self.size > MAX_WHOLE_BYTES:
             return None
         digest = hashlib.sha256()
         for _, block in self.blocks():

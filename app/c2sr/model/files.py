@@ -5,7 +5,7 @@ import stat
 from collections.abc import Callable
 
 from c2sr.model.content import Content
-from c2sr.model.entities import Description, Event
+from c2sr.model.entities import Description, Event, Image
 from c2sr.model.history import History, Origin
 from c2sr.model.model import Model
 from c2sr.model.names import Names, open_flags
@@ -39,6 +39,7 @@ class Files:
     def __init__(self, model: Model, names: Names, blobs: BlobSource) -> None:
         self._model, self._names, self._blobs = model, names, blobs
         self._by_event: dict[tuple[int, tuple[int, int]], Snapshot] = {}
+        self._mappings: dict[History, list[tuple[Image, int, int]]] = {}
         self._by_version: dict[tuple[int, ...], Snapshot] = {}
 
     def add_snapshot(self, snapshot: Snapshot) -> None:
@@ -132,13 +133,14 @@ class Files:
         event.offset = self._offset(event, description, Side.TARGET, data.size)
         if history and data.size:
             history.write(event.id, event.offset, data)
+            history.writer = event.thread
 
     def resize(self, event: Event, node: Node) -> None:
         history = self._before_use(event, node, Side.TARGET)
         if history is None:
             return
         mode, start, length = event.value("mode"), max(event.value("offset"), 0), max(event.value("length"), 0)
-        size = history.current.size
+        size, history.writer = history.current.size, event.thread
         if event.call.name != "fallocate":
             history.resize(event.id, length)
         elif mode & ~(_KEEP_SIZE | _PUNCH_HOLE | _ZERO_RANGE):  # the rest of the file has moved
@@ -157,9 +159,20 @@ class Files:
         history = self._before_use(event, node, Side.TARGET)
         offset = event.offset = max(event.value("offset"), 0)
         if history and event.value("flags") & _MAP_SHARED and event.value("protection") & _PROT_WRITE:
-            history.write(event.id, offset, Content(min(event.value("size"), history.current.size - offset)))
+            self._mappings.setdefault(history, []).append((event.image, offset, offset + event.value("size")))
+            self.blur(event, history)
             message = f"writes to {decode(node.path)} through a shared mapping are not recorded"
             self._model.gaps.append(Gap("mapping", message, event.id, OPEN_END, event.process.pid))
+
+    def blur(self, event: Event, history: History) -> None:
+        """While a program can store through a mapping, no byte under it stays known."""
+        if history not in self._mappings:
+            return
+        running = {process.image for process in self._model.processes if process.status is None}
+        self._mappings[history] = [mapping for mapping in self._mappings[history] if mapping[0] in running]
+        for _, start, end in self._mappings[history]:
+            if history.current.known(start, end) or event.family == Family.MAP:
+                history.write(event.id, start, Content(min(end, history.current.size) - start))
 
     def list_folder(self, event: Event, description: Description, node: Node) -> None:
         if event.call.name != "getdents64":
@@ -196,11 +209,16 @@ class Files:
             whole = target and len(target) < event.value("size") and not event.place.path.startswith(b"/proc/self/")
             if event.node and whole:
                 event.node.target = target
+        if status and event.node and event.node.history and not is_generated(event.node.path):
+            event.node.history.check(event.id, status, event.node.history.writer is event.thread)
 
     def change(self, event: Event) -> None:
         name, place = event.call.name.removesuffix("2").removesuffix("at"), event.place
         if place is None:
             return
+        subject = event.source_node or event.node
+        if subject and (status := event.record.stat(Side.BEFORE)) and status.identity == subject.identity:
+            self.meet(subject, event.id, status, fresh=True)
         if name == "mkdir":
             self._create(event, place, stat.S_IFDIR, exclusive=True)
         elif name == "mknod":

@@ -35,6 +35,7 @@ class History:
         self.versions: list[Version] = []
         self.generated = False  # made as it is read, as in /proc
         self.open_ended = False  # and its end has not been seen
+        self.writer: object = None  # the thread that last changed it
         self.retouched = False  # a recorded call changed its metadata, which explains a new stat
         self.restart(event, origin, size, mtime)
 
@@ -67,6 +68,8 @@ class History:
 
     def learn(self, event: int, offset: int, content: Content) -> None:
         """These bytes were read, so they are what the file holds, whatever we thought."""
+        if not content.size:
+            return
         if self.current.contradicts(offset, content) is not None:
             self.restart(event, Origin.OUTSIDE, 0 if self.generated else self.current.size)
         self.current.size = max(self.current.size, offset + content.size)
@@ -77,6 +80,15 @@ class History:
                 self.versions.append(Version(event, Origin.SEEN, start, part))
             else:
                 self._base.put(start, part)
+
+    def check(self, event: int, stat: Stat, alone: bool) -> None:
+        """A stat showed the file. Unless its thread was the last to write, it may predate a write that we know."""
+        if self.generated:
+            return
+        retimed = self._mtime not in (None, stat.mtime) and not self.retouched
+        resized = stat.size != self.current.size and (alone or self._mtime is not None or stat.size > self.current.size)
+        if retimed or resized:
+            self.restart(event, Origin.OUTSIDE, stat.size, stat.mtime)
 
     def reconcile(self, event: int, stat: Stat, snapshot: Content | None, offset: int = 0) -> None:
         """The runtime found the file other than a recorded process last saw or left it."""

@@ -3,14 +3,16 @@
 import errno
 import stat
 
-from c2sr.model.entities import Description, Event, Kind, Process, Resource
+from c2sr.model.entities import Description, Event, Kind, Resource
+from c2sr.model.facts import Fact, Facts
 from c2sr.model.history import History, Origin
 from c2sr.model.model import Model
 from c2sr.model.tree import Node, Place, place_of, walk
 from c2sr.syscalls.structs import AT_FDCWD, AT_SYMLINK_FOLLOW, AT_SYMLINK_NOFOLLOW, Stat
 from c2sr.syscalls.table import Family
 from c2sr.text import decode
-from c2sr.trace.entries import PathFact
+from c2sr.trace.entries import Absent
+from c2sr.trace.records import Flag
 
 _O_NOFOLLOW = 0o400000
 _RANDOM_DEVICES = {b"/dev/random": "random:random", b"/dev/urandom": "random:urandom"}
@@ -38,8 +40,8 @@ def _follows(event: Event) -> bool:
 
 
 class Names:
-    def __init__(self, model: Model) -> None:
-        self._model = model
+    def __init__(self, model: Model, facts: Facts) -> None:
+        self._model, self._facts = model, facts
         self._by_identity: dict[tuple[int, int], Node] = {}
         self._proc = Node(stat.S_IFDIR)
         model.root.bind(b"proc", self._proc, 0, made=False)
@@ -56,8 +58,9 @@ class Names:
         streams = place.node is not None and place.node.type in (stat.S_IFCHR, stat.S_IFIFO)
         return self._model.name_resource(decode(path), Kind.SEQUENTIAL if streams else Kind.RANDOM_ACCESS)
 
-    def resolve(self, process: Process, dirfd: int, path: bytes, follow: bool) -> Place | Description | None:
+    def resolve(self, event: Event, dirfd: int, path: bytes, follow: bool) -> Place | Description | None:
         """A description where the path stands for a descriptor: an empty one, or one in /proc/self/fd."""
+        process = event.process
         start = process.folder
         if dirfd != AT_FDCWD and not path.startswith(b"/"):
             descriptor = process.descriptors.get(dirfd)
@@ -82,6 +85,15 @@ class Names:
             return None
 
         place = walk(self._model.root, start, path, follow, detour=detour)
+        makes_names = event.family in (Family.CHANGE, Family.BIND) or event.record.flags & (
+            Flag.CREATED | Flag.QUESTION
+        )
+        while not place.known and not reached and (place.rest or not makes_names):
+            fact = self._facts.early(place._replace(rest=()).path)
+            if fact is None:
+                break
+            self.note_fact(fact, event.id)
+            place = walk(self._model.root, start, path, follow, detour=detour)
         return reached[0] if reached and not place.rest else place
 
     def _current(self, description: Description) -> Resource | None:
@@ -99,7 +111,7 @@ class Names:
         if event.has(path) and (event.has(dirfd) or event.family != Family.UNSUPPORTED):
             given = event.pointed(path)
             if given or event.has(dirfd):
-                return self.resolve(event.process, event.value(dirfd, AT_FDCWD), given or b"", follow)
+                return self.resolve(event, event.value(dirfd, AT_FDCWD), given or b"", follow)
         descriptor = event.process.descriptors.get(event.value(fd, -1))
         return descriptor.description if descriptor else None
 
@@ -139,16 +151,12 @@ class Names:
             node = None
         if node is None:
             twin = self._by_identity.get(status.identity) if status and status.links > 1 else None
-            node = twin if twin and twin.type == kind == stat.S_IFREG and self._is_linked(twin) else Node()
+            node = twin if twin and twin.type == kind == stat.S_IFREG and twin.names else Node()
             place.folder.bind(place.name, node, event, made=False)
         node.type = node.type or kind
         if status:
             self.note_stat(node, event, status)
         return place._replace(node=node)
-
-    @staticmethod
-    def _is_linked(node: Node) -> bool:
-        return node.parent is not None and node.parent.child(node.name) is node
 
     @staticmethod
     def _is_another(node: Node, status: Stat | None, kind: int) -> bool:
@@ -164,10 +172,14 @@ class Names:
         if node.type == stat.S_IFREG and node.history is None:
             node.history = History(0, Origin.FOUND, status.size, status.mtime)
 
-    def note_fact(self, fact: PathFact, event: int) -> None:
+    def note_fact(self, fact: Fact, event: int) -> None:
         """The collector looks a little late, so its facts only add what the calls have not told."""
         place = walk(self._model.root, self._model.root, fact.path, follow=False)
         node = place.node
+        if isinstance(fact, Absent):
+            if not place.known and not place.rest:
+                place.folder.bind(place.name, None, event, made=False)
+            return
         if node and node.target is not None and node.target != fact.target:
             place.folder.bind(place.name, None, event, made=False)
             place, node = place._replace(node=None), None
@@ -181,6 +193,6 @@ class Names:
         if event.result != -errno.ENOENT or place is None or event.description or place.node is self._model.root:
             return
         was_there = place.node is not None and event.family in _PROVES_ABSENCE and place.node.target is None
-        if was_there or (place.node is None and place.name not in place.folder.entries and not event.source_place):
+        if was_there or not (place.known or place.rest or event.source_place):
             place.folder.bind(place.name, None, event.id, made=False)
             event.node = None

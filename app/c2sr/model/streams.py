@@ -60,7 +60,7 @@ class Streams:
         """With a Unix socket's path made absolute."""
         address = Address.unpack(event.record.part(Part.ADDRESS, index))
         if address and address.family == socket.AF_UNIX and address.host and not address.host.startswith("@"):
-            place = self._names.resolve(event.process, AT_FDCWD, encode(address.host), follow=True)
+            place = self._names.resolve(event, AT_FDCWD, encode(address.host), follow=True)
             return address._replace(host=decode(place.path)) if isinstance(place, Place) else address
         return address if address and address.family != socket.AF_UNSPEC else None
 

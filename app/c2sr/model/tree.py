@@ -37,6 +37,7 @@ class Node:
     name: bytes = b""
     created: int = 0  # the event, or 0 if no recorded process made it
     exclusive: bool = False  # it had to be new, as a temporary file must
+    names: int = 0  # how many lead to it now
     identity: tuple[int, int] | None = None  # device and inode
     stats: list[tuple[int, Stat]] = field(default_factory=list)
     history: History | None = None
@@ -61,11 +62,13 @@ class Node:
 
     def bind(self, name: bytes, node: "Node | None", event: int, made: bool) -> None:
         """What is found under a name that was never seen before is taken to have been there all along."""
+        if replaced := self.child(name):
+            replaced.names -= 1
         bindings = self.entries.setdefault(name, [])
         from_the_start = not bindings and not made and not self.knows_all_names
         bindings.append(Binding(0 if from_the_start else event, node, made))
         if node:
-            node.parent, node.name = self, name
+            node.parent, node.name, node.names = self, name, node.names + 1
 
     @property
     def knows_all_names(self) -> bool:

@@ -208,6 +208,12 @@ class Dialogue:
             self._due = next((each.end for each in self._expected if each.drained), self.replies.size)
         return self._due
 
+    def lies_beyond(self, horizon: int | None) -> bool:
+        """Whether what the peer would say or do next was seen only after that event."""
+        last = self.conversation.ended if self.conversation else None
+        upcoming = self._expected[0].message.event if self._expected else last
+        return horizon is not None and upcoming is not None and upcoming.id > horizon
+
     @property
     def is_drained(self) -> bool:
         return self._received >= self.replies.size
@@ -288,3 +294,6 @@ class Datagrams:
         event = self._expected.pop(index)[1]
         self._unanswered[event] = self._unanswered.get(event, len(event.messages)) - 1
         return Outcome([event] if self._unanswered[event] <= 0 else [], event)
+
+    def lies_beyond(self, horizon: int | None) -> bool:
+        return horizon is not None and bool(self._expected) and self._expected[0][1].id > horizon

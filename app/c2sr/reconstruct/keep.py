@@ -56,10 +56,12 @@ class Keeper:
     def __init__(self, folder: str, force: bool) -> None:
         """Checks now what would otherwise only show after the last attempt."""
         self._folder = folder
+        if not folder or "\0" in folder:
+            raise Error("the folder to keep the attempt in has no usable name")
         existing = folder
         while not os.path.lexists(existing):
             existing = os.path.dirname(os.path.abspath(existing))
-        if not folder or not os.path.isdir(existing) or not os.access(existing, os.W_OK | os.X_OK):
+        if not os.path.isdir(existing) or not os.access(existing, os.W_OK | os.X_OK):
             raise Error(f"cannot keep the attempt in {folder}: {existing} is not a folder that can be written to")
         taken = [name for name in _OWN_NAMES if os.path.lexists(os.path.join(folder, name))]
         if taken and not force:

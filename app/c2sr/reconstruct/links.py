@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import fcntl
 import os
 import socket
 import struct
@@ -21,6 +22,7 @@ class Link:
         """Takes `fd` over. `hang_up` tells the other side that no more will come."""
         os.set_blocking(fd, False)
         self.fd, self.listens, self._hang_up = fd, listens, hang_up or Link.close
+        self.speaks = fcntl.fcntl(fd, fcntl.F_GETFL) & os.O_ACCMODE != os.O_RDONLY
         self.dialogue: Dialogue | Datagrams | None = None
         self.heard = bytearray()
         self.complete = True  # `heard` is all that the other side sent
@@ -56,10 +58,10 @@ class Link:
     def unsent(self) -> bool:
         return isinstance(self.dialogue, Dialogue) and self._pushed < self.dialogue.replies.size and not self._hung_up
 
-    def speak(self, impatient: bool) -> int:
+    def speak(self, impatient: bool, horizon: int | None) -> int:
         """Replies arrive in their recorded pieces. An impatient link stops waiting for each piece to be read."""
         dialogue, before = self.dialogue, self._pushed
-        if dialogue is None or self._hung_up or self.fd < 0:
+        if dialogue is None or self._hung_up or self.fd < 0 or dialogue.lies_beyond(horizon):
             return 0
         try:
             if isinstance(dialogue, Datagrams):

@@ -5,15 +5,16 @@ No IO: the supervisor feeds it while the attempt runs, and the verdict feeds it 
 
 import errno
 from collections import Counter
-from itertools import chain
 
 from c2sr.model.entities import Event, Kind, Medium
-from c2sr.model.timelines import clock_value, is_timing
+from c2sr.model.summary import describe_event
+from c2sr.model.timelines import SECOND, clock_value, is_timing
 from c2sr.model.tree import walk
 from c2sr.reconstruct import findings
 from c2sr.reconstruct.pairing import Pairing
 from c2sr.reconstruct.results import Finding
 from c2sr.reconstruct.script import Script, alters, is_supplied, key_of, reads, verb_of, writes
+from c2sr.reconstruct.states import file_difference
 from c2sr.reconstruct.transfers import Transfers
 from c2sr.syscalls.table import Family
 from c2sr.text import command_line, encode, printable
@@ -29,6 +30,14 @@ def _timing_value(event: Event) -> int | bytes | None:
 
 def _connected(event: Event) -> bool:
     return event.succeeded or event.result == -errno.EINPROGRESS
+
+
+def _values_set(event: Event) -> tuple[object, ...]:
+    """The times or the attribute that a change sets. Where utimensat is told "now" or "leave it", seconds are junk."""
+    data = event.pointed("times") or b""
+    pairs = [(data[at : at + 8], int.from_bytes(data[at + 8 : at + 16], "little")) for at in range(0, len(data), 16)]
+    times = [(seconds if event.call.name != "utimensat" or rest < SECOND else None, rest) for seconds, rest in pairs]
+    return times, event.pointed("name"), event.pointed("value")
 
 
 def _same_outcome(event: Event, recorded: Event) -> bool:
@@ -48,6 +57,7 @@ class Matcher:
         self.findings: list[Finding] = []
         self._reported: set[tuple[str, str | None, bool]] = set()
         self._counts: Counter[tuple[str, bool]] = Counter()
+        self._latest: dict[int, list[Finding]] = {}
         self._first: Event | None = None
         self._values: dict[str, set[int | bytes]] = {}
         self.owed = dict.fromkeys(script.effects)
@@ -67,6 +77,8 @@ class Matcher:
             self._reported.add(key)
             self._counts[key[0], key[2]] += 1
             self.findings.append(finding)
+        elif key[2] and finding.attempt_event:  # its call may yet turn out to be SBEGIN
+            self._latest = {finding.attempt_event: [*self._latest.get(finding.attempt_event, ()), finding]}
 
     def _note(self, kind: str, message: str, event: Event, recorded: Event | None = None) -> None:
         name = self.pairing.name_of(event.resource) if event.resource else None
@@ -76,6 +88,12 @@ class Matcher:
         self.reproduced.setdefault(recorded, event.id)
         self.owed.pop(recorded, None)
         self.pairing.use(event, recorded)
+        if recorded is self._scene.begin:
+            for finding in self._latest.pop(event.id, ()):
+                self.report(finding)
+        if self._script.is_after_end(recorded) and self._script.is_effect(recorded) and self.end_at is None:
+            text = f"{describe_event(recorded)} was done before SEND, and in the recording only after it"
+            self._note(findings.TOO_EARLY, text, event, recorded)
 
     def feed(self, event: Event) -> None:
         self.pairing.track(event)
@@ -119,8 +137,7 @@ class Matcher:
         if is_first and not scene.command:
             recorded, same = scene.start, True
         self.pairing.follow_exec(event, recorded)
-        other_program = event.node in self.transfers.tainted
-        if recorded and same and not other_program:
+        if recorded and same and self._is_same_file(event, recorded):
             self._reproduce(event, recorded)
         elif not scene.command:
             text = (
@@ -129,6 +146,27 @@ class Matcher:
             self._note(findings.OTHER_PROGRAM, text, event, recorded)
         if is_first and scene.command and not scene.begin_given:
             self.reproduced.setdefault(scene.begin, event.id)
+
+    def _is_same_file(self, event: Event, recorded: Event) -> bool:
+        difference = file_difference(event, recorded)
+        if difference and event.resource:
+            name = self.pairing.name_of(event.resource)
+            self.report(
+                findings.differing(findings.OTHER_BYTES, f"at its {event.call.name}, {name}", name, event, difference)
+            )
+        return difference is None
+
+    def _is_same_call(self, event: Event, recorded: Event) -> bool:
+        """Beyond their keys, which are equal."""
+        if not _same_outcome(event, recorded):
+            return False
+        if event.family == Family.SIGNAL:
+            return self.pairing.recorded_pid(event.value("pid")) == recorded.value("pid")
+        if event.family != Family.CHANGE or not event.succeeded:
+            return True
+        if event.call is recorded.call and _values_set(event) != _values_set(recorded):
+            return False
+        return event.source is None or recorded is not self._scene.end or self._is_same_file(event, recorded)
 
     def _on_exit(self, event: Event, is_command: bool) -> None:
         thread = self.pairing.track(event).thread
@@ -162,7 +200,7 @@ class Matcher:
             text = f"the temporary {pairing.name_of(event.resource)} was made as {event.resource.name}"
             self._note(findings.TEMPORARY_NAME, text, event)
         found = pairing.find_own(event)
-        if found and _same_outcome(event, found):
+        if found and self._is_same_call(event, found):
             self._reproduce(event, found)
         elif found and not writes(found) and not found.messages and (event.succeeded or not reads(found)):
             pairing.use(event, found)
@@ -181,7 +219,7 @@ class Matcher:
         if is_supplied(name):
             if self._script.supplies(name):
                 self._note(findings.SUPPLIED, f"the sandbox supplied {name}", event)
-        elif alters(event) and not (found and found.succeeded):
+        elif alters(event) and not (found and self.reproduced.get(found) == event.id):
             self._note(findings.OTHER_CHANGE, f"{event.call.name} changed {name} as the recording did not", event)
         elif event.result == -errno.ENOENT and event.place and not event.source_place and found is None:
             if not walk(model.root, model.root, encode(name), follow=False).known:
@@ -217,11 +255,3 @@ class Matcher:
         on_track = self._scene.command or self.pairing.track(event).thread is self._scene.end.thread
         earlier = None if self._scene.command else self._script.before_end
         return bool(on_track) and self.could_be_end(event) and (earlier is None or self.pairing.is_used(earlier))
-
-    def is_early(self, event: Event) -> bool:
-        """Whether the call would be SEND while another thread still has to do what it did before SEND."""
-        scene = self._scene
-        if scene.command or not self.is_next_end(event):
-            return False
-        waiting = chain(self.owed, [scene.begin] if self.begin_at is None else [])
-        return any(other.thread is not scene.end.thread and other.result is not None for other in waiting)

@@ -1,6 +1,7 @@
 """Pairs an attempt's threads, names and calls with the recording's."""
 
 import posixpath
+import re
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 from itertools import islice
@@ -8,9 +9,11 @@ from itertools import islice
 from c2sr.model.entities import Event, Resource, Thread
 from c2sr.reconstruct.script import Key, Script, key_of
 from c2sr.syscalls.structs import strings
+from c2sr.syscalls.table import Family
 from c2sr.text import encode
 
 _NEAR_ANCHORS = 8
+_RANDOM_RUN = re.compile(r"\w{6,}", re.ASCII)
 
 
 @dataclass(slots=True)
@@ -49,6 +52,13 @@ class Pairing:
         if event.child:
             thread, anchor = (recorded.child, recorded) if recorded else (None, self.track(event).anchor)
             self._tracks[event.child] = Track(thread, anchor, event.time)
+
+    def recorded_pid(self, pid: int) -> int | None:
+        """A negative one is a process group, named by its leader."""
+        track = next((track for thread, track in reversed(self._tracks.items()) if thread.tid == abs(pid)), None)
+        if track is None:
+            return pid
+        return track.thread.tid * (1 if pid > 0 else -1) if track.thread else None
 
     def name_of(self, resource: Resource) -> str:
         """What the recording calls one of the attempt's resources."""
@@ -156,17 +166,30 @@ class Pairing:
     def alias(self, event: Event) -> bool:
         """Pairs a new temporary file with a recorded one whose name is as long, in the same folder."""
         thread = self.track(event).thread
-        if not event.resource or not event.node or not event.node.exclusive or event.node.created != event.id:
+        if event.resource is None or not _looks_temporary(event):
             return False
         name = self.name_of(event.resource)
         if self._scene.model.find_resource(name):
             return False
         for recorded in thread.events[bisect_left(thread.events, self.floor, key=_id) :] if thread else ():
-            made = recorded.node and recorded.node.exclusive and recorded.node.created == recorded.id
-            if made and recorded.resource and recorded not in self._used and _is_variant(name, recorded.resource.name):
+            if (
+                recorded.resource
+                and _looks_temporary(recorded)
+                and recorded not in self._used
+                and _is_variant(name, recorded.resource.name)
+            ):
                 self.aliases[event.resource.name] = recorded.resource.name
                 return True
         return False
+
+
+def _looks_temporary(event: Event) -> bool:
+    """The call made something that had to be new, under a name that the program was not told."""
+    node = event.node
+    if node is None or event.place is None or not node.exclusive or node.created != event.id:
+        return False
+    is_private = event.family == Family.OPEN or event.value("mode") & 0o777 == 0o700
+    return is_private and not any(event.place.name in word for word in event.image.argv)
 
 
 def _is_variant(one: str, other: str) -> bool:
@@ -174,7 +197,5 @@ def _is_variant(one: str, other: str) -> bool:
     if len(one) != len(other):
         return False
     differing = [at for at, (a, b) in enumerate(zip(one, other, strict=True)) if a != b]
-    if len(differing) < 3:
-        return False
-    run = slice(differing[0], differing[-1] + 1)
-    return (one[run] + other[run]).replace("_", "").isalnum()
+    runs = (found.span() for found in _RANDOM_RUN.finditer(one) if _RANDOM_RUN.fullmatch(other, *found.span()))
+    return len(differing) >= 3 and any(start <= differing[0] and differing[-1] < end for start, end in runs)

@@ -146,7 +146,7 @@ class Peers:
                 return True
         return False
 
-    def _answer_datagrams(self) -> None:
+    def _answer_datagrams(self, horizon: int | None) -> None:
         for (address, datagrams), bound in self._bound.items():
             with contextlib.suppress(OSError):
                 while datagrams:
@@ -157,7 +157,7 @@ class Peers:
             assert isinstance(dialogue, Datagrams) and talk.remote
             sender = self._senders.get((talk.remote, talk.local.port if talk.local else 0))
             # A Unix sender's path would be looked up on the host, so only abstract names are answered.
-            while dialogue.replies and sender and not isinstance(sender, str):
+            while dialogue.replies and sender and not isinstance(sender, str) and not dialogue.lies_beyond(horizon):
                 with contextlib.suppress(OSError):
                     self._bound[talk.remote, True].sendto(dialogue.replies.pop(0), sender)
 
@@ -184,16 +184,16 @@ class Peers:
             self._dialled[recorded] = Link(made.detach(), hang_up=shut_down)
             self._last_client = recorded, time.monotonic()
 
-    def pump(self) -> int:
+    def pump(self, horizon: int | None = None) -> int:
         """Moves what can be moved without waiting, and returns how many bytes that was."""
         self._unlinked = [talk for talk in self._unlinked if not self._link(talk)]
         if self._datagram_talks:
-            self._answer_datagrams()
+            self._answer_datagrams(horizon)
         if self._clients and self._is_next_client_due():
             self._dial()
         impatient, moved, ready = bool(self._script.scene.command), 0, dict(self._readable.poll(0))
         for talk, link in list(self._open.items()):
-            moved += (link.listen() if link.fd in ready else 0) + link.speak(impatient)
+            moved += (link.listen() if link.fd in ready else 0) + link.speak(impatient, horizon)
             if link.is_finished:
                 self._open.pop(talk).close()
         return moved

@@ -33,6 +33,7 @@ _SYNONYMS = {
 _ABOUT_THE_HOST = tuple(
     f"/proc/self/{name}" for name in ("mount", "cgroup", "status", "limits", "loginuid", "attr/", "net/", "uid_map")
 )
+_TELLING_MODE = 0o7755  # programs differ in whether they leave the write bits to the umask
 _MEANINGFUL_OPEN_FLAGS = os.O_ACCMODE | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 
 
@@ -54,7 +55,8 @@ def key_of(event: Event, name_of: Callable[[Resource], str] = _own_name) -> Key:
     verb, family = verb_of(event), event.family
     name = name_of(event.resource) if event.resource and verb != "pipe" else None
     if family == Family.OPEN:
-        return verb, name, open_flags(event) & _MEANINGFUL_OPEN_FLAGS
+        flags = open_flags(event) & _MEANINGFUL_OPEN_FLAGS
+        return verb, name, flags, event.value("mode") & _TELLING_MODE if flags & os.O_CREAT else 0
     if family in (Family.CHANGE, Family.RESIZE):
         numbers = (event.value(argument) for argument in ("length", "offset", "owner", "group"))
         source = name_of(event.source) if event.source else event.pointed("target")
@@ -189,25 +191,29 @@ class Script:
         last = conversation.messages[-1].event if conversation.messages else opened
         return last.id >= scene.begin.id and not self.runs_for_real(conversation)
 
+    def is_effect(self, event: Event) -> bool:
+        if event.family == Family.EXEC:
+            return not event.result
+        if event.resource is None or is_supplied(event.resource.name):
+            return False
+        talk = event.conversation
+        checked = self.is_checked(talk) and not self.is_cut_short(talk) if talk else event.node is not None
+        return alters(event) or (writes(event) and checked)
+
     @cached_property
     def effects(self) -> list[Event]:
         """What the recorded command must do again: the task's writes, sends, changes and execves in the scene."""
         scene = self.scene
 
-        def counts(event: Event) -> bool:
-            if event.family == Family.EXEC:
-                return not event.result
-            if event.resource is None or is_supplied(event.resource.name):
-                return False
-            talk = event.conversation
-            checked = self.is_checked(talk) and not self.is_cut_short(talk) if talk else event.node is not None
-            return alters(event) or (writes(event) and checked)
-
         def is_over(event: Event) -> bool:
             return event.thread is scene.end.thread or ended(event) <= scene.end.time
 
         within = (event for event in scene.task if scene.begin.id <= event.id <= scene.end.id)
-        return [] if scene.command else [event for event in within if counts(event) and is_over(event)]
+        return [] if scene.command else [event for event in within if self.is_effect(event) and is_over(event)]
+
+    def is_after_end(self, event: Event) -> bool:
+        end = self.scene.end
+        return event.id > end.id and (event.thread is end.thread or event.time > ended(end))
 
     @cached_property
     def before_end(self) -> Event | None:

@@ -20,8 +20,15 @@ from c2sr.trace.writer import TraceWriter
 
 MAX_LEFT_FILE_BYTES = 256 << 20
 MAX_LEFT_BYTES = 1 << 30
+_PAGE_BYTES = 4096
 _MAX_DEPTH = 100
 _KINDS = {stat.S_IFLNK: "a link", stat.S_IFIFO: "a named pipe", stat.S_IFSOCK: "a socket"}
+
+
+def _without_holes(block: bytes) -> Iterator[tuple[int, bytes]]:
+    """Programs such as cp ask where a file's holes are."""
+    pages = ((start, block[start : start + _PAGE_BYTES]) for start in range(0, len(block), _PAGE_BYTES))
+    return ((start, page) for start, page in pages if page.count(0) < len(page))
 
 
 class Stage:
@@ -85,9 +92,11 @@ class Stage:
             os.link(files[entry.node], path, src_dir_fd=self._root, dst_dir_fd=self._root, follow_symlinks=False)
         elif entry.content:
             files[entry.node] = path
+            is_sparse = entry.status is not None and entry.status.blocks * 512 < entry.status.size
             with open(self._sandbox.create(path, mode | 0o600 | 0o100 * bool(mode & 0o111)), "wb", buffering=0) as file:
                 for offset, block in entry.content.blocks(zeros=False):
-                    os.pwrite(file.fileno(), block, offset)
+                    for start, piece in _without_holes(block) if is_sparse else [(0, block)]:
+                        os.pwrite(file.fileno(), piece, offset + start)
                 file.truncate(entry.content.size)
                 os.utime(file.fileno(), ns=(entry.status.atime, entry.status.mtime) if entry.status else (0, 0))
             return

@@ -15,7 +15,6 @@ from itertools import count
 from c2sr.errors import Cancelled, Error
 from c2sr.model.builder import Builder
 from c2sr.model.entities import Event, Medium
-from c2sr.reconstruct import findings
 from c2sr.reconstruct.answer import PROCEED, Piece
 from c2sr.reconstruct.answers import Answers, affects_others, watch_table
 from c2sr.reconstruct.inheritance import Inheritance
@@ -25,6 +24,7 @@ from c2sr.reconstruct.projection import Projection
 from c2sr.reconstruct.script import Script
 from c2sr.reconstruct.stage import Stage
 from c2sr.reconstruct.staging import Staging
+from c2sr.reconstruct.turns import Turns
 from c2sr.record import ring
 from c2sr.record.collector import Collector
 from c2sr.record.plan import Plan
@@ -101,6 +101,7 @@ class _Attempt:
         for entry in entries:
             self._collector.emit(entry)
         self._matcher = Matcher(script)
+        self._turns = Turns(script, self._matcher)
         self._peers = Peers(script, self._matcher, sandbox)
         cleanup.callback(self._peers.close)
         self._answers = Answers(
@@ -140,7 +141,7 @@ class _Attempt:
         for group, (link, recorded) in self._inheritance.links.items():
             descriptor = event.process.descriptors.get(group)
             if descriptor and (talk := descriptor.description.conversation):
-                link.dialogue = self._matcher.transfers.inherit(talk, recorded)
+                link.dialogue = self._matcher.transfers.inherit(talk, recorded) if link.speaks else None
                 self._peers.add(talk, link)
 
     def _take_in(self) -> int:
@@ -174,7 +175,7 @@ class _Attempt:
             if self._exclusive and self._exclusive[0] != record.tid and time.monotonic() < self._exclusive[1]:
                 return False
             event = self._builder.preview(record)
-            if self._matcher.is_early(event) and self._can_catch_up():
+            if self._turns.must_wait(event):
                 return False
             answer = self._answers.before(event)
             if affects_others(event):
@@ -191,10 +192,6 @@ class _Attempt:
         pieces = self._pieces.get(channel)
         self._ring.answer(channel, *(pieces.popleft() if pieces else Piece(ring.PROCEED)))
         return True
-
-    def _can_catch_up(self) -> bool:
-        departed = any(finding.kind in findings.BY_BYTES for finding in self._matcher.findings)
-        return not departed and time.monotonic() - self._active < self._setting.silence / 2
 
     def _limit_reached(self) -> str:
         setting, now = self._setting, time.monotonic()
@@ -227,11 +224,12 @@ class _Attempt:
             if self._matcher.end_at is not None:
                 self._settle()
                 return "it was stopped at SEND"
-            self._heard += (moved := self._peers.pump())
+            self._heard += (moved := self._peers.pump(self._turns.horizon))
             try:
                 self._waiting = [n for n in self._waiting if n.record.id >= limit or not self._answer(n)]
             except (struct.error, ValueError, OverflowError):
                 return "it was stopped for asking a question that the runtime cannot have asked"
+            self._turns.given_up |= time.monotonic() - self._active > self._setting.silence / 2
             if empty and limit:
                 return ""
             if reason := self._limit_reached():

@@ -1,5 +1,6 @@
 """The verdict: a function of the recording and the attempt's trace, and of nothing else."""
 
+import errno
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -13,6 +14,7 @@ from c2sr.reconstruct import findings
 from c2sr.reconstruct.matcher import Matcher
 from c2sr.reconstruct.results import Finding, Verdict
 from c2sr.reconstruct.script import Script, writes
+from c2sr.reconstruct.states import differing_files
 from c2sr.syscalls.table import Family
 from c2sr.text import count, decode
 from c2sr.trace.entries import OPEN_END, Ending, Heard, Inherited, Left
@@ -122,6 +124,10 @@ def _not_reproduced(script: Script, matcher: Matcher, ending: str, gaps: list[Fi
         return replace(reason, message=f"{reason.message}. {lacking}: {ending}")
     owed = next(iter(matcher.owed), goal)
     first = f". The first call missing is {describe_event(owed)}" if owed is not goal else ""
+    if goal.family in (Family.WAIT, Family.CLOCK) or goal.result == -errno.EAGAIN:
+        later = (event for event in goal.thread.events if event.id > goal.id and event.is_anchor)
+        if steadier := next(later, None):
+            first += f". How often such a call is made differs between runs; try event {steadier.id}"
     return Finding(findings.NOT_REPRODUCED, f"{lacking}: {ending}{first}", _name(goal), goal.id)
 
 
@@ -145,6 +151,11 @@ def judge(script: Script, trace: Trace, strict: bool = False) -> Judgement:
     gaps = list(_gaps(script, attempt, begin_at or 0, end_at or OPEN_END))
     unconfirmed = list(_unconfirmed(trace, attempt, matcher))
     deviations += [*(_missing(matcher, script, end_at) if end_at is not None else ()), *gaps, *unconfirmed]
+    calls = attempt.events[attempt.row_of(begin_at or 0) : attempt.row_of((end_at or 0) + 1)] if reached else []
+    explained = {finding.resource for finding in deviations} | {
+        f.resource for f in notes if f.kind == findings.REORDERED
+    }
+    deviations += [f for f in differing_files(scene, attempt, matcher.pairing, calls) if f.resource not in explained]
     if scene.command and not scene.end_given:
         text = "the analyst gave a command but no SEND, so only its exit status was required of it"
         deviations.append(Finding(findings.NO_SEND, text))

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from c2sr.record.walk import reopen, walk
 from c2sr.syscalls.structs import Stat, signed
 from c2sr.text import byte_count, decode
-from c2sr.trace.entries import OPEN_END, Entry, Gap, PathFact, Snapshot
+from c2sr.trace.entries import OPEN_END, Absent, Entry, Gap, PathFact, Snapshot
 from c2sr.trace.format import CHUNK_BYTES
 from c2sr.trace.reader import Blob
 from c2sr.trace.records import Record
@@ -35,10 +35,10 @@ class Snapshots:
         self.only_device: int | None = None
 
     def _walk(self, event: int, path: bytes) -> int | None:
-        def visit(name: bytes, status: Stat, target: bytes) -> None:
-            if self._facts.get(name) != (fact := (status.inode, status.type, target)):
+        def visit(name: bytes, status: Stat | None, target: bytes) -> None:
+            if self._facts.get(name) != (fact := (status.inode, status.type, target) if status else (0, 0, b"")):
                 self._facts[name] = fact
-                self._emit(PathFact(event, name, status, target))
+                self._emit(PathFact(event, name, status, target) if status else Absent(event, name))
 
         return walk(self._root, path, visit)
 

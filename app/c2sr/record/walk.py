@@ -7,7 +7,7 @@ from collections.abc import Callable
 from c2sr.syscalls.structs import Stat
 
 MAX_LINKS = 40
-Visitor = Callable[[bytes, Stat, bytes], None]  # a name's real path, its stat, and its target if it is a link
+Visitor = Callable[[bytes, Stat | None, bytes], None]  # a name's real path, its stat if it exists, a link's target
 
 
 def _is_per_process(names: list[bytes]) -> bool:
@@ -47,6 +47,10 @@ def walk(root: int, path: bytes, visit: Visitor | None = None) -> int | None:
                     climb(0 if target.startswith(b"/") else len(names) - 1)
                     ahead += target.split(b"/")[::-1]
         return opened.pop()
+    except FileNotFoundError:
+        if visit:
+            visit(b"/" + b"/".join([*names, name]), None, b"")
+        return None
     except (OSError, ValueError):
         return None
     finally:

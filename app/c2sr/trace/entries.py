@@ -52,6 +52,14 @@ class PathFact:
 
 
 @dataclass(slots=True)
+class Absent:
+    """The name at which the event's path broke off."""
+
+    event: int
+    path: bytes
+
+
+@dataclass(slots=True)
 class Snapshot:
     event: int
     stat: Stat
@@ -99,7 +107,7 @@ class Heard:
     chunks: list[bytes]
 
 
-Entry = Header | Inherited | PathFact | Snapshot | Gap | Ending | Left | Heard
+Entry = Header | Inherited | PathFact | Absent | Snapshot | Gap | Ending | Left | Heard
 OPEN_END = (1 << 63) - 1
 _TYPES = {kind.__name__: kind for kind in get_args(Entry)}
 

@@ -108,6 +108,8 @@ class Trace:
             fd = os.open(name, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
         except OSError as error:
             raise Error(f"cannot open {name}: {error.strerror}") from None
+        except ValueError:
+            raise Error(f"cannot open {name}: no file has such a name") from None
         if not stat.S_ISREG(mode := os.fstat(fd).st_mode):
             os.close(fd)
             raise Error(f"{name} is {'a folder' if stat.S_ISDIR(mode) else 'not a regular file'}, so it is no trace")
