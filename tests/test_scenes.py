@@ -79,12 +79,19 @@ def test_a_program_that_printed_to_a_terminal_gets_one(tmp_path):
     assert result.verdict == "consistent" and result.stdout.startswith(printed) and b"  " in result.stdout
 
 
-@pytest.mark.parametrize("call", ["write", "execve", "chmod"])
+@pytest.mark.parametrize("call", ["write", "execve", "chmod", "read"])
 def test_nothing_runs_after_send(record, tmp_path, call):
     recording = record("printf '#!/bin/sh\\necho ran > marker' > p; chmod +x p; ./p")
     end = next(event for event in recording.events(resource="p") if call in event.call.name)
     assert recording.reconstruct(end=end, keep=str(tmp_path / "kept")).verdict == "consistent"
     assert [path.name for path in (tmp_path / "kept/files").rglob("*") if path.is_file()] == ["p"]
+
+
+def test_nothing_runs_after_a_read_of_a_staged_file(record, work, tmp_path):
+    (work / "f").write_text("staged\n")
+    recording = record("read x < f; echo ran > marker")
+    result = recording.reconstruct(end=recording.events("read", "f")[2], keep=str(tmp_path / "kept"))
+    assert result.verdict == "consistent" and not list((tmp_path / "kept").rglob("marker"))
 
 
 def test_not_even_a_process_that_waits_for_send(record, tmp_path):

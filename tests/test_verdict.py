@@ -265,6 +265,12 @@ def test_the_same_calls_in_an_order_that_leaves_other_files(record, recorded, ot
     assert outcome(result) == ("deviated", {"other-bytes"}) and result.deviations[0].resource == recording.name("f")
 
 
+def test_output_in_another_order(record):
+    recording = record("/bin/echo a; /bin/echo b; echo end > end")
+    result = recording.reconstruct("/bin/echo b; /bin/echo a; echo end > end", end=recording.events("write", "end")[0])
+    assert outcome(result) == ("deviated", {"reordered"})
+
+
 def test_what_came_after_send_may_not_come_before_it(record):
     recording = record("echo 1 > a; echo 2 > b")
     result = recording.reconstruct("echo 2 > b; echo 1 > a", end=recording.events("write", "a")[0], **ONCE)

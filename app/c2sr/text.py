@@ -12,7 +12,10 @@ def decode(data: bytes) -> str:
 
 
 def encode(text: str) -> bytes:
-    return text.encode("utf-8", "surrogateescape")
+    try:
+        return text.encode("utf-8", "surrogateescape")
+    except UnicodeEncodeError:  # a surrogate that `decode` never makes, so it matches nothing
+        return text.encode("utf-8", "surrogatepass")
 
 
 def _escape(character: str) -> str:

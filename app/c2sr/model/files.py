@@ -17,7 +17,7 @@ from c2sr.trace.entries import OPEN_END, Gap, Snapshot
 from c2sr.trace.reader import Blob
 from c2sr.trace.records import Flag, Part, Side
 
-BlobSource = Callable[[list[bytes], int], Blob | None]
+BlobSource = Callable[[list[bytes], int], Blob | bytes | None]
 
 _RENAME_EXCHANGE = 2
 _MAP_SHARED, _PROT_WRITE = 1, 2
@@ -56,7 +56,7 @@ class Files:
         if snapshot is None and not history.current.complete and not history.modified:
             snapshot = self._by_version.get(status.version)  # another process asked for it, a moment later
         blob = self._blobs(snapshot.chunks, snapshot.size) if snapshot else None
-        if snapshot and blob:
+        if snapshot and blob is not None:
             history.reconcile(event, status, Content.of(blob), snapshot.offset)
         elif fresh:
             history.reconcile(event, status, None)

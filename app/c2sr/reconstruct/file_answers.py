@@ -45,6 +45,8 @@ class FileAnswers:
         if not (description and event.resource and event.has("buffer")) or self._script.supplies(event.resource.name):
             return None
         offset, recorded = event.value("offset", description.position), self._pairing.find(event)
+        if recorded and recorded.result and recorded.result < 0:
+            return give(event, recorded.result)
         if recorded and recorded.data and recorded.offset == offset and recorded.data.size <= length:
             self._versions[description] = recorded
             return give(event, recorded.data.size, buffer=recorded.data.head())

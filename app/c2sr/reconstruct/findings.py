@@ -15,6 +15,7 @@ OTHER_BYTES = "other-bytes"
 OTHER_CHANGE = "other-change"
 OTHER_PROGRAM = "other-program"
 MISSING = "missing"
+REORDERED = "reordered"
 TOO_EARLY = "too-early"
 AMBIGUOUS_SKIP = "ambiguous-skip"
 GAP = "gap"
@@ -24,10 +25,10 @@ SKIPPED = "skipped"
 SUPPLIED = "supplied"
 TEMPORARY_NAME = "temporary-name"
 MADE_UP = "made-up"
-REORDERED = "reordered"
+CONCURRENT = "concurrent"
 LEVEL = "level"
 
-NOTES = frozenset({SKIPPED, SUPPLIED, TEMPORARY_NAME, MADE_UP, REORDERED, LEVEL})
+NOTES = frozenset({SKIPPED, SUPPLIED, TEMPORARY_NAME, MADE_UP, CONCURRENT, LEVEL})
 BY_BYTES = frozenset({UNRECORDED_REQUEST, OTHER_BYTES, OTHER_CHANGE, OTHER_PROGRAM})  # what TPA might mend
 _QUOTED_CHARACTERS = 32
 

@@ -26,6 +26,7 @@ class Outcome:
     reproduced: list[Event] = field(default_factory=list)
     reached: Event | None = None  # the recorded call that holds the last byte
     difference: Difference | None = None
+    reordered: bool = False  # the bytes were recorded before others that have come already
 
 
 def _excerpt(content: Content, start: int) -> bytes:
@@ -127,7 +128,7 @@ class _Due:
 
 
 class StreamLedger:
-    """For a pipe, a standard stream or a log. Each process's bytes must come in order, but writers may take turns."""
+    """For a pipe, a standard stream or a log. Each process has its own place in it, so one out of turn is seen."""
 
     def __init__(self, transfers: Iterable[tuple[Event, int, Content]]) -> None:
         self._all = deque(_Due(*transfer) for transfer in transfers if transfer[2].size)
@@ -135,7 +136,7 @@ class StreamLedger:
         for due in self._all:
             self._of[due.event.process].append(due)
         self._end = self._all[-1].position + self._all[-1].data.size if self._all else 0
-        self.reordered = False
+        self._furthest = 0
 
     @staticmethod
     def _head(queue: deque[_Due]) -> _Due | None:
@@ -161,7 +162,8 @@ class StreamLedger:
     def pay(self, process: Process | None, sent: bytes) -> Outcome:
         outcome, data = Outcome(), memoryview(sent)
         while data and (due := self._choose(process, data)):
-            self.reordered |= due is not self._head(self._all)
+            outcome.reordered |= due.position < self._furthest
+            self._furthest = max(self._furthest, due.position)
             size = min(len(data), due.data.size - due.done)
             due.done, data, outcome.reached = due.done + size, data[size:], due.event
             if due.done == due.data.size:

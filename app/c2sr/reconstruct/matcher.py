@@ -43,7 +43,8 @@ def _values_set(event: Event) -> tuple[object, ...]:
 def _same_outcome(event: Event, recorded: Event) -> bool:
     if is_timing(recorded) and recorded.succeeded and event.succeeded:
         return _timing_value(event) == _timing_value(recorded)
-    if reads(recorded) or writes(recorded) or reads(event) or writes(event):
+    supplied = event.resource is not None and is_supplied(event.resource.name)
+    if not supplied and any(moves(each) for moves in (reads, writes) for each in (event, recorded)):
         return False  # such a call is reproduced by its bytes alone
     return event.succeeded == recorded.succeeded and (event.succeeded or event.result == recorded.result)
 
@@ -93,7 +94,10 @@ class Matcher:
                 self.report(finding)
         if self._script.is_after_end(recorded) and self._script.is_effect(recorded) and self.end_at is None:
             text = f"{describe_event(recorded)} was done before SEND, and in the recording only after it"
-            self._note(findings.TOO_EARLY, text, event, recorded)
+            end = self._scene.end
+            # The threads of a pool take whichever job is next, so their order is not kept.
+            in_a_pool = recorded.process is end.process and recorded.thread is not end.thread
+            self._note(findings.CONCURRENT if in_a_pool else findings.TOO_EARLY, text, event, recorded)
 
     def feed(self, event: Event) -> None:
         self.pairing.track(event)
@@ -252,6 +256,11 @@ class Matcher:
 
     def is_next_end(self, event: Event) -> bool:
         """Whether the call is where SEND was in its thread."""
-        on_track = self._scene.command or self.pairing.track(event).thread is self._scene.end.thread
-        earlier = None if self._scene.command else self._script.before_end
-        return bool(on_track) and self.could_be_end(event) and (earlier is None or self.pairing.is_used(earlier))
+        scene, earlier = self._scene, self._script.before_end
+        if scene.command or not self.could_be_end(event):
+            return self.could_be_end(event)
+        if reads(scene.end) or writes(scene.end):  # the number of such calls may differ
+            return self.pairing.track(event).thread is scene.end.thread and (
+                not earlier or self.pairing.is_used(earlier)
+            )
+        return self.pairing.find_own(event) is scene.end

@@ -217,10 +217,10 @@ class Script:
 
     @cached_property
     def before_end(self) -> Event | None:
-        """The last call like SEND that its thread made before it."""
+        """The last call before SEND in which its thread moved bytes the same way."""
         end = self.scene.end
         alike = self.by_thread[end.thread, key_of(end)]
-        return next((e for e in reversed(alike) if e.id < end.id and e.succeeded), None)
+        return next((e for e in reversed(alike) if e.id < end.id and (reads(e) or writes(e))), None)
 
     @cached_property
     def longest_pause(self) -> float:

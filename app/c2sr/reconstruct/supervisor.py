@@ -22,7 +22,7 @@ from c2sr.reconstruct.matcher import Matcher
 from c2sr.reconstruct.peers import Peers
 from c2sr.reconstruct.projection import Projection
 from c2sr.reconstruct.script import Script
-from c2sr.reconstruct.stage import Stage
+from c2sr.reconstruct.stage import MAX_LEFT_FILE_BYTES, Stage
 from c2sr.reconstruct.staging import Staging
 from c2sr.reconstruct.turns import Turns
 from c2sr.record import ring
@@ -34,7 +34,7 @@ from c2sr.syscalls.table import Family
 from c2sr.text import byte_count, printable
 from c2sr.trace import records
 from c2sr.trace.entries import Ending, Entry, Heard
-from c2sr.trace.reader import Trace
+from c2sr.trace.reader import Blob, Trace
 from c2sr.trace.records import Flag, Note, Record
 from c2sr.trace.writer import TraceWriter
 
@@ -85,13 +85,15 @@ class _Attempt:
         header = replace(recorded, command=scene.argv, folder=scene.start.image.folder, attempt=True)
         header.started, header.umask = time.time_ns(), scene.start.image.umask
         self._writer = TraceWriter(cleanup.enter_context(os.fdopen(file, "wb", closefd=False)), header)
-        self._builder = Builder(header, lambda keys, size: None)
+        contents: dict[tuple[bytes, ...], Blob | bytes] = {}
+        self._builder = Builder(header, lambda keys, _: contents.get(tuple(keys)))
         self._ring = ring.Ring(RUNTIME, sandbox.socket(socket.AF_UNIX, socket.SOCK_STREAM), 0)
         cleanup.callback(self._ring.close)
         self._ring.set_stage(watch_table(script), self._stage.guarded, self._stage.proc_device)
         self._collector = Collector(self._ring, self._writer, sandbox.root, sandbox.proc, self._builder.add_entry)
         snapshots = self._collector.snapshots
         snapshots.known, snapshots.only_device = self._stage.blobs, self._stage.device
+        snapshots.contents, snapshots.max_bytes = contents, MAX_LEFT_FILE_BYTES
         snapshots.withheld = {(self._stage.device, inode) for inode in self._stage.guarded}
 
         self._inheritance = Inheritance(script, staging, sandbox)
@@ -115,7 +117,7 @@ class _Attempt:
         self._exclusive: tuple[int, float] | None = None  # a thread whose call runs alone, and until when
         self._in_flight: set[int] = set()
         self._heard = 0
-        self._started = self._active = self._checked = time.monotonic()
+        self._started = self._advanced = self._active = self._checked = time.monotonic()
         self._ticks = 0
 
     def launch(self) -> None:
@@ -158,6 +160,8 @@ class _Attempt:
             event = self._builder.add(heapq.heappop(self._calls)[2])
             if len(self._builder.model.events) == 1:
                 self._connect_inherited(event)
+            if event.is_anchor:
+                self._advanced = time.monotonic()
             self._in_flight.discard(event.record.tid)
             if self._exclusive and self._exclusive[0] == event.record.tid:
                 self._exclusive = None
@@ -229,7 +233,7 @@ class _Attempt:
                 self._waiting = [n for n in self._waiting if n.record.id >= limit or not self._answer(n)]
             except (struct.error, ValueError, OverflowError):
                 return "it was stopped for asking a question that the runtime cannot have asked"
-            self._turns.given_up |= time.monotonic() - self._active > self._setting.silence / 2
+            self._turns.given_up |= time.monotonic() - self._advanced > self._setting.silence / 2
             if empty and limit:
                 return ""
             if reason := self._limit_reached():

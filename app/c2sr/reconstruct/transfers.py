@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from c2sr.model import dns
 from c2sr.model.content import Content
-from c2sr.model.entities import Conversation, Event, Medium, Message, Resource
+from c2sr.model.entities import Conversation, Event, Medium, Message, Process, Resource
 from c2sr.model.tree import Node
 from c2sr.reconstruct import findings
 from c2sr.reconstruct.dialogues import Datagrams, Dialogue, Peer
@@ -25,7 +25,8 @@ class Transfers:
         self.dialogues: dict[Conversation, Dialogue | Datagrams] = {}  # by the attempt's conversation
         self.tainted: set[Node] = set()  # the attempt's files that hold other bytes than were recorded
         self._peers: dict[tuple[str, bool], Peer | None] = {}
-        self._ranges: dict[tuple[str, bool], RangeLedger] = {}
+        self._written: dict[str, RangeLedger] = {}
+        self._read: dict[tuple[str, Process | None], RangeLedger] = {}
         self._streams: dict[tuple[Conversation | str, bool], StreamLedger] = {}
 
     def peer(self, name: str, serving: bool = False) -> Peer | None:
@@ -80,13 +81,19 @@ class Transfers:
 
     def match(self, event: Event) -> list[Outcome]:
         """Empty if the call moved no bytes that are matched here."""
+        if event.resource and is_supplied(event.resource.name):
+            return []
         outcomes = [self._on_message(event, message) for message in event.messages]
         if event.node and event.node.history and event.resource and event.data and event.offset is not None:
             name = self._pairing.name_of(event.resource)
-            if writes(event) and not is_supplied(name):
+            if writes(event):
                 outcomes.append(self._on_file_write(event, event.node, name, event.offset, event.data))
             elif reads(event) and self._is_goal_read(name):
-                outcomes.append(self._range_ledger(name, False).pay(event.offset, event.data))
+                # Many processes read the same files, in no fixed order.
+                thread = None if self._scene.command else self._pairing.track(event).thread
+                outcomes.append(
+                    self._read_ledger(name, thread.process if thread else None).pay(event.offset, event.data)
+                )
         return outcomes
 
     def _is_goal_read(self, name: str) -> bool:
@@ -97,11 +104,19 @@ class Transfers:
         events = resource.events if resource else []
         return [e for e in events if e.resource is resource and moves(e) and e.id >= scene.origin and scene.includes(e)]
 
-    def _range_ledger(self, name: str, written: bool) -> RangeLedger:
-        if (name, written) not in self._ranges:
-            events = self._recorded(self._scene.model.find_resource(name), written)
-            self._ranges[name, written] = RangeLedger((e for e in events if not (written and _appends(e))), written)
-        return self._ranges[name, written]
+    def _write_ledger(self, name: str) -> RangeLedger:
+        if name not in self._written:
+            events = self._recorded(self._scene.model.find_resource(name), written=True)
+            self._written[name] = RangeLedger((event for event in events if not _appends(event)), overwrites=True)
+        return self._written[name]
+
+    def _read_ledger(self, name: str, process: Process | None) -> RangeLedger:
+        if (name, process) not in self._read:
+            events = self._recorded(self._scene.model.find_resource(name), written=False)
+            self._read[name, process] = RangeLedger(
+                (e for e in events if process in (None, e.process)), overwrites=False
+            )
+        return self._read[name, process]
 
     def _pay_stream(self, event: Event, key: Conversation | str, sent: bool, data: bytes) -> Outcome:
         if (key, sent) not in self._streams:
@@ -115,7 +130,7 @@ class Transfers:
             self._streams[key, sent] = StreamLedger(transfers)
         ledger, thread = self._streams[key, sent], self._pairing.track(event).thread
         outcome = ledger.pay(thread.process if thread else None, data)
-        if ledger.reordered and sent and not outcome.difference:
+        if outcome.reordered and sent and (isinstance(key, str) or self._script.is_checked(key)):
             name = key if isinstance(key, str) else key.resource.name
             self._report(Finding(findings.REORDERED, f"writes to {name} came in another order", name, None, event.id))
         return outcome
@@ -124,7 +139,7 @@ class Transfers:
         if _appends(event):
             outcome = self._pay_stream(event, name, True, data.head())
         else:
-            outcome = self._range_ledger(name, True).pay(offset, data)
+            outcome = self._write_ledger(name).pay(offset, data)
         if outcome.difference:
             self.tainted.add(node)
             subject = f"what was written to {name}"

@@ -5,6 +5,7 @@ has done its part, or do what it only did after SEND.
 """
 
 import errno
+import select
 from itertools import chain
 
 from c2sr.model.entities import Event, Medium
@@ -21,6 +22,11 @@ def _found_nothing(event: Event) -> bool:
     return (polls and event.result == 0) or event.result == -errno.EAGAIN
 
 
+def _may_wait_for(write: Event, later: Event) -> bool:
+    """A write that is too large to be atomic may have been blocked all through the later one."""
+    return ended(write) > later.time and (write.result or 0) > select.PIPE_BUF
+
+
 class Turns:
     def __init__(self, script: Script, matcher: Matcher) -> None:
         self._script, self._scene, self._matcher = script, script.scene, matcher
@@ -31,7 +37,7 @@ class Turns:
         for event in () if self.given_up else script.scene.task:
             if event.id <= script.scene.end.id and event.resource and writes(event) and self._is_shared(event):
                 before = last.get(event.resource.name)
-                if before and before.thread is not event.thread and ended(before) <= event.time:
+                if before and before.thread is not event.thread and not _may_wait_for(before, event):
                     self._follows[event] = before
                 last[event.resource.name] = event
         self._waits = list(filter(None, map(self._wait_before, (script.scene.begin, script.scene.end))))
@@ -71,7 +77,7 @@ class Turns:
         recorded = matcher.pairing.find_own(event) if affects_others(event) else None
         if recorded is None or recorded.thread is not matcher.pairing.track(event).thread:
             return False
-        if recorded.thread is not scene.end.thread and self._script.is_after_end(recorded):
+        if recorded.process is not scene.end.process and self._script.is_after_end(recorded):
             return True
         return recorded in self._follows and self._follows[recorded] not in matcher.reproduced
 

@@ -138,6 +138,8 @@ def judge(script: Script, trace: Trace, strict: bool = False) -> Judgement:
         if matcher.end_at is not None:
             break
     begin_at, end_at = matcher.begin_at, matcher.end_at
+    if end_at is None:  # then nothing came before SEND
+        matcher.findings = [f for f in matcher.findings if f.kind not in (findings.TOO_EARLY, findings.CONCURRENT)]
     reached = begin_at is not None and end_at is not None and begin_at <= end_at
 
     unknown = [finding for finding in matcher.findings if finding.kind == findings.UNKNOWN_BYTES]
@@ -152,9 +154,7 @@ def judge(script: Script, trace: Trace, strict: bool = False) -> Judgement:
     unconfirmed = list(_unconfirmed(trace, attempt, matcher))
     deviations += [*(_missing(matcher, script, end_at) if end_at is not None else ()), *gaps, *unconfirmed]
     calls = attempt.events[attempt.row_of(begin_at or 0) : attempt.row_of((end_at or 0) + 1)] if reached else []
-    explained = {finding.resource for finding in deviations} | {
-        f.resource for f in notes if f.kind == findings.REORDERED
-    }
+    explained = {finding.resource for finding in deviations}
     deviations += [f for f in differing_files(scene, attempt, matcher.pairing, calls) if f.resource not in explained]
     if scene.command and not scene.end_given:
         text = "the analyst gave a command but no SEND, so only its exit status was required of it"

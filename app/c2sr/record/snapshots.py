@@ -32,6 +32,8 @@ class Snapshots:
         self._stored: dict[tuple[int, ...], list[bytes]] = {}
         self.known: dict[tuple[int, ...], Blob] = {}  # file versions that another trace holds compressed
         self.withheld: set[tuple[int, int]] = set()  # files whose bytes are not all real
+        self.contents: dict[tuple[bytes, ...], Blob | bytes] | None = None  # if set, gets all that is stored
+        self.max_bytes = MAX_SNAPSHOT_BYTES
         self.only_device: int | None = None
 
     def _walk(self, event: int, path: bytes) -> int | None:
@@ -99,23 +101,37 @@ class Snapshots:
         key = (*wanted.version, offset, size)
         if key in self._stored:
             return self._stored[key]
-        if size > MAX_SNAPSHOT_BYTES:
-            raise _Failed(f"it is larger than {byte_count(MAX_SNAPSHOT_BYTES)}")
+        if size > self.max_bytes and wanted.version not in self.known:
+            raise _Failed(f"it is larger than {byte_count(self.max_bytes)}")
         settled = time.time_ns() - wanted.ctime > _TIMESTAMP_TICK
-        chunks: list[bytes] = []
-        if (blob := self.known.get(wanted.version)) and blob.size == size:
-            for stored in blob.stored():
-                self._writer.add_chunk(*stored)
-            chunks += blob.keys
-        else:
-            for start in range(0, size, CHUNK_BYTES):
-                chunks += self._writer.add_content(self._read(file, offset + start, min(CHUNK_BYTES, size - start)))
+        chunks = (
+            self._copy(blob)
+            if (blob := self.known.get(wanted.version)) and blob.size == size
+            else self._compress(file, offset, size)
+        )
         now = Stat.of(os.fstat(file))
         # Removing a name moves ctime and leaves the content alone.
         if (now.size, now.mtime) != (wanted.size, wanted.mtime) or (now.ctime != wanted.ctime and now.links):
             raise _Failed("it changed while it was being stored")
         if settled:
             self._stored[key] = chunks
+        return chunks
+
+    def _copy(self, blob: Blob) -> list[bytes]:
+        for stored in blob.stored():
+            self._writer.add_chunk(*stored)
+        if self.contents is not None:
+            self.contents[blob.keys] = blob
+        return list(blob.keys)
+
+    def _compress(self, file: int, offset: int, size: int) -> list[bytes]:
+        chunks, blocks = [], []
+        for start in range(0, size, CHUNK_BYTES):
+            block = self._read(file, offset + start, min(CHUNK_BYTES, size - start))
+            chunks += self._writer.add_content(block)
+            blocks += [block] * (self.contents is not None)
+        if self.contents is not None:
+            self.contents[tuple(chunks)] = b"".join(blocks)
         return chunks
 
     @staticmethod
