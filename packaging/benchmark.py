@@ -13,7 +13,7 @@ import tempfile
 import threading
 import time
 
-SIZES = {"100 kB": 100_000, "10 MB": 10_000_000}
+SIZES = {"100 kB": 100_000, "1 MB": 1_000_000, "10 MB": 10_000_000}
 ENV = {"PATH": "/usr/bin:/bin", "LANG": "C.UTF-8"}
 C2SR = os.path.join(os.path.dirname(sys.executable), "c2sr")
 NOISE = random.Random(0).randbytes(max(SIZES.values()))

@@ -1,5 +1,6 @@
 """The command line. Each command's module is imported only when it runs, so that `record` starts quickly."""
 
+import gc
 import importlib
 import os
 import signal
@@ -25,6 +26,7 @@ _MODULES = {
     "doctor": "doctor",
 }
 _RECORD_FAILED = 125
+_ALLOCATIONS_PER_COLLECTION = 100_000
 
 
 class _Commands(click.Group):
@@ -96,4 +98,5 @@ def _run() -> int:
 def main() -> NoReturn:
     if sys.stdout is None and sys.argv[1:2] != ["record"]:
         sys.exit("c2sr: standard output is closed")
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)  # a model is many objects that all stay alive
     sys.exit(_run())

@@ -7,7 +7,7 @@ from c2sr.doctor import check_machine
 @click.command("doctor")
 @json_option
 def doctor_command(as_json: bool) -> int:
-    """Try what c2sr needs of this machine, and say how to mend what fails.
+    """Try this machine, and say how to mend what fails.
 
     The exit status is 1 if recording or reconstruction does not work.
     """

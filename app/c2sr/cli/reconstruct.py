@@ -98,7 +98,7 @@ def _as_json(result: Reconstruction) -> dict[str, object]:
 @json_option
 @click.argument("command", nargs=-1)
 def reconstruct_command(path: str, command: tuple[str, ...], as_json: bool, **options: Any) -> int:
-    """Re-execute the scene from SBEGIN to SEND in a sandbox, and judge it.
+    """Re-execute from SBEGIN to SEND in a sandbox, and judge it.
 
     The command is the recorded one from which both events descend, unless you give another after `--`.
     The exit status is 0 for consistent, 1 for failed and 3 for deviated.

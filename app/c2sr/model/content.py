@@ -90,6 +90,10 @@ class Content:
         if not content.size:
             return
         end = offset + content.size
+        if offset >= self.size:
+            self._pieces += [_Piece(a + offset, b + offset, source, at) for a, b, source, at in content._pieces]
+            self.size = end
+            return
         first = bisect_right(self._pieces, offset, key=_end)
         old = list(self._within(offset, end))
         new = [piece.cut(0, content.size, offset) for piece in content._pieces]

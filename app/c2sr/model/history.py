@@ -138,5 +138,6 @@ def _apply(content: Content, version: Version) -> None:
     if version.origin == Origin.RESIZED:
         content.resize(version.offset)
     elif version.content.size:
-        content.resize(max(content.size, version.offset))
+        if version.offset > content.size:
+            content.resize(version.offset)
         content.put(version.offset, version.content)

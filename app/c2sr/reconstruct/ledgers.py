@@ -72,11 +72,28 @@ class RangeLedger:
         return range(start >> _BUCKET_BITS, ((min(end, start + (1 << 31)) - 1) >> _BUCKET_BITS) + 1)
 
     def pay(self, offset: int, data: Content) -> Outcome:
+        if repeated := self._pay_whole(offset, data):
+            return Outcome([repeated], repeated)
         outcome = Outcome()
         for bucket in self._span(offset, offset + data.size):
             start, end = max(offset, bucket << _BUCKET_BITS), min(offset + data.size, bucket + 1 << _BUCKET_BITS)
             self._pay_bucket(self._buckets.get(bucket, deque()), [(start, end)], offset, data, outcome)
         return outcome
+
+    def _pay_whole(self, offset: int, data: Content) -> Event | None:
+        """The usual case, quickly: the call is exactly the next recorded one."""
+        queues = [self._buckets.get(bucket) for bucket in self._span(offset, offset + data.size)]
+        owed = queues[0][0] if queues and queues[0] else None
+        if owed is None or owed.spoiled or owed.left != [(offset, offset + data.size)] or owed.data.size != data.size:
+            return None
+        if len(queues) > 2 or not all(queue and queue[0] is owed for queue in queues):
+            return None
+        if len(expected := owed.data.head()) < data.size or expected != data.head():
+            return None
+        for queue in filter(None, queues):
+            queue.popleft()
+        owed.left = []
+        return owed.event
 
     def _pay_bucket(
         self, queue: deque[_Owed], unpaid: list[Range], offset: int, data: Content, outcome: Outcome
