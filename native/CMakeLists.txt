@@ -40,13 +40,23 @@ target_link_options(c2sr-launcher PRIVATE -static -no-pie)
 add_executable(c2sr-holder host/holder.c)
 target_compile_options(c2sr-holder PRIVATE ${warnings})
 
-add_custom_command(
-  OUTPUT binding.c
-  COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/host/generate_binding.py binding.c
-  DEPENDS host/generate_binding.py host/collector.h)
-Python_add_library(_ring MODULE WITH_SOABI binding.c host/collector.c)
-target_include_directories(_ring PRIVATE include host)
-set_source_files_properties(host/collector.c PROPERTIES COMPILE_OPTIONS "${warnings}")
+# The module c2sr._native.NAME, which offers what `header` declares. The other arguments are its sources.
+function(c2sr_binding name header)
+  get_filename_component(folder ${header} DIRECTORY)
+  add_custom_command(
+    OUTPUT ${name}.c
+    COMMAND Python::Interpreter ${PROJECT_SOURCE_DIR}/generate_binding.py ${name}
+      ${CMAKE_CURRENT_SOURCE_DIR}/${header} ${name}.c
+    DEPENDS ${PROJECT_SOURCE_DIR}/generate_binding.py ${header})
+  Python_add_library(${name} MODULE WITH_SOABI ${name}.c ${ARGN})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/include ./${folder})
+  set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS "${warnings}")
+  install(TARGETS ${name} DESTINATION c2sr/_native)
+endfunction()
 
-install(TARGETS c2sr-runtime c2sr-launcher c2sr-holder _ring DESTINATION c2sr/_native)
+c2sr_binding(_ring host/collector.h host/collector.c)
+c2sr_binding(_packing host/packing.h host/packing.c)
+add_subdirectory(index)
+
+install(TARGETS c2sr-runtime c2sr-launcher c2sr-holder DESTINATION c2sr/_native)
 install(DIRECTORY ../resources DESTINATION c2sr/_native PATTERN __pycache__ EXCLUDE)

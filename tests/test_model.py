@@ -99,14 +99,14 @@ def with_outside_change(folder, script):
 
 # The first touch makes the recorded shell wait until the snapshot is taken.
 def test_a_change_from_outside_becomes_a_version(tmp_path):
-    model = with_outside_change(tmp_path, "exec 3< f; touch g; cat f; read _; cat <&3; cat f")
+    model = with_outside_change(tmp_path, "exec 3< f; touch g; cat f > /dev/null; echo; read _; cat <&3; cat f")
     reads = [event.data.read() for event in model.resource("f").events if event.data and event.data.size]
     assert reads == [b"old\n", b"newer\n", b"newer\n"]
 
 
 @pytest.mark.parametrize(("then", "name"), [("stat f", "f"), ("mv f moved", "moved")])
 def test_a_change_from_outside_that_is_not_read_makes_the_content_unknown(tmp_path, then, name):
-    model = with_outside_change(tmp_path, f"exec 3< f; touch g; cat f; read _; {then}")
+    model = with_outside_change(tmp_path, f"exec 3< f; touch g; cat f > /dev/null; echo; read _; {then}")
     assert content_of(model, model.resource(name)).unknown() == [(0, 6)]
 
 

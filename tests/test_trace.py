@@ -25,6 +25,7 @@ from c2sr.syscalls.table import SYSCALLS
 from c2sr.trace import format
 from c2sr.trace.entries import Header
 from c2sr.trace.format import FILE_HEAD, FRAME_HEAD, Frame
+from c2sr.trace.packing import pack_heads, unpack_records
 from c2sr.trace.reader import Trace
 from c2sr.trace.records import HEAD
 from c2sr.trace.writer import TraceWriter
@@ -49,7 +50,7 @@ def opened(data):
 def frames_of(data):
     at = FILE_HEAD.size
     while at < len(data):
-        kind, stored, size = FRAME_HEAD.unpack_from(data, at)
+        kind, _, stored, size = FRAME_HEAD.unpack_from(data, at)
         yield kind, data[at + FRAME_HEAD.size : at + FRAME_HEAD.size + stored], size
         at += FRAME_HEAD.size + stored + format.HASH_BYTES
 
@@ -58,8 +59,8 @@ def chained(frames):
     """As docs/trace-format.md says, and without the writer."""
     pieces = [FILE_HEAD.pack(format.MAGIC, 1)]
     link = hashlib.sha256(pieces[0]).digest()
-    for kind, stored, size in frames:
-        frame = FRAME_HEAD.pack(kind, len(stored), size) + stored
+    for number, (kind, stored, size) in enumerate(frames):
+        frame = FRAME_HEAD.pack(kind, number, len(stored), size) + stored
         link = hashlib.sha256(link + frame).digest()
         pieces += frame, link
     return b"".join(pieces)
@@ -106,6 +107,12 @@ def test_content_is_stored_once_and_read_in_ranges():
     assert file.tell() < len(data) + 1000 and blob.read(len(data) - 2000, 2000) == data[-2000:]
 
 
+@given(st.lists(st.binary(min_size=HEAD.size, max_size=HEAD.size), max_size=5), st.binary(max_size=9))
+def test_any_heads_are_packed_without_loss(heads, payloads):
+    heads = b"".join(heads * 2)
+    assert tuple(map(bytes, unpack_records(pack_heads(heads) + payloads))) == (heads, payloads)
+
+
 def test_a_bomb_is_refused_without_being_unpacked():
     header, bomb = next(frames_of(WHOLE)), frame(Frame.RECORDS, bytes(format.MAX_FRAME_BYTES))
     with pytest.raises(Error, match="the limit is"):
@@ -139,16 +146,15 @@ def forged(seed):
         if kind != Frame.RECORDS:
             yield kind, stored, size
             continue
-        data = bytearray(zstandard.decompress(stored))
-        count = int.from_bytes(data[:4], "little")
+        data, payloads = map(bytearray, unpack_records(zstandard.decompress(stored)))
         for _ in range(60):
-            head = 4 + chance.randrange(count) * HEAD.size
+            head = chance.randrange(len(data) // HEAD.size) * HEAD.size
             word = head + 8 * chance.randrange(1, 10)
             data[word : word + 8] = chance.choice(odd).to_bytes(8, "little")
             if chance.random() < 0.5:
                 data[head + 88 : head + 90] = chance.choice(SYSCALLS).number.to_bytes(2, "little")
-            data[chance.randrange(4 + count * HEAD.size, size)] = chance.choice([0, 1, 47, 128, 255])
-        yield frame(kind, bytes(data))
+            payloads[chance.randrange(len(payloads))] = chance.choice([0, 1, 47, 128, 255])
+        yield frame(kind, pack_heads(data) + payloads)
 
 
 @pytest.mark.parametrize("seeds", [range(start, start + 50) for start in range(0, 150, 50)], ids=str)

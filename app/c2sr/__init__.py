@@ -19,6 +19,7 @@ __all__ = [
     "check_machine",
     "record_command",
     "record_demo",
+    "record_process",
 ]
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from c2sr.doctor import check_machine
     from c2sr.errors import Cancelled, Error, NotKnown
     from c2sr.reconstruct.results import Attempt, Reconstruction
-    from c2sr.record.spawn import record_command
+    from c2sr.record.spawn import record_command, record_process
 
 _HOMES = {
     "Attempt": "reconstruct.results",
@@ -40,6 +41,7 @@ _HOMES = {
     "check_machine": "doctor",
     "record_command": "record.spawn",
     "record_demo": "demo",
+    "record_process": "record.spawn",
 }
 
 

@@ -32,3 +32,8 @@ void ring_distrust(struct reader *reader, uint64_t device, uint64_t inode);
 void ring_close(struct reader *reader);
 
 void adopt_orphans(void);
+
+/* cffi: #define ANSWER_BYTES ... */
+/* cffi: #define RING_GUARDED ... */
+/* cffi: enum watch { WATCH_BEFORE, WATCH_AMEND, WATCH_AFTER, WATCH_AFTER_STREAM, ... }; */
+/* cffi: enum answer_action { ANSWER_PROCEED, ANSWER_RESULT, ANSWER_REFUSE, ANSWER_PIECE, ... }; */

@@ -73,7 +73,7 @@ def test_a_cut_trace_opens_and_says_so(analyst, download, tmp_path):
 
 def test_every_view_of_a_trace_without_events(analyst, download, tmp_path):
     data, start = download.path.read_bytes(), format.FILE_HEAD.size
-    stored = format.FRAME_HEAD.unpack_from(data, start)[1]
+    stored = format.FRAME_HEAD.unpack_from(data, start)[2]
     (tmp_path / "header.c2sr").write_bytes(data[: start + format.FRAME_HEAD.size + stored + format.HASH_BYTES])
     workspace = analyst.open(tmp_path / "header.c2sr")
     assert not workspace.investigation.model.events and not workspace.reconstruct_button.isEnabled()

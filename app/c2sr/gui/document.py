@@ -8,7 +8,8 @@ from c2sr.gui.outline import Outline
 from c2sr.index.columns import Columns
 from c2sr.model.builder import build
 from c2sr.model.entities import Event
-from c2sr.trace.reader import Progress, Trace
+from c2sr.trace.frames import Progress
+from c2sr.trace.reader import Trace
 
 _DAY = 86_400 * 10**9
 _HASH_STEP = 4 << 20

@@ -14,7 +14,7 @@ from c2sr.model.entities import Kind, Medium, Process, Resource
 from c2sr.model.summary import describe_resource, ending_text
 from c2sr.syscalls.table import Family
 from c2sr.text import command_line, count, printable
-from c2sr.trace.reader import Progress
+from c2sr.trace.frames import Progress
 
 _PAGE = 200  # any more children go into folded pages, which bounds what opening a branch costs
 _MAX_DEPTH = 8

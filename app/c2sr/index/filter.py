@@ -15,7 +15,7 @@ from c2sr.errors import Error
 from c2sr.index.columns import Columns, Mask
 from c2sr.index.fields import FIELDS, BytesField, NameField, NumberField
 from c2sr.text import encode
-from c2sr.trace.reader import Progress
+from c2sr.trace.frames import Progress
 
 MAX_LENGTH = 20_000
 MAX_NESTING = 64

@@ -20,7 +20,8 @@ from c2sr.syscalls.structs import AT_FDCWD, strings
 from c2sr.syscalls.table import Family, by_number
 from c2sr.text import decode, encode
 from c2sr.trace.entries import OPEN_END, Absent, Ending, Entry, Gap, Header, Inherited, PathFact, Snapshot
-from c2sr.trace.reader import Progress, Trace
+from c2sr.trace.frames import Progress
+from c2sr.trace.reader import Trace
 from c2sr.trace.records import Record, Side
 
 _CLONE_FILES, _CLONE_THREAD = 0x400, 0x10000

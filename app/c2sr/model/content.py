@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from c2sr.errors import Error, NotKnown
-from c2sr.trace.reader import Blob
+from c2sr.trace.frames import Blob
 
 Range = tuple[int, int]  # the end is left out
 MAX_WHOLE_BYTES = 8 << 30  # that are hashed, or read into memory

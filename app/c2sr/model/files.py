@@ -14,7 +14,7 @@ from c2sr.syscalls.structs import Stat, folder_entries
 from c2sr.syscalls.table import Family
 from c2sr.text import decode
 from c2sr.trace.entries import OPEN_END, Gap, Snapshot
-from c2sr.trace.reader import Blob
+from c2sr.trace.frames import Blob
 from c2sr.trace.records import Flag, Part, Side
 
 BlobSource = Callable[[list[bytes], int], Blob | bytes | None]

@@ -15,7 +15,7 @@ from c2sr.syscalls.structs import Stat
 from c2sr.text import byte_count, decode
 from c2sr.trace.entries import Left, PathFact
 from c2sr.trace.format import CHUNK_BYTES
-from c2sr.trace.reader import Blob
+from c2sr.trace.frames import Blob
 from c2sr.trace.writer import TraceWriter
 
 MAX_LEFT_FILE_BYTES = 256 << 20

@@ -34,7 +34,8 @@ from c2sr.syscalls.table import Family
 from c2sr.text import byte_count, printable
 from c2sr.trace import records
 from c2sr.trace.entries import Ending, Entry, Heard
-from c2sr.trace.reader import Blob, Trace
+from c2sr.trace.frames import Blob
+from c2sr.trace.reader import Trace
 from c2sr.trace.records import Flag, Note, Record
 from c2sr.trace.writer import TraceWriter
 

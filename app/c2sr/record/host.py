@@ -1,5 +1,6 @@
 """What the command starts with: this host, this user, and the descriptors that it inherits."""
 
+import contextlib
 import fcntl
 import os
 import pwd
@@ -7,6 +8,7 @@ import stat
 import termios
 import time
 
+from c2sr._native import built
 from c2sr.syscalls.structs import Stat
 from c2sr.trace.entries import Header, Inherited
 from c2sr.version import __version__
@@ -38,6 +40,15 @@ def describe_host(command: list[bytes], folder: bytes) -> Header:
         umask=int(_status_field("Umask"), 8),
         monotonic=time.monotonic_ns(),
     )
+
+
+def runtime_path(cleanup: contextlib.ExitStack) -> bytes:
+    """As LD_PRELOAD can take it, which a space or a colon would split."""
+    path = built("c2sr-runtime.so")
+    if " " in path or ":" in path:
+        cleanup.callback(os.close, fd := os.open(path, os.O_PATH))
+        path = f"/proc/{os.getpid()}/fd/{fd}"
+    return os.fsencode(path)
 
 
 def original_environment() -> list[bytes]:

@@ -12,7 +12,7 @@ from c2sr.syscalls.structs import Stat, signed
 from c2sr.text import byte_count, decode
 from c2sr.trace.entries import OPEN_END, Absent, Entry, Gap, PathFact, Snapshot
 from c2sr.trace.format import CHUNK_BYTES
-from c2sr.trace.reader import Blob
+from c2sr.trace.frames import Blob
 from c2sr.trace.records import Record
 from c2sr.trace.writer import TraceWriter
 

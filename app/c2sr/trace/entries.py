@@ -25,6 +25,8 @@ class Header:
     umask: int = 0o22
     monotonic: int = 0  # that clock at `started`
     attempt: bool = False
+    isolated: bool = False  # it was recorded in the sandbox
+    attached: int = 0  # the process that was running already
 
 
 @dataclass(slots=True)

@@ -2,6 +2,7 @@
 
 import hashlib
 import time
+from collections.abc import Callable
 from typing import BinaryIO
 
 import msgpack
@@ -9,8 +10,10 @@ import zstandard
 
 from c2sr.trace.entries import Entry, Header, to_map
 from c2sr.trace.format import CHUNK_BYTES, FILE_HEAD, FRAME_HEAD, MAGIC, VERSION, Frame
+from c2sr.trace.packing import pack_heads
 from c2sr.trace.records import HEAD
 
+Signer = Callable[[bytes, int], dict[str, bytes]]  # from the last link and the time, to more fields for the seal
 _BATCH_BYTES = 4 << 20
 _BATCH_ENTRIES = 1000
 
@@ -26,6 +29,7 @@ class TraceWriter:
         file.write(head)
         self._chain = hashlib.sha256(head).digest()
         self.loaded_bytes = self.records = 0  # what a reader will have to hold
+        self._frames = 0
         self.written = 0  # before compression
         self.add(header)
         self.flush()
@@ -64,15 +68,15 @@ class TraceWriter:
             self._compress(Frame.ENTRIES, msgpack.packb(self._entries))
             self._entries.clear()
         if self._heads:
-            count = (len(self._heads) // HEAD.size).to_bytes(4, "little")
-            self._compress(Frame.RECORDS, b"".join((count, self._heads, self._payloads)))
+            self._compress(Frame.RECORDS, pack_heads(self._heads) + self._payloads)
             self._heads.clear()
             self._payloads.clear()
         self._file.flush()
 
-    def seal(self) -> None:
+    def seal(self, sign: Signer | None = None) -> None:
         self.flush()
-        self._compress(Frame.SEAL, msgpack.packb({"sealed": time.time_ns()}))
+        now = time.time_ns()
+        self._compress(Frame.SEAL, msgpack.packb({"sealed": now, **(sign(self._chain, now) if sign else {})}))
         self._file.flush()
 
     def _compress(self, kind: Frame, data: bytes) -> None:
@@ -80,7 +84,8 @@ class TraceWriter:
 
     def _write(self, kind: Frame, stored: bytes, size: int) -> None:
         self.written += size
-        head = FRAME_HEAD.pack(kind, len(stored), size)
+        head = FRAME_HEAD.pack(kind, self._frames % (1 << 32), len(stored), size)
+        self._frames += 1
         link = hashlib.sha256(self._chain + head)
         link.update(stored)
         self._chain = link.digest()

@@ -1,0 +1,35 @@
+"""What a recorder needs from the programs that it records, however they come to run."""
+
+import socket
+from abc import ABC, abstractmethod
+
+from c2sr.trace.entries import Entry, Header
+
+
+class Subject(ABC):
+    """The constructor prepares and raises LaunchError; it gets an ExitStack for all that it opens. Nothing runs yet."""
+
+    header: Header
+    entries: list[Entry]  # to store before the first call, such as the inherited descriptors
+    root: int  # a descriptor of the programs' /
+    proc: int  # and of a /proc with their pids
+    runtime: bytes  # where they find the runtime
+    listener: socket.socket  # a new Unix stream socket in their network namespace
+    contained = False  # they must be given no way to reach the collector but that socket
+    status: int | None = None  # the command's once it has ended; 128 + N for signal N
+
+    @abstractmethod
+    def start(self, ticket: bytes) -> None:
+        """Returns at once. The ticket leads a runtime to the ring."""
+
+    @abstractmethod
+    def poll(self) -> bool:
+        """Brings `status` up to date, and returns whether any process is left."""
+
+    @abstractmethod
+    def signal(self, number: int) -> bool:
+        """The recorder got this signal. Returns whether that ends the recording."""
+
+    @abstractmethod
+    def finish(self) -> None:
+        """The recording is over, perhaps early. Returns when the recorder may exit."""

@@ -1,0 +1,173 @@
+"""A trace file as frames in a hash chain, and the contents that its chunks hold."""
+
+import hashlib
+import os
+import stat
+import struct
+import weakref
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+import msgpack
+import zstandard
+
+from c2sr.errors import Error
+from c2sr.trace import format
+from c2sr.trace.format import CHUNK_BYTES, FILE_HEAD, FRAME_HEAD, HASH_BYTES, Frame
+
+Progress = Callable[[float], None]  # gets the share done; raises Cancelled to stop the work
+MALFORMED = (ValueError, TypeError, struct.error, zstandard.ZstdError, msgpack.UnpackException)
+_CACHED_CHUNKS = 32
+
+
+class Location(NamedTuple):
+    """Of a frame's body."""
+
+    kind: int
+    start: int
+    stored: int
+    size: int
+
+
+def decompress(stored: bytes, size: int) -> bytes:
+    # A stream reader, because the one-shot call believes the size that the frame itself claims.
+    data = zstandard.ZstdDecompressor().stream_reader(stored).read(size + 1)
+    if len(data) != size:
+        raise ValueError("its size is not the declared one")
+    return data
+
+
+def open_file(path: str | os.PathLike[str]) -> int:
+    name = os.fspath(path)
+    try:
+        fd = os.open(name, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+    except OSError as error:
+        raise Error(f"cannot open {name}: {error.strerror}") from None
+    except ValueError:
+        raise Error(f"cannot open {name}: no file has such a name") from None
+    if not stat.S_ISREG(mode := os.fstat(fd).st_mode):
+        os.close(fd)
+        raise Error(f"{name} is {'a folder' if stat.S_ISDIR(mode) else 'not a regular file'}, so it is no trace")
+    return fd
+
+
+class Frames:
+    """The file as far as its frames are whole and its chain holds. `flaw` says why that is not all of it.
+
+    `frames` are those that are neither chunks nor the seal. `chain` is the last link that held.
+    """
+
+    def __init__(self, fd: int, name: str, progress: Progress | None = None) -> None:
+        """Takes `fd` over, which stays open for as long as any content refers to it."""
+        self.fd, self.name = fd, name
+        weakref.finalize(self, os.close, fd)
+        self.size = os.fstat(fd).st_size
+        self.frames: list[Location] = []
+        self.chunks: dict[bytes, Location] = {}
+        self.flaw = ""
+        self._cache: dict[bytes, bytes] = {}
+        self._walk(self._check_head(), progress or (lambda _: None))
+
+    def read(self, offset: int, size: int) -> bytes:
+        """The file's own bytes."""
+        return os.pread(self.fd, max(0, min(size, self.size - offset)), offset)
+
+    def unpack(self, frame: Location) -> bytes:
+        """Raises one of MALFORMED."""
+        return decompress(self.read(frame.start, frame.stored), frame.size)
+
+    @cached_property
+    def sha256(self) -> str:
+        digest = hashlib.sha256()
+        for offset in range(0, self.size, CHUNK_BYTES):
+            digest.update(self.read(offset, CHUNK_BYTES))
+        return digest.hexdigest()
+
+    def blob(self, keys: list[bytes], size: int) -> "Blob | None":
+        """None if a chunk was cut off, or the chunks do not add up."""
+        found = [self.chunks.get(key) for key in keys]
+        sizes = [location.size for location in found if location]
+        whole = len(sizes) == len(keys) and sum(sizes) == size and all(s == CHUNK_BYTES for s in sizes[:-1])
+        return Blob(self, tuple(keys), size) if whole else None
+
+    def stored(self, key: bytes) -> tuple[bytes, int]:
+        location = self.chunks[key]
+        return self.read(location.start + HASH_BYTES, location.stored - HASH_BYTES), location.size
+
+    def content(self, key: bytes) -> bytes:
+        data = self._cache.get(key)
+        if data is None:
+            try:
+                data = decompress(*self.stored(key))
+            except MALFORMED as error:
+                raise Error(f"{self.name} holds a file's content that cannot be unpacked: {error}") from None
+            if len(self._cache) >= _CACHED_CHUNKS:
+                self._cache.clear()
+            self._cache[key] = data
+        return data
+
+    def _check_head(self) -> bytes:
+        head = self.read(0, FILE_HEAD.size)
+        if not head:
+            raise Error(f"{self.name} is empty")
+        if not format.MAGIC.startswith(head[: len(format.MAGIC)]):
+            raise Error(f"{self.name} is not a c2sr trace")
+        if len(head) < FILE_HEAD.size:
+            raise Error(f"{self.name} holds no recording: it is cut off at byte {len(head)}")
+        self.version: int = FILE_HEAD.unpack(head)[1]
+        if self.version > format.VERSION:
+            raise Error(
+                f"{self.name} has trace format {self.version}, and this c2sr reads up to {format.VERSION}: "
+                "it needs a newer c2sr"
+            )
+        return head
+
+    def _walk(self, file_head: bytes, progress: Progress) -> None:
+        self.chain, at = hashlib.sha256(file_head).digest(), len(file_head)
+        while not self.flaw:
+            progress(at / self.size)
+            head = self.read(at, FRAME_HEAD.size)
+            kind, _, stored, size = FRAME_HEAD.unpack(head.ljust(FRAME_HEAD.size, b"\0"))
+            end = at + FRAME_HEAD.size + stored + HASH_BYTES
+            if not head:
+                self.flaw = "it has no seal: the recording is still running, or was interrupted"
+            elif max(stored, size) > format.MAX_FRAME_BYTES:
+                self.flaw = f"it is damaged: the frame at byte {at:,} claims an impossible size"
+            elif end > self.size:
+                self.flaw = f"it is cut off in the frame at byte {at:,}"
+            else:
+                body = memoryview(self.read(at + len(head), stored + HASH_BYTES))
+                link = hashlib.sha256(self.chain + head)
+                link.update(body[:stored])
+                if link.digest() != body[stored:]:
+                    self.flaw = f"it is damaged: the frame at byte {at:,} does not match its hash"
+                    break
+                self.chain = link.digest()
+                if kind == Frame.SEAL:
+                    self.flaw = f"{self.size - end:,} bytes follow its seal" if end < self.size else ""
+                    break
+                if kind != Frame.CHUNK:
+                    self.frames.append(Location(kind, at + len(head), stored, size))
+                elif stored > HASH_BYTES and 0 < size <= CHUNK_BYTES:
+                    self.chunks[bytes(body[:HASH_BYTES])] = Location(kind, at + len(head), stored, size)
+            at = end
+
+
+class Blob:
+    """Stored content, unpacked when it is read."""
+
+    def __init__(self, frames: Frames, keys: tuple[bytes, ...], size: int) -> None:
+        self._frames, self.keys, self.size = frames, keys, size
+
+    def read(self, offset: int, size: int) -> bytes:
+        pieces = []
+        while size > 0:
+            index, start = divmod(offset, CHUNK_BYTES)
+            pieces.append(self._frames.content(self.keys[index])[start : start + size])
+            offset, size = offset + len(pieces[-1]), size - len(pieces[-1])
+        return b"".join(pieces)
+
+    def stored(self) -> list[tuple[bytes, bytes, int]]:
+        """Each chunk's key, compressed bytes and size, to copy it into another trace."""
+        return [(key, *self._frames.stored(key)) for key in self.keys]
