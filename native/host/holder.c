@@ -28,7 +28,8 @@
 #define MAX_FDS 200
 #define MAX_WORDS 256
 
-enum request_kind { REQUEST_SOCKET, REQUEST_NEXT_PID, REQUEST_SPAWN };
+enum request_kind { REQUEST_SOCKET, REQUEST_NEXT_PID, REQUEST_SPAWN, REQUEST_MOUNT, REQUEST_KILL };
+enum mount_kind { MOUNT_READ_ONLY, MOUNT_WRITABLE, MOUNT_MOVE };
 enum reply_kind { REPLY_DONE, REPLY_ERROR, REPLY_EXITED, REPLY_EMPTY };
 
 struct message {
@@ -127,6 +128,15 @@ static _Noreturn void execute(char *text, size_t length, int *fds, int count) {
   _exit(127);
 }
 
+/* A remount would leave the mounts below the target writable. */
+static int mount_as(enum mount_kind kind, const char *source, const char *target) {
+  if (mount(source, target, NULL, kind == MOUNT_MOVE ? MS_MOVE : MS_BIND | MS_REC, NULL) < 0)
+    return -1;
+  struct mount_attr sealed = {.attr_set = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID};
+  if (kind != MOUNT_READ_ONLY) return 0;
+  return mount_setattr(AT_FDCWD, target, AT_RECURSIVE, &sealed, sizeof sealed);
+}
+
 static pid_t command;
 
 static void serve_request(void) {
@@ -156,6 +166,10 @@ static void serve_request(void) {
     result = command = fork();
     if (result == 0) execute(request.text, length, fds, count);
     break;
+  case REQUEST_MOUNT:
+    result = mount_as(request.values[0], request.text, strchr(request.text, 0) + 1);
+    break;
+  case REQUEST_KILL: result = kill(request.values[0], request.values[1]); break;
   }
   if (result < 0) reply(REPLY_ERROR, errno, "", -1);
   else reply(REPLY_DONE, 0, "", request.kind == REQUEST_SOCKET ? result : -1);

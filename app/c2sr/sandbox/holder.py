@@ -9,14 +9,14 @@ import socket
 import struct
 import subprocess
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from c2sr._native import built
 from c2sr.errors import Error
 from c2sr.sandbox import network
-from c2sr.text import decode, encode
+from c2sr.text import byte_count, decode, encode
 
 PRIVATE = b".c2sr"  # the folder of the stage that holds c2sr's own files and the real /proc
 LAUNCHER = b"/.c2sr/launcher"
@@ -24,11 +24,14 @@ RUNTIME = b"/.c2sr/runtime.so"
 DEVICES = (b"null", b"zero", b"full", b"random", b"urandom")
 FIRST_FD = 3
 MAX_FDS = 190
+FIRST_PID = 3  # the command's, unless another is asked for
+EVERYBODY = -1
 
 _NOBODY = 65534
 _STAGE_MOUNT = b"/tmp"
 _MESSAGE = struct.Struct("<4i")
-_SOCKET, _NEXT_PID, _SPAWN = range(3)
+_SOCKET, _NEXT_PID, _SPAWN, _MOUNT, _KILL = range(5)
+_READ_ONLY, _WRITABLE, _MOVE = range(3)
 _DONE, _ERROR, _EXITED, _EMPTY = range(4)
 _PATIENCE_SECONDS = 30
 _OWN_PROCESSES = 2  # the holder and bubblewrap
@@ -46,6 +49,14 @@ class Usage(NamedTuple):
     threads: int
     memory: int
     ticks: int  # of CPU time
+
+    def excess(self, caps: Caps) -> str:
+        """Why the target has to be stopped, if it has."""
+        if self.memory > caps.memory:
+            return f"it was stopped for using more than {byte_count(caps.memory)} of memory"
+        if self.threads > caps.processes:
+            return f"it was stopped for running more than {caps.processes:,} processes and threads"
+        return ""
 
 
 class SandboxError(Error):
@@ -176,31 +187,84 @@ class Sandbox:
         os.fchmod(fd, mode)
         return fd
 
+    @contextlib.contextmanager
+    def _netlink(self) -> Iterator[socket.socket]:
+        try:
+            with self.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE) as netlink:
+                yield netlink
+        except OSError as error:
+            raise SandboxError(_explain("set up the private network", error.errno or 0)) from None
+
     def socket(self, family: int, kind: int, protocol: int = 0) -> socket.socket:
         """A new socket in the sandbox's network."""
         return socket.socket(family, kind, protocol, self._request(_SOCKET, (family, kind, protocol)))
 
     def connect_network(self, own_addresses: Iterable[bytes] = ()) -> None:
+        with self._netlink() as netlink:
+            network.configure(netlink, own_addresses)
+
+    def raise_loopback(self) -> None:
+        """In place of `connect_network`: no other address has a route."""
+        with self._netlink() as netlink:
+            network.raise_loopback(netlink)
+
+    def _mount(self, kind: int, source: bytes, path: bytes) -> None:
         try:
-            with self.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE) as netlink:
-                network.configure(netlink, own_addresses)
+            self._request(_MOUNT, (kind, 0, 0), source + b"\0" + _STAGE_MOUNT + path)
         except OSError as error:
-            raise SandboxError(_explain("set up the private network", error.errno or 0)) from None
+            reason = "that needs Linux 5.12" if error.errno == errno.ENOSYS else error.strerror
+            raise SandboxError(f"cannot mount {decode(path)} in it ({reason})") from None
+
+    def show(self, path: bytes) -> None:
+        """Mounts the host's file or folder read-only over the stage's of that path, which leads through no link."""
+        self._mount(_READ_ONLY, path, path)
+
+    def cover(self, path: bytes, by: bytes) -> None:
+        """Mounts one of the stage's files or folders over another."""
+        self._mount(_WRITABLE, _STAGE_MOUNT + by, path)
+
+    def freeze(self, path: bytes) -> None:
+        self._mount(_READ_ONLY, _STAGE_MOUNT + path, path)
+
+    def move_proc(self) -> None:
+        """From the private folder to /proc."""
+        self._mount(_MOVE, b"%s/%s/proc" % (_STAGE_MOUNT, PRIVATE), b"/proc")
+
+    def signal(self, pid: int, number: int) -> bool:
+        """As kill(2) inside. Returns whether there was such a process."""
+        try:
+            self._request(_KILL, (pid, number, 0))
+        except ProcessLookupError:
+            return False
+        return True
 
     def suggest_pid(self, pid: int) -> None:
         """The next process or thread gets this id, if it is free and the kernel lets us choose."""
         with contextlib.suppress(OSError):
             self._request(_NEXT_PID, text=b"%d" % (pid - 1))
 
-    def launch(self, plan: int, fds: list[int], pid: int = 0, uid: int = 0, gid: int = 0, host: str = "stage") -> None:
-        """Starts the launcher. It gets `fds` from FIRST_FD on, and nothing of the analyst's."""
+    def launch(
+        self,
+        plan: int,
+        fds: list[int],
+        pid: int = 0,
+        uid: int = 0,
+        gid: int = 0,
+        host: str = "stage",
+        leader: bool = False,
+    ) -> None:
+        """Starts the launcher. It gets `fds` from FIRST_FD on, and nothing of the analyst's.
+
+        A `leader` has a process group without bubblewrap, which a signal to the group would end.
+        """
         words = [encode(self._bubblewrap), b"--unshare-user", b"--unshare-uts", b"--unshare-cgroup-try"]
         words += [b"--uid", b"%d" % uid, b"--gid", b"%d" % gid, b"--cap-drop", b"ALL", b"--chdir", b"/"]
         words += [b"--hostname", encode(host).replace(b"\0", b"")[:64] or b"stage", b"--bind", _STAGE_MOUNT, b"/"]
         for name in DEVICES:
             words += [b"--dev-bind", b"/dev/" + name, b"/dev/" + name]
+        words += [b"--new-session"] * leader
         words += [b"--", LAUNCHER, b"%x" % (FIRST_FD + len(fds))]
-        if pid > _OWN_PROCESSES + 1:
+        if pid > FIRST_PID:
             self.suggest_pid(pid - 1)  # bubblewrap takes one, and forks once
         self._complaints = os.memfd_create("c2sr-bubblewrap")
         with open(os.devnull, "r+b") as null:

@@ -32,9 +32,13 @@ def _route_everything(netlink: socket.socket, family: int, source: bytes) -> Non
     _ask(netlink, _NEW_ROUTE, head + device + _attribute(_ROUTE_SOURCE, source))
 
 
+def raise_loopback(netlink: socket.socket) -> None:
+    _ask(netlink, _NEW_LINK, struct.pack("<BxHiII", socket.AF_UNSPEC, 0, _LOOPBACK, _UP, _UP))
+
+
 def configure(netlink: socket.socket, own_addresses: Iterable[bytes]) -> None:
     """`own_addresses` are the recorded host's: by them, libc decides which kinds of name to look up."""
-    _ask(netlink, _NEW_LINK, struct.pack("<BxHiII", socket.AF_UNSPEC, 0, _LOOPBACK, _UP, _UP))
+    raise_loopback(netlink)
     sources = {4: socket.inet_aton("127.0.0.1"), 16: socket.inet_pton(socket.AF_INET6, "::1")}
     for address in own_addresses:
         family = socket.AF_INET if len(address) == 4 else socket.AF_INET6
