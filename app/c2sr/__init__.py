@@ -20,6 +20,7 @@ __all__ = [
     "record_command",
     "record_demo",
     "record_process",
+    "verify_trace",
 ]
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from c2sr.errors import Cancelled, Error, NotKnown
     from c2sr.reconstruct.results import Attempt, Reconstruction
     from c2sr.record.spawn import record_command, record_process
+    from c2sr.trace.verify import verify_trace
 
 _HOMES = {
     "Attempt": "reconstruct.results",
@@ -42,6 +44,7 @@ _HOMES = {
     "record_command": "record.spawn",
     "record_demo": "demo",
     "record_process": "record.spawn",
+    "verify_trace": "trace.verify",
 }
 
 

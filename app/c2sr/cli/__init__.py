@@ -22,6 +22,7 @@ _MODULES = {
     "resources": "inspect",
     "events": "inspect",
     "cat": "inspect",
+    "verify": "verify",
     "reconstruct": "reconstruct",
     "doctor": "doctor",
 }

@@ -1,6 +1,7 @@
 """A trace file as frames in a hash chain, and the contents that its chunks hold."""
 
 import hashlib
+import itertools
 import os
 import stat
 import struct
@@ -15,6 +16,7 @@ import zstandard
 from c2sr.errors import Error
 from c2sr.trace import format
 from c2sr.trace.format import CHUNK_BYTES, FILE_HEAD, FRAME_HEAD, HASH_BYTES, Frame
+from c2sr.trace.seal import Seal, fingerprint
 
 Progress = Callable[[float], None]  # gets the share done; raises Cancelled to stop the work
 MALFORMED = (ValueError, TypeError, struct.error, zstandard.ZstdError, msgpack.UnpackException)
@@ -38,6 +40,32 @@ def decompress(stored: bytes, size: int) -> bytes:
     return data
 
 
+def chunk_content(key: bytes, stored: bytes, size: int) -> bytes:
+    """Raises one of MALFORMED."""
+    if not 0 < size <= CHUNK_BYTES:
+        raise ValueError("no chunk has that size")
+    data = decompress(stored, size)
+    if hashlib.sha256(data).digest() != key:
+        raise ValueError("its content does not match its SHA-256")
+    return data
+
+
+def check_head(head: bytes, name: str) -> int:
+    """Returns the format's version."""
+    if not head:
+        raise Error(f"{name} is empty")
+    if not format.MAGIC.startswith(head[: len(format.MAGIC)]):
+        raise Error(f"{name} is not a c2sr trace")
+    if len(head) < FILE_HEAD.size:
+        raise Error(f"{name} holds no recording: it is cut off at byte {len(head)}")
+    version: int = FILE_HEAD.unpack(head)[1]
+    if version > format.VERSION:
+        raise Error(
+            f"{name} has trace format {version}, and this c2sr reads up to {format.VERSION}: it needs a newer c2sr"
+        )
+    return version
+
+
 def open_file(path: str | os.PathLike[str]) -> int:
     name = os.fspath(path)
     try:
@@ -56,6 +84,8 @@ class Frames:
     """The file as far as its frames are whole and its chain holds. `flaw` says why that is not all of it.
 
     `frames` are those that are neither chunks nor the seal. `chain` is the last link that held.
+    `signed_by` is the fingerprint of the key that the seal names, if the file is whole and that key signed it.
+    Anyone can sign with a key of their own, so it is no reason for trust.
     """
 
     def __init__(self, fd: int, name: str, progress: Progress | None = None) -> None:
@@ -66,8 +96,12 @@ class Frames:
         self.frames: list[Location] = []
         self.chunks: dict[bytes, Location] = {}
         self.flaw = ""
+        self.signed_by: str | None = None
+        self.open_ended = False  # it is whole as far as it goes, as while it is being written
         self._cache: dict[bytes, bytes] = {}
-        self._walk(self._check_head(), progress or (lambda _: None))
+        head = self.read(0, FILE_HEAD.size)
+        self.version = check_head(head, name)
+        self._walk(head, progress or (lambda _: None))
 
     def read(self, offset: int, size: int) -> bytes:
         """The file's own bytes."""
@@ -99,37 +133,22 @@ class Frames:
         data = self._cache.get(key)
         if data is None:
             try:
-                data = decompress(*self.stored(key))
+                data = chunk_content(key, *self.stored(key))
             except MALFORMED as error:
-                raise Error(f"{self.name} holds a file's content that cannot be unpacked: {error}") from None
+                raise Error(f"{self.name} holds a file's content that is damaged: {error}") from None
             if len(self._cache) >= _CACHED_CHUNKS:
                 self._cache.clear()
             self._cache[key] = data
         return data
 
-    def _check_head(self) -> bytes:
-        head = self.read(0, FILE_HEAD.size)
-        if not head:
-            raise Error(f"{self.name} is empty")
-        if not format.MAGIC.startswith(head[: len(format.MAGIC)]):
-            raise Error(f"{self.name} is not a c2sr trace")
-        if len(head) < FILE_HEAD.size:
-            raise Error(f"{self.name} holds no recording: it is cut off at byte {len(head)}")
-        self.version: int = FILE_HEAD.unpack(head)[1]
-        if self.version > format.VERSION:
-            raise Error(
-                f"{self.name} has trace format {self.version}, and this c2sr reads up to {format.VERSION}: "
-                "it needs a newer c2sr"
-            )
-        return head
-
     def _walk(self, file_head: bytes, progress: Progress) -> None:
         self.chain, at = hashlib.sha256(file_head).digest(), len(file_head)
-        while not self.flaw:
+        for expected in itertools.count():
             progress(at / self.size)
             head = self.read(at, FRAME_HEAD.size)
-            kind, _, stored, size = FRAME_HEAD.unpack(head.ljust(FRAME_HEAD.size, b"\0"))
+            kind, number, stored, size = FRAME_HEAD.unpack(head.ljust(FRAME_HEAD.size, b"\0"))
             end = at + FRAME_HEAD.size + stored + HASH_BYTES
+            self.open_ended = len(head) < FRAME_HEAD.size or (number == expected and end > self.size)
             if not head:
                 self.flaw = "it has no seal: the recording is still running, or was interrupted"
             elif max(stored, size) > format.MAX_FRAME_BYTES:
@@ -143,15 +162,33 @@ class Frames:
                 if link.digest() != body[stored:]:
                     self.flaw = f"it is damaged: the frame at byte {at:,} does not match its hash"
                     break
-                self.chain = link.digest()
+                if number != expected:
+                    self.flaw = f"it is damaged: frame {number} stands at byte {at:,}, where frame {expected} belongs"
+                    break
+                earlier, self.chain = self.chain, link.digest()
                 if kind == Frame.SEAL:
-                    self.flaw = f"{self.size - end:,} bytes follow its seal" if end < self.size else ""
+                    self.flaw = self._check_seal(Location(kind, at + len(head), stored, size), earlier)
                     break
                 if kind != Frame.CHUNK:
                     self.frames.append(Location(kind, at + len(head), stored, size))
                 elif stored > HASH_BYTES and 0 < size <= CHUNK_BYTES:
                     self.chunks[bytes(body[:HASH_BYTES])] = Location(kind, at + len(head), stored, size)
+            if self.flaw:
+                break
             at = end
+
+    def _check_seal(self, frame: Location, link: bytes) -> str:
+        """Returns the flaw, if any."""
+        if extra := self.size - (frame.start + frame.stored + HASH_BYTES):
+            return f"{extra:,} bytes follow its seal"
+        try:
+            seal = Seal.unpack(self.unpack(frame))
+        except MALFORMED as error:
+            return f"it is malformed at byte {frame.start - FRAME_HEAD.size:,}: {error}"
+        if seal.key and not seal.signs(link):
+            return "its signature is false: it was rewritten after it was signed"
+        self.signed_by = fingerprint(seal.key) if seal.key else None
+        return ""
 
 
 class Blob:
