@@ -10,13 +10,13 @@ import sys
 import pytest
 
 from c2sr.model.builder import build
-from c2sr.syscalls.table import BY_NAME, MAX_NUMBER, SYSCALLS
+from c2sr.syscalls.table import MAX_NUMBER, SYSCALLS
 from c2sr.trace.reader import Trace
 from incidents import ENV, PYTHON, c2sr, compiled, kinds
 
 
 def test_each_call_has_one_row():
-    assert len({call.number for call in SYSCALLS}) == len(BY_NAME) == len(SYSCALLS)
+    assert len({call.number for call in SYSCALLS}) == len({call.name for call in SYSCALLS}) == len(SYSCALLS)
     assert all(call.number < MAX_NUMBER and len(call.arguments) <= 6 for call in SYSCALLS)
 
 

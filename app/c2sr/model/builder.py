@@ -7,27 +7,29 @@ import stat
 import struct
 from dataclasses import replace
 
+from c2sr.model import gaps
+from c2sr.model.adoption import Adoption
 from c2sr.model.entities import Description, Descriptor, Event, Image, Kind, Medium, Process, Resource, Thread
 from c2sr.model.facts import Facts
 from c2sr.model.files import BlobSource, Files, logged_data
 from c2sr.model.finish import finish
+from c2sr.model.mappings import Mappings
 from c2sr.model.model import Model
 from c2sr.model.names import Names
 from c2sr.model.streams import Streams
 from c2sr.model.timelines import note_timing, timing_name
 from c2sr.model.tree import Node, Place, walk
 from c2sr.syscalls.structs import AT_FDCWD, strings
-from c2sr.syscalls.table import Family, by_number
+from c2sr.syscalls.table import INWARD_VMSPLICE, Family, by_number
 from c2sr.text import decode, encode
-from c2sr.trace.entries import OPEN_END, Absent, Ending, Entry, Gap, Header, Inherited, PathFact, Snapshot
+from c2sr.trace.entries import OPEN_END, Absent, Ending, Entry, Gap, Header, Inherited, PathFact, Running, Snapshot
 from c2sr.trace.frames import Progress
 from c2sr.trace.reader import Trace
-from c2sr.trace.records import Record, Side
+from c2sr.trace.records import PID_BITS, Flag, Part, Record, Side
 
-_CLONE_FILES, _CLONE_THREAD = 0x400, 0x10000
+_CLONE_VM, _CLONE_FILES, _CLONE_THREAD = 0x100, 0x400, 0x10000
 _CLOSE_RANGE_UNSHARE, _CLOSE_RANGE_CLOEXEC = 2, 4
 _FIONCLEX, _FIOCLEX, _FICLONE, _FICLONERANGE = 0x5450, 0x5451, 0x40049409, 0x4020940D
-_PR_SET_SYSCALL_USER_DISPATCH = 59
 _MAX_TRANSFER_BYTES = 1 << 31
 _PROGRESS_STEP = 4096
 _MOVES_BYTES = (Family.READ, Family.RECEIVE, Family.WRITE, Family.SEND, Family.TRANSFER)
@@ -40,6 +42,10 @@ class Builder:
         self.names = Names(self.model, self._facts)
         self.streams = Streams(self.model, self.names)
         self._files = Files(self.model, self.names, blobs)
+        self._adoption = Adoption(self.model, self.names, self.streams, self._files)
+        self._mappings = Mappings(self.model, self.names, self._files)
+        self._running: dict[int, Running] = {}
+        self._unborn: dict[int, Thread] = {}  # by the number of the pid namespace that each was cloned into
         self._threads: dict[int, Thread] = {}
         self._processes: dict[int, Process] = {}
         self._inherited: list[Inherited] = []
@@ -52,6 +58,8 @@ class Builder:
             self._files.add_snapshot(entry)
         elif isinstance(entry, Inherited):
             self._inherited.append(entry)
+        elif isinstance(entry, Running):
+            self._running[entry.pid] = entry
         elif isinstance(entry, Gap):
             self.model.gaps.append(replace(entry))
         elif isinstance(entry, Ending):
@@ -61,13 +69,18 @@ class Builder:
         """The event that a call is or would be, with what it refers to, but without its effects."""
         for fact in self._facts.due(record.id):
             self.names.note_fact(fact, record.id)
+        if self._unborn and (born := self._unborn.pop(record.pid >> PID_BITS, None)):
+            born.tid = born.process.pid = record.pid
+            self._threads[record.pid], self._processes[record.pid] = born, born.process
         thread = self._threads.get(record.tid)
         if thread is None or thread.process.pid != record.pid:
             thread = self._threads[record.tid] = Thread(record.tid, self._process(record.pid))
-        call = by_number(record.number)
+        call = INWARD_VMSPLICE if record.flags & Flag.INWARD else by_number(record.number)
         event = Event(record, record.id, record.time, call, record.result, thread, thread.process.image)
         if call.family in (Family.CLOCK, Family.RANDOM):
             event.resource = self.model.name_resource(timing_name(event), Kind.TIMING)
+        elif call.family == Family.STORES:
+            self._mappings.locate(event)
         else:
             self.names.locate(event)
             self.streams.locate(event)
@@ -78,9 +91,7 @@ class Builder:
         try:
             self._apply(event)
             note_timing(event)
-            for node in (event.node, event.source_node):
-                if node and node.history and event.family != Family.MAP:
-                    self._files.blur(event, node.history)
+            self._mappings.after(event)
         except (struct.error, ValueError) as error:
             self._gap("malformed", f"this {event.call.name} call cannot be understood: {error}", event, event.id)
         for events in (self.model.events, event.thread.events, event.process.events):
@@ -92,6 +103,7 @@ class Builder:
         return event
 
     def finish(self, flaw: str) -> Model:
+        self._mappings.finish()
         finish(self.model, self._ending, flaw)
         return self.model
 
@@ -140,7 +152,9 @@ class Builder:
 
     def _apply(self, event: Event) -> None:
         family, description = event.family, event.description
-        if family == Family.EXEC:
+        if event.record.flags & Flag.INTENT:
+            self._killed_in(event)
+        elif family == Family.EXEC:
             self._execute(event)
         elif family == Family.EXIT:
             self._exit(event)
@@ -153,6 +167,10 @@ class Builder:
             self.streams.note_failure(event)
         elif family in _MOVES_BYTES:
             self._move_bytes(event)
+            if family == Family.SEND:
+                self._adoption.send(event)
+            elif family == Family.RECEIVE:
+                self._adoption.receive(event)
         elif family == Family.DESCRIPTOR:
             self._on_descriptor(event)
         else:
@@ -165,14 +183,17 @@ class Builder:
         elif family in (Family.STAT, Family.PROBE, Family.FACT):
             self._files.observe(event)
             if name == "chdir" and event.node:
-                event.node.type = stat.S_IFDIR
-                event.process.folder = event.node
+                event.node.type, event.process.folder = stat.S_IFDIR, event.node
+            elif name == "chroot" and event.node:
+                event.node.type, event.process.root = stat.S_IFDIR, event.node
         elif family == Family.CHANGE:
             self._files.change(event)
         elif family == Family.RESIZE and node:
             self._files.resize(event, node)
         elif family == Family.MAP and node:
-            self._files.map(event, node)
+            self._mappings.map(event, node)
+        elif family == Family.STORES:
+            self._mappings.note_stores(event)
         elif family == Family.LIST and description and node:
             self._files.list_folder(event, description, node)
         elif family == Family.BIND and description and description.socket:
@@ -180,18 +201,57 @@ class Builder:
         elif family in (Family.ACCEPT, Family.HANDLE):
             made = self.streams.accept(event) if family == Family.ACCEPT else Description()
             self._install(event, event.result or 0, made, event.value("flags"))
+            self._adoption.receive(event)
         elif family == Family.CLONE:
             self._clone(event)
         elif family == Family.RANDOM:
             event.data = logged_data(event, event.result or 0)
         elif family == Family.UNSUPPORTED:
             self._gap("unsupported", f"what {name} did is not recorded", event, event.id)
-        elif name == "prctl" and event.value("option") == _PR_SET_SYSCALL_USER_DISPATCH:
-            self._gap("switched-off", f"{event.image.name} took over the interception of its calls", event)
+        elif name == "attach":
+            self._attach(event)
+        elif name == "detach":
+            self._gap(*gaps.let_go(event.image.name, event.value("reason")), event)
         elif name == "umask":
             event.process.umask = event.value("mask") & 0o777
         elif name == "wait4":
             self._reaped(event)
+
+    def _killed_in(self, event: Event) -> None:
+        node, talk = event.node, event.conversation
+        if event.family in _MOVES_BYTES:
+            event.data = logged_data(event, min(event.record.offered, _MAX_TRANSFER_BYTES))
+            if node and node.type == stat.S_IFREG and self._files.write_unfinished(event, node, event.data):
+                return
+        # What got into a pipe shows in its reader's calls. Every `yes | head` ends like this.
+        if not (talk and talk.internal):
+            text = f"{event.image.name} was killed in this {event.call.name}, which may or may not have taken effect"
+            self._gap("killed", text, event, event.id)
+
+    def _attach(self, event: Event) -> None:
+        process, running = event.process, self._running.get(event.value("process"))
+        program = next((file for file in event.record.open_files() if file.fd < 0), None)
+        if program:
+            event.place = self._adoption.place_of(event, program)
+            event.node, event.resource = event.place.node, self.names.resource_at(event.place)
+        path = event.place.path if event.place else b"?"
+        image = event.image = process.image = Image(decode(posixpath.basename(path)), None, path)
+        if running:
+            image.argv, image.env, image.folder, image.umask = running.argv, running.env, running.folder, running.umask
+            process.folder = self._found(running.folder, stat.S_IFDIR).node or self.model.root
+            process.umask = running.umask & 0o777
+        parent = self._processes.get(self._pid_in(event, event.value("parent")))
+        if parent and parent.index < process.index and process.parent is None:
+            process.parent = parent
+            parent.children.append(process)
+        self._adoption.receive(event, is_first=process.index == 0)
+        text = f"{image.name} was running already: what it did before is not known, nor is each clock that it read"
+        self._gap("before", text, event)
+
+    @staticmethod
+    def _pid_in(event: Event, pid: int) -> int:
+        """As the trace names a process that the event's own knows by this number."""
+        return pid + (event.record.pid >> PID_BITS << PID_BITS)
 
     def _install(self, event: Event, fd: int, description: Description, flags: int) -> None:
         event.process.descriptors[fd] = Descriptor(description, bool(flags & os.O_CLOEXEC), event.id)
@@ -291,7 +351,7 @@ class Builder:
             event.data = event.data or logged_data(event, event.result or 0)
 
     def _clone(self, event: Event) -> None:
-        parent, tid = event.process, event.result or 0
+        parent, tid = event.process, self._pid_in(event, event.result or 0)
         arguments = event.pointed("arguments")
         flags = int.from_bytes(arguments[:8], "little") if arguments else event.value("flags")
         process = parent
@@ -300,8 +360,13 @@ class Builder:
             process = self._register(
                 Process(tid, parent.image, parent.folder, parent.umask, descriptors, parent, event)
             )
+            process.root = parent.root
             parent.children.append(process)
+            if not flags & _CLONE_VM:
+                self._mappings.inherit(parent, process)
         event.child = self._threads[tid] = Thread(tid, process, anchor=event)
+        if space := event.record.number_in(Part.SPACE):
+            self._unborn[space] = event.child
 
     def _execute(self, event: Event) -> None:
         process, status = event.process, event.record.stat()
@@ -314,6 +379,8 @@ class Builder:
             if status is None:
                 self.names.note_failure(event)
             return
+        if process.image.event is None and process.image.path:
+            self._end_gaps(process, event.id - 1)
         process.descriptors = {fd: d for fd, d in process.descriptors.items() if not d.close_on_exec}
         given = event.pointed("path") or b""
         path = given if event.call.name == "execve" or not event.place else event.place.path
@@ -335,7 +402,7 @@ class Builder:
                 self._files.meet(place.node, event.id, status, fresh=False)
                 event.loaded += ((self.names.resource_at(place), place.node),)
         if event.result is None:
-            why = "it is statically linked, set-uid, not built for glibc on x86-64, or was killed as it started"
+            why = gaps.why_unfollowed(event.record.number_in(Part.REASON))
             self._gap("program", f"{decode(path)} ran unrecorded: {why}", event)
 
     def _exit(self, event: Event) -> None:
@@ -343,16 +410,19 @@ class Builder:
             event.process.exit, event.process.status = event, event.value("status") & 0xFF
 
     def _reaped(self, event: Event) -> None:
-        child, data = self._processes.get(event.result or 0), event.pointed("status")
+        child, data = self._processes.get(self._pid_in(event, event.result or 0)), event.pointed("status")
         status = int.from_bytes(data, "little") & 0xFFFF if data else None
         if child is None or (status is not None and not os.WIFEXITED(status) and not os.WIFSIGNALED(status)):
             return
         if status is not None:
             child.signal = os.WTERMSIG(status) if os.WIFSIGNALED(status) else 0
             child.status = 128 + child.signal if child.signal else os.WEXITSTATUS(status)
+        self._end_gaps(child, event.id)
+
+    def _end_gaps(self, process: Process, last: int) -> None:
         for gap in self.model.gaps:
-            if gap.pid == child.pid and gap.last == OPEN_END:
-                gap.last = event.id
+            if gap.pid == process.pid and gap.last == OPEN_END:
+                gap.last = last
 
 
 def build(trace: Trace, progress: Progress | None = None) -> Model:

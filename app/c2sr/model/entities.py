@@ -8,7 +8,7 @@ from typing import NamedTuple
 from c2sr.model.content import Content
 from c2sr.model.tree import Listing, Node, Place
 from c2sr.syscalls.structs import Address, signed
-from c2sr.syscalls.table import Capture, Family, Syscall
+from c2sr.syscalls.table import FIRST_NOTICE, Capture, Family, Syscall
 from c2sr.trace.entries import Inherited
 from c2sr.trace.records import Record
 
@@ -160,6 +160,7 @@ class Process:
     exit: "Event | None" = None
     status: int | None = None  # 128 + N for signal N
     signal: int = 0
+    root: Node | None = None  # after a chroot
 
 
 @dataclass(slots=True, eq=False)
@@ -202,6 +203,10 @@ class Event:
     @property
     def family(self) -> Family:
         return self.call.family
+
+    @property
+    def is_call(self) -> bool:
+        return self.call.number < FIRST_NOTICE
 
     @property
     def succeeded(self) -> bool:

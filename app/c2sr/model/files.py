@@ -5,22 +5,20 @@ import stat
 from collections.abc import Callable
 
 from c2sr.model.content import Content
-from c2sr.model.entities import Description, Event, Image
+from c2sr.model.entities import Description, Event
 from c2sr.model.history import History, Origin
 from c2sr.model.model import Model
 from c2sr.model.names import Names, open_flags
 from c2sr.model.tree import Listing, Node, Place
 from c2sr.syscalls.structs import Stat, folder_entries
 from c2sr.syscalls.table import Family
-from c2sr.text import decode
-from c2sr.trace.entries import OPEN_END, Gap, Snapshot
+from c2sr.trace.entries import Snapshot
 from c2sr.trace.frames import Blob
 from c2sr.trace.records import Flag, Part, Side
 
 BlobSource = Callable[[list[bytes], int], Blob | bytes | None]
 
 _RENAME_EXCHANGE = 2
-_MAP_SHARED, _PROT_WRITE = 1, 2
 _KEEP_SIZE, _PUNCH_HOLE, _ZERO_RANGE = 0x01, 0x02, 0x10
 
 
@@ -39,7 +37,6 @@ class Files:
     def __init__(self, model: Model, names: Names, blobs: BlobSource) -> None:
         self._model, self._names, self._blobs = model, names, blobs
         self._by_event: dict[tuple[int, tuple[int, int]], Snapshot] = {}
-        self._mappings: dict[History, list[tuple[Image, int, int]]] = {}
         self._by_version: dict[tuple[int, ...], Snapshot] = {}
 
     def add_snapshot(self, snapshot: Snapshot) -> None:
@@ -156,23 +153,30 @@ class Files:
             history.write(event.id, 0, event.data)
 
     def map(self, event: Event, node: Node) -> None:
-        history = self._before_use(event, node, Side.TARGET)
-        offset = event.offset = max(event.value("offset"), 0)
-        if history and event.value("flags") & _MAP_SHARED and event.value("protection") & _PROT_WRITE:
-            self._mappings.setdefault(history, []).append((event.image, offset, offset + event.value("size")))
-            self.blur(event, history)
-            message = f"writes to {decode(node.path)} through a shared mapping are not recorded"
-            self._model.gaps.append(Gap("mapping", message, event.id, OPEN_END, event.process.pid))
+        self._before_use(event, node, Side.TARGET)
+        event.offset = max(event.value("offset"), 0)
 
-    def blur(self, event: Event, history: History) -> None:
-        """While a program can store through a mapping, no byte under it stays known."""
-        if history not in self._mappings:
-            return
-        running = {process.image for process in self._model.processes if process.status is None}
-        self._mappings[history] = [mapping for mapping in self._mappings[history] if mapping[0] in running]
-        for _, start, end in self._mappings[history]:
-            if history.current.known(start, end) or event.family == Family.MAP:
-                history.write(event.id, start, Content(min(end, history.current.size) - start))
+    def snapshot_at(self, event: Event, identity: tuple[int, int]) -> Content | None:
+        snapshot = self._by_event.get((event.id, identity))
+        blob = self._blobs(snapshot.chunks, snapshot.size) if snapshot else None
+        return None if blob is None else Content.of(blob)
+
+    def write_unfinished(self, event: Event, node: Node, offered: Content) -> bool:
+        """The thread was killed in this write. Returns whether the file, looked at afterwards, shows what it did."""
+        history, offset = self._before_use(event, node, Side.TARGET), event.record.offset()
+        if history is None or offset is None:
+            return False
+        found = self.snapshot_at(event, node.identity) if node.identity else None
+        if found is not None and found.size and offered.known() and offered.contradicts(0, found) is None:
+            written, settled = found, True
+        elif found is not None and history.current.contradicts(offset, found) is None and offered.known():
+            return True
+        else:
+            written, settled = Content(offered.size), False
+        event.offset, event.data = offset, written
+        history.write(event.id, offset, written)
+        history.retouched = True
+        return settled
 
     def list_folder(self, event: Event, description: Description, node: Node) -> None:
         if event.call.name != "getdents64":

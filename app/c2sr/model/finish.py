@@ -18,7 +18,7 @@ def finish(model: Model, ending: Ending | None, flaw: str) -> None:
     for conversation in conversations:
         conversation.protocol = "dns" if dns.speaks_dns(conversation) else ""
     _name_hosts(model, conversations)
-    if ending and model.processes and not model.header.attempt:
+    if ending and model.processes and not model.header.attempt and not model.header.attached:
         first = model.processes[0]
         first.signal = ending.status - 128 if first.exit is None and ending.status > 128 else 0
         first.status = ending.status

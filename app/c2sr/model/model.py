@@ -18,6 +18,7 @@ class Model:
         self.processes: list[Process] = []  # the first is the command's
         self.resources: list[Resource] = []
         self.gaps: list[Gap] = []
+        self.blind_spells: list[Gap] = []  # no gaps, since the result is known, but the steps in between are not
         self.root = Node(stat.S_IFDIR)
         self._named: dict[str, Resource] = {}
 

@@ -58,10 +58,14 @@ class Names:
         streams = place.node is not None and place.node.type in (stat.S_IFCHR, stat.S_IFIFO)
         return self._model.name_resource(decode(path), Kind.SEQUENTIAL if streams else Kind.RANDOM_ACCESS)
 
+    def node_with(self, identity: tuple[int, int]) -> Node | None:
+        """The last that was seen with this device and inode."""
+        return self._by_identity.get(identity)
+
     def resolve(self, event: Event, dirfd: int, path: bytes, follow: bool) -> Place | Description | None:
         """A description where the path stands for a descriptor: an empty one, or one in /proc/self/fd."""
         process = event.process
-        start = process.folder
+        start, root = process.folder, process.root or self._model.root
         if dirfd != AT_FDCWD and not path.startswith(b"/"):
             descriptor = process.descriptors.get(dirfd)
             if descriptor is None or not path:
@@ -76,7 +80,7 @@ class Names:
                 return self._self
             if folder is self._self and follows and name in (b"cwd", b"root", b"exe"):
                 program = process.image.event.node if process.image.event else None
-                return {b"cwd": process.folder, b"root": self._model.root, b"exe": program}[name]
+                return {b"cwd": process.folder, b"root": root, b"exe": program}[name]
             if folder is self._fds and follows and name.isdigit() and int(name[:10]) in process.descriptors:
                 description = process.descriptors[int(name[:10])].description
                 if description.place and description.place.node:
@@ -84,7 +88,7 @@ class Names:
                 reached.append(description)
             return None
 
-        place = walk(self._model.root, start, path, follow, detour=detour)
+        place = walk(root, start, path, follow, detour=detour)
         makes_names = event.family in (Family.CHANGE, Family.BIND) or event.record.flags & (
             Flag.CREATED | Flag.QUESTION
         )
@@ -93,7 +97,7 @@ class Names:
             if fact is None:
                 break
             self.note_fact(fact, event.id)
-            place = walk(self._model.root, start, path, follow, detour=detour)
+            place = walk(root, start, path, follow, detour=detour)
         return reached[0] if reached and not place.rest else place
 
     def _current(self, description: Description) -> Resource | None:

@@ -2,7 +2,6 @@
 
 import errno
 import socket
-import struct
 
 from c2sr.model.content import Content
 from c2sr.model.entities import Conversation, Description, Event, Kind, Medium, Message, Resource, Socket
@@ -13,7 +12,6 @@ from c2sr.model.tree import Node, Place
 from c2sr.syscalls.structs import AT_FDCWD, Address
 from c2sr.syscalls.table import Family
 from c2sr.text import decode, encode
-from c2sr.trace.entries import OPEN_END, Gap
 from c2sr.trace.records import Part
 
 _TYPE_MASK = 0xF
@@ -21,7 +19,7 @@ _PROTOCOLS: dict[int, str] = {socket.SOCK_STREAM: "tcp", socket.SOCK_DGRAM: "udp
 _ANY_HOST = ("0.0.0.0", "::")
 _STILL_CONNECTING = (-errno.EINPROGRESS, -errno.EINTR)
 _ENDS = (-errno.ECONNRESET, -errno.EPIPE, -errno.ECONNREFUSED, -errno.ETIMEDOUT)
-_RIGHTS = struct.pack("<ii", socket.SOL_SOCKET, socket.SCM_RIGHTS)
+_FIRST_CLIENT_PORT = 32768
 _MAX_MESSAGES = 1024  # the kernel's limit for one sendmmsg
 
 
@@ -37,9 +35,12 @@ class Streams:
         resource.conversations.append(Conversation(resource, len(resource.conversations) + 1, medium, event))
         return resource.conversations[-1]
 
-    def pipe(self, event: Event) -> tuple[Description, Description]:
+    def new_pipe(self) -> Resource:
         self._pipes += 1
-        resource = event.resource = self._model.name_resource(f"pipe:{self._pipes}", Kind.SEQUENTIAL)
+        return self._model.name_resource(f"pipe:{self._pipes}", Kind.SEQUENTIAL)
+
+    def pipe(self, event: Event) -> tuple[Description, Description]:
+        resource = event.resource = self.new_pipe()
         first = self.begin(resource, Medium.PIPE, event)
         second = self.begin(resource, Medium.PIPE, event) if event.has("domain") else first
         first.internal = second.internal = True
@@ -152,6 +153,26 @@ class Streams:
         self._serve(conversation, listening)
         return Description(resource, 2, conversation=conversation, socket=kind)
 
+    def adopt(
+        self, event: Event, kind: Socket, local: Address | None, remote: Address | None, listening: bool
+    ) -> Description:
+        """A socket that was made out of sight. Unless its listener is known, the ports tell which side listened."""
+        description, datagrams = Description(flags=2, socket=kind), kind.type == socket.SOCK_DGRAM
+        kind.local = local if local and (local.port if local.is_internet else local.host) else None
+        if kind.local and remote is None:
+            kind.listening, kind.bound = listening or datagrams, event
+            if kind.listening:
+                self._listeners[datagrams, kind.local._replace(family=0)] = kind
+                description.resource = self._resource(kind, kind.local)
+        elif remote and kind.family_has_peers:
+            ours = kind.local
+            by_name = ours and (ours.port < _FIRST_CLIENT_PORT <= remote.port if ours.is_internet else not remote.host)
+            served = ours if ours and (by_name or self.listener(datagrams, ours)) else None
+            description.resource = self._resource(kind, served or remote)
+            description.conversation = self._talk(event, kind, description.resource, remote)
+            description.conversation.serving = served is not None
+        return description
+
     def _conversation(self, event: Event, description: Description, sent: bool, index: int) -> Conversation | None:
         kind = description.socket
         if kind is None or (kind.type == socket.SOCK_STREAM and description.conversation):
@@ -175,7 +196,7 @@ class Streams:
     def transfer(self, event: Event, description: Description, sent: bool, data: Content | None = None) -> Content:
         """Adds the call's messages to their conversations, and returns their bytes."""
         flags = event.value("flags") if event.family == Family.RECEIVE else 0
-        peeked = bool(flags & socket.MSG_PEEK)
+        peeked = bool(flags & socket.MSG_PEEK) or (event.call.name == "tee" and not sent)
         pieces = [data] if data is not None else self._pieces(event, description, flags)
         for index, piece in enumerate(pieces):
             conversation = self._conversation(event, description, sent, index)
@@ -193,9 +214,6 @@ class Streams:
             event.messages += (message,)
             conversation.sent += piece.size * sent
             conversation.received += piece.size * (not sent and not peeked)
-            if not sent and (event.record.part(Part.CONTROL, index) or b"")[8:16] == _RIGHTS:
-                text = "descriptors were received over a socket; what they lead to is not known"
-                self._model.gaps.append(Gap("descriptor", text, event.id, OPEN_END, event.process.pid))
         return pieces[0] if len(pieces) == 1 else Content.joined(pieces)
 
     @staticmethod

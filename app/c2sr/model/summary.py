@@ -13,7 +13,7 @@ from c2sr.syscalls import arguments
 from c2sr.syscalls.structs import AT_FDCWD, Address, strings
 from c2sr.syscalls.table import Argument, Capture, Family
 from c2sr.text import byte_count, command_line, count, moment, printable
-from c2sr.trace.records import Flag, Part
+from c2sr.trace.records import Flag, Moment, Part
 
 _LIMIT = 200
 _SHOWN_AS_NUMBERS = (Capture.VALUE, Capture.FD, Capture.SOURCE, Capture.DIRFD, Capture.OFFSET, Capture.ROOM)
@@ -67,7 +67,20 @@ def _clock(event: Event) -> str:
 
 
 def summarise(event: Event) -> str:
+    if event.record.flags & Flag.INTENT:
+        return f"killed during the call; {_summarise(event)}".rstrip("; ")
+    return "stopped by the program's seccomp filter" if event.record.flags & Flag.TRAPPED else _summarise(event)
+
+
+def _summarise(event: Event) -> str:
     family = event.family
+    if family == Family.TAKEOVER:
+        is_attach = event.call.name == "attach"
+        return printable(command_line(event.image.argv), _LIMIT) if is_attach else "the recorder let go"
+    if family == Family.STORES:
+        if event.value("moment") == Moment.MAPPED:
+            return "a shared mapping became writable"
+        return f"{_moved(event) or 'unknown bytes'}, through a shared mapping"
     if family == Family.EXEC:
         return printable(command_line(strings(event.pointed("argv"))), _LIMIT)
     if family in (Family.READ, Family.WRITE, Family.SEND, Family.RECEIVE, Family.TRANSFER, Family.RANDOM):

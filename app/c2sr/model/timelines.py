@@ -53,7 +53,7 @@ def _is_anchor(event: Event) -> bool:
     """How often a program waits, or finds nothing to read, differs from run to run: such calls anchor nothing."""
     if event.family == Family.EXEC:
         return event.succeeded
-    if event.resource is None or event.resource.kind == Kind.TIMING or event.family == Family.WAIT:
+    if event.resource is None or event.resource.kind == Kind.TIMING or event.family == Family.WAIT or not event.is_call:
         return False
     internal = event.conversation is not None and event.conversation.medium == Medium.PIPE
     return not internal and event.result not in (-errno.EAGAIN, -errno.EINTR) and event.call.name[:4] != "pipe"

@@ -113,7 +113,7 @@ def walk(
     while ahead:
         name = ahead.pop()
         if name in (b".", b".."):
-            node = node.parent or node if name == b".." else node
+            node = node.parent or node if name == b".." and node is not root else node
             place = place_of(node)
             continue
         follows = follow or bool(ahead)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from c2sr.errors import Error
-from c2sr.model.entities import Event, Image
+from c2sr.model.entities import Event, Image, Process
 from c2sr.model.model import Model
+from c2sr.trace.records import Flag
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,20 +53,35 @@ def _ancestry(event: Event) -> Iterator[Event]:
         image = image.previous
 
 
+def _first_execve(model: Model) -> Event:
+    first = next((event for event in model.events if event.image.event is event), None)
+    if first is None and model.header.attached:
+        raise Error("the processes were running before the recording and started no program, so none can be run again")
+    return first if first and model.header.attached else model.events[0]
+
+
+def _last_call(process: Process) -> Event:
+    calls = (event for event in reversed(process.events) if event.is_call and not event.record.flags & Flag.INTENT)
+    return process.exit or next(calls, process.events[-1])
+
+
 def choose_scene(
     model: Model, begin: int | None = None, end: int | None = None, command: list[bytes] | None = None
 ) -> Scene:
     """By default, from the first event to the root process's exit. Raises Error if there is no such scene."""
     if not model.events:
         raise Error("the trace has no events, so there is nothing to reconstruct")
-    root = model.processes[0]
-    first = model.events[0] if begin is None else model.event(begin)
-    last = (root.exit or root.events[-1]) if end is None else model.event(end)
+    first = _first_execve(model) if begin is None and end is None else None
+    last = _last_call(first.process if first else model.processes[0]) if end is None else model.event(end)
+    first = first or (model.event(begin) if begin is not None else [last, *_ancestry(last)][-1])
+    if end is None and model.header.attached:
+        last = _last_call([first, *_ancestry(first)][-1].process)
     if last.id < first.id:
         which = "SEND" if end is not None else "the default SEND, the command's exit,"
         raise Error(f"{which} (event {last.id}) comes before SBEGIN (event {first.id})")
     common = set(_ancestry(last))
     start = next((event for event in _ancestry(first) if event in common), None)
     if start is None:
-        raise Error(f"events {first.id} and {last.id} descend from no common recorded execve")
+        why = ": a program that was running before the recording cannot be run again" * bool(model.header.attached)
+        raise Error(f"events {first.id} and {last.id} descend from no common recorded execve{why}")
     return Scene(model, first, last, start, command or None, begin is not None, end is not None)

@@ -75,6 +75,7 @@ def key_of(event: Event, name_of: Callable[[Resource], str] = _own_name) -> Key:
 def writes(event: Event) -> bool:
     """Whether the call put bytes somewhere."""
     giving = event.family in (Family.WRITE, Family.SEND, Family.TRANSFER, Family.DESCRIPTOR)
+    giving &= event.result is not None or event.offset is not None  # not if its thread was killed in it
     return giving and event.data is not None and (event.data.size > 0 or bool(event.messages))
 
 

@@ -60,7 +60,8 @@ def _is_within(finding: Finding, matcher: Matcher) -> bool:
 def _gaps(script: Script, attempt: Model, begin_at: int, end_at: int) -> Iterator[Finding]:
     scene = script.scene
     pids = {0} | {event.process.pid for event in scene.task}
-    for gap in scene.model.gaps:
+    unfinished = [spell for spell in scene.model.blind_spells if spell.last > scene.end.id]
+    for gap in (*scene.model.gaps, *unfinished):
         if gap.pid in pids and gap.first <= scene.end.id and gap.last >= scene.begin.id:
             yield Finding(findings.GAP, f"the recording has a gap: {gap.message}", event=gap.first)
     for gap in attempt.gaps:

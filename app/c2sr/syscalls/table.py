@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 MAX_NUMBER = 512
+FIRST_NOTICE = 0x3F00  # rows from here on are no system calls, but what the recorder noticed
 
 
 class Family(IntEnum):
@@ -39,6 +40,8 @@ class Family(IntEnum):
     WAIT = auto()
     UNSUPPORTED = auto()  # has effects that are not captured: success leaves a gap
     WITHHELD = auto()  # answered with ENOSYS, so that the program falls back to calls that can be seen
+    TAKEOVER = auto()  # no call: the runtime took a running process over, or let one go
+    STORES = auto()  # no call: what a shared mapping of a file held at that moment
 
 
 class Capture(IntEnum):
@@ -110,9 +113,11 @@ def _row(line: str) -> Syscall:
 
 
 _LINES = Path(__file__).with_name("table.txt").read_text().splitlines()
-SYSCALLS = [_row(line) for line in _LINES if not line.startswith("#")]
-BY_NAME = {call.name: call for call in SYSCALLS}
-_BY_NUMBER = {call.number: call for call in SYSCALLS}
+_ROWS = [_row(line) for line in _LINES if not line.startswith("#")]
+SYSCALLS = [call for call in _ROWS if call.number < FIRST_NOTICE]
+BY_NAME = {call.name: call for call in _ROWS}
+_BY_NUMBER = {call.number: call for call in _ROWS}
+INWARD_VMSPLICE = BY_NAME["vmsplice"]._replace(family=Family.READ)  # on the end of a pipe that is read
 
 
 def by_number(number: int) -> Syscall:

@@ -44,6 +44,17 @@ class Inherited:
 
 
 @dataclass(slots=True)
+class Running:
+    """A process that was there before the recording, as /proc showed it."""
+
+    pid: int  # as its `attach` event names it
+    argv: list[bytes]
+    env: list[bytes]
+    folder: bytes
+    umask: int
+
+
+@dataclass(slots=True)
 class PathFact:
     """A name that the collector saw while the event's path was being resolved."""
 
@@ -109,7 +120,7 @@ class Heard:
     chunks: list[bytes]
 
 
-Entry = Header | Inherited | PathFact | Absent | Snapshot | Gap | Ending | Left | Heard
+Entry = Header | Inherited | Running | PathFact | Absent | Snapshot | Gap | Ending | Left | Heard
 OPEN_END = (1 << 63) - 1
 _TYPES = {kind.__name__: kind for kind in get_args(Entry)}
 

@@ -3,12 +3,15 @@
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from c2sr.syscalls.structs import Stat
 
 HEAD = struct.Struct("<Qqq6QqIIHHI")
 _PART = struct.Struct("<IHH")
+_OPEN_FILE = struct.Struct("<iIII???xHHq144s128s128s")
 _RESTART = -512
+PID_BITS = 22  # the bits above them count nested pid namespaces
 
 
 class Note:
@@ -16,17 +19,52 @@ class Note:
 
 
 class Flag:
-    UNFINISHED, FRESH, CREATED, REFERS, VDSO, ANSWERED, REFUSED = (1 << bit for bit in range(7))
-    WAITS, BEFORE, AMEND = (1 << bit for bit in range(8, 11))
+    UNFINISHED, FRESH, CREATED, REFERS, VDSO, ANSWERED, REFUSED, INTENT = (1 << bit for bit in range(8))
+    WAITS, BEFORE, AMEND, INWARD, TRAPPED = (1 << bit for bit in range(8, 13))
     QUESTION = BEFORE | AMEND
 
 
 class Part:
-    DATA, ADDRESS, CONTROL, LOCAL, STAT, OFFSET = range(6, 12)
+    DATA, ADDRESS, CONTROL, LOCAL, STAT, OFFSET, OPEN_FILE, REASON, SPACE = range(6, 15)
 
 
 class Side:
     TARGET, SOURCE, BEFORE = range(3)
+
+
+class Reason:
+    """Why a program was not followed."""
+
+    PRIVILEGED, NOT_64_BIT, NOT_INJECTED, OTHER_RECORDER, SECCOMP, STRICT_SECCOMP, SWITCHED_OFF = range(1, 8)
+
+
+class Moment:
+    """Of a `stores` event."""
+
+    MAPPED, SYNCED, UNMAPPED = range(3)
+
+
+class OpenFile(NamedTuple):
+    """What a descriptor led to, as the kernel told the runtime."""
+
+    fd: int  # or -1 for the program's own file
+    flags: int
+    domain: int
+    type: int
+    close_on_exec: bool
+    listening: bool
+    fresh: bool
+    offset: int
+    stat: Stat
+    local: bytes  # for a terminal, its size
+    peer: bytes
+    path: bytes
+
+    @classmethod
+    def unpack(cls, data: bytes) -> "OpenFile":
+        fd, flags, domain, kind, *marks, ours, theirs, offset, status, local, peer = _OPEN_FILE.unpack_from(data)
+        names = local[:ours], peer[:theirs], data[_OPEN_FILE.size :]
+        return cls._make((fd, flags, domain, kind, *marks, offset, Stat.unpack(status), *names))
 
 
 @dataclass(slots=True, eq=False)
@@ -42,6 +80,7 @@ class Record:
     flags: int
     parts: dict[tuple[int, int], bytes]
     loaded: list["Record"] = field(default_factory=list)
+    offered: int = 0  # the bytes that a call was given, if its thread was killed in it
 
     def part(self, tag: int, index: int = 0) -> bytes | None:
         return self.parts.get((tag, index))
@@ -49,6 +88,12 @@ class Record:
     def stat(self, side: int = Side.TARGET) -> Stat | None:
         data = self.parts.get((Part.STAT, side))
         return Stat.unpack(data) if data else None
+
+    def number_in(self, tag: int) -> int:
+        return int.from_bytes(self.parts.get((tag, 0), b"")[:4], "little")
+
+    def open_files(self) -> list[OpenFile]:
+        return [OpenFile.unpack(data) for (tag, _), data in self.parts.items() if tag == Part.OPEN_FILE]
 
     def offset(self, side: int = Side.TARGET) -> int | None:
         data = self.parts.get((Part.OFFSET, side))
@@ -99,6 +144,7 @@ class Assembler:
     def __init__(self) -> None:
         self._spilled: dict[int, list[bytes]] = {}
         self._unfinished: dict[int, Record] = {}
+        self._intents: dict[int, Record] = {}
         self._seen: set[int] = set()
 
     def add(self, head: bytes, payload: bytes) -> Record | None:
@@ -106,6 +152,9 @@ class Assembler:
         id, number = int.from_bytes(head[:8], "little"), int.from_bytes(head[-8:-6], "little")
         if number == Note.PARTS:
             self._spilled.setdefault(id, []).append(payload)
+        elif number < Note.PARTS and head[-6] & Flag.INTENT:
+            record = self._intents[id] = unpack(head, payload)
+            record.offered, record.result = max(record.result or 0, 0), None
         elif number < Note.PARTS and id not in self._seen:
             self._seen.add(id)
             record = unpack(head, *self._spilled.pop(id, ()), payload)
@@ -122,5 +171,5 @@ class Assembler:
         return None
 
     def unfinished(self) -> list[Record]:
-        """Calls that were announced and never reported back."""
-        return list(self._unfinished.values())
+        """Calls that were announced and never reported back, or whose thread was killed before it had logged them."""
+        return [*self._unfinished.values(), *(record for id, record in self._intents.items() if id not in self._seen)]

@@ -1,0 +1,29 @@
+"""What the model says where the runtime could not follow."""
+
+from c2sr.trace.records import Reason
+
+_WHY = {
+    Reason.PRIVILEGED: "it gains privileges (set-uid, set-gid or file capabilities)",
+    Reason.NOT_64_BIT: "it is a 32-bit program, or one for another processor",
+    Reason.NOT_INJECTED: "it needs the runtime injected, and ptrace was refused or the collector was out of reach",
+    Reason.OTHER_RECORDER: "another c2sr records it",
+}
+_LET_GO = {
+    Reason.SECCOMP: (
+        "seccomp",
+        "went into a seccomp sandbox that forbids the recorder's own calls (--enter-sandboxes follows it there)",
+    ),
+    Reason.STRICT_SECCOMP: ("seccomp", "went into seccomp's strict mode"),
+    Reason.SWITCHED_OFF: ("switched-off", "took over the interception of its calls"),
+    Reason.NOT_64_BIT: ("program", "made a 32-bit system call"),
+}
+
+
+def why_unfollowed(reason: int) -> str:
+    return _WHY.get(reason, "the runtime did not start in it, or it was killed as it started")
+
+
+def let_go(name: str, reason: int) -> tuple[str, str]:
+    """A gap's kind and message."""
+    kind, what = _LET_GO.get(reason, ("switched-off", "left the recording"))
+    return kind, f"{name} {what}; from there on it ran unrecorded, with all that it started"
