@@ -1,6 +1,6 @@
 """Times `c2sr reconstruct` of a curl download from command to verdict, beside the download itself.
 
-usage: .venv/bin/python packaging/benchmark.py [ROUNDS]
+usage: .venv/bin/python packaging/benchmarks/reconstruct.py [ROUNDS]
 """
 
 import http.server
