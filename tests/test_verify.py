@@ -157,7 +157,7 @@ def left(key, size):
     [
         ([chunk(b"abc", b"k" * 32)], "malformed", "does not match its SHA-256"),
         ([chunk(b"abc"), chunk(b"abc")], "malformed", "stored twice"),
-        ([left(b"k" * 32, 3)], "missing", "not in the trace"),
+        ([left(b"k" * 32, 3)], "missing", "damaged or absent"),
         ([chunk(b"abc"), left(chunk(b"abc")[1][:32], 4)], "malformed", "do not add up"),
         ([(Frame.RECORDS, b"no zstd", 5)], "malformed", "zstd"),
         ([frame(Frame.RECORDS, b"\0\0\0\0left over")], "malformed", "payloads"),

@@ -13,7 +13,9 @@ _DEMO_HINT = "Record a harmless incident on this machine, and open it with a sce
 
 
 class Welcome(QWidget):
-    def __init__(self, ask_for_trace: Callable[[], None], try_demo: Callable[[], None]) -> None:
+    def __init__(
+        self, ask_for_trace: Callable[[], None], record: Callable[[], None], try_demo: Callable[[], None]
+    ) -> None:
         super().__init__()
         name = Label("c2sr")
         name.setFont(theme.font(bold=True, larger=22))
@@ -22,12 +24,13 @@ class Welcome(QWidget):
         how.setFont(theme.monospace())
         how.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.open_button = button("Open a trace…", ask_for_trace, primary=True)
+        self.record_button = button("Record…", record, "Record a command or a running process")
         self.demo_button = button("Try the demo", try_demo, _DEMO_HINT)
         lines = [
             row(None, name, None),
             row(None, purpose, None),
-            row(None, self.open_button, self.demo_button, None, margins=(0, 10, 0, 14), gap=10),
-            row(None, Label("To record:", theme.MUTED), how, None),
+            row(None, self.open_button, self.record_button, self.demo_button, None, margins=(0, 10, 0, 14), gap=10),
+            row(None, Label("To record in a terminal:", theme.MUTED), how, None),
         ]
         self.setLayout(column(None, *lines, None, margins=(0, 0, 0, 60), gap=12))
 

@@ -12,7 +12,9 @@ from c2sr.gui.document import Document
 from c2sr.gui.investigation import Draft
 from c2sr.gui.jobs import Job, Jobs
 from c2sr.gui.menus import Menus
+from c2sr.gui.record.dialog import RecordDialog
 from c2sr.gui.status import StatusBar
+from c2sr.gui.verify import VerifyDialog
 from c2sr.gui.welcome import Notice, Welcome
 from c2sr.gui.widgets.panels import column, holding, row
 from c2sr.gui.workspace import Workspace
@@ -28,7 +30,13 @@ class Window(QMainWindow):
         self.workspace: Workspace | None = None
         self.menus, self.status = Menus(self), StatusBar(self.jobs)
         self.notice = Notice(self._cancel_opening)
-        self.welcome = Welcome(self.ask_for_trace, self.try_demo)
+        self.welcome = Welcome(self.ask_for_trace, self.record, self.try_demo)
+        self.recorder, self.verifier = RecordDialog(self.jobs, self), VerifyDialog(self.jobs, self)
+        self.recorder.trace_wanted.connect(self.open_trace)
+        self.recorder.uncontained.connect(self.status.sandbox.setHidden)  # its "no network" would mislead
+        self.verifier.verified.connect(self.status.show_verification)
+        self.status.reload_wanted.connect(self.reload)
+        self.status.verify_wanted.connect(self.verify)
         self._pages = QStackedWidget()
         self._pages.addWidget(self.welcome)
         self.setCentralWidget(holding(column(row(self.notice, margins=(6, 0, 6, 2)), self._pages, grow=self._pages)))
@@ -43,6 +51,28 @@ class Window(QMainWindow):
 
     def open_trace(self, path: str, begin: int | None = None, end: int | None = None) -> None:
         self._open(f"Opening {path}", lambda job: (Document(path, job.progress), Draft(begin, end)))
+
+    def reload(self) -> None:
+        """With the same scene, filter and selected event."""
+        if self.workspace is None:
+            return
+        investigation, text = self.workspace.investigation, self.workspace.filter_bar.field.text()
+        path, draft, event = investigation.document.path, investigation.draft, investigation.selected_event
+        id = event.id if event else None
+
+        def restore(workspace: Workspace) -> None:
+            if text:
+                workspace.investigation.filter_wanted.emit(text)
+            if id is not None:
+                workspace.investigation.select_id(id)
+
+        self._open(f"Reloading {path}", lambda job: (Document(path, job.progress), draft), restore)
+
+    def record(self) -> None:
+        self.recorder.present()
+
+    def verify(self) -> None:
+        self.verifier.present(self.workspace.investigation.document.path if self.workspace else None)
 
     def try_demo(self) -> None:
         def work(job: Job) -> tuple[Document, Draft]:
@@ -75,15 +105,26 @@ class Window(QMainWindow):
         dialog.finished.connect(dialog.deleteLater)
         return dialog
 
-    def _open(self, what: str, work: Callable[[Job], tuple[Document, Draft]]) -> None:
+    def _open(
+        self,
+        what: str,
+        work: Callable[[Job], tuple[Document, Draft]],
+        then: Callable[[Workspace], None] = lambda _: None,
+    ) -> None:
         self.notice.show_work(what)
-        self.jobs.start(self.notice, work, self._show, self.notice.show_error, self.notice.show_progress)
+        self.jobs.start(
+            self.notice,
+            work,
+            lambda opened: then(self._show(opened)),
+            self.notice.show_error,
+            self.notice.show_progress,
+        )
 
     def _cancel_opening(self) -> None:
         self.jobs.drop(self.notice)
         self.notice.hide()
 
-    def _show(self, opened: tuple[Document, Draft]) -> None:
+    def _show(self, opened: tuple[Document, Draft]) -> Workspace:
         document, draft = opened
         if self.workspace:
             self.jobs.take_over(self.workspace.jobs)
@@ -105,11 +146,14 @@ class Window(QMainWindow):
         self.menus.refresh()
         # Qt takes a single [*] in a title for its mark of unsaved changes.
         self.setWindowTitle(f"{printable(os.path.basename(document.path))} — c2sr".replace("[*]", "[*][*]"))
+        return workspace
 
     def closeEvent(self, event: QCloseEvent) -> None:
         if self.workspace:
             self.jobs.take_over(self.workspace.jobs)
         self.jobs.drop_all()
         self.hide()
+        self.verifier.hide()
+        self.recorder.shut_down()
         self.jobs.join()  # a sandbox must be gone before the process is
         super().closeEvent(event)

@@ -136,7 +136,7 @@ class Audit:
             raise ValueError("the header is missing")
         if lacking := [entry for entry in entries if not self._has_content(entry)]:
             events = [event for entry in lacking if (event := getattr(entry, "event", None)) is not None]
-            what = f"names {count(len(lacking), 'stored file')} whose content is not in the trace, or is damaged"
+            what = f"names {count(len(lacking), 'stored file')} whose content is damaged or absent"
             problem = about(head, head, "missing", what)
             self.problems.append(
                 replace(problem, first_event=min(events, default=None), last_event=max(events, default=None))

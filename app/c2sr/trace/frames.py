@@ -154,7 +154,7 @@ class Frames:
             elif max(stored, size) > format.MAX_FRAME_BYTES:
                 self.flaw = f"it is damaged: the frame at byte {at:,} claims an impossible size"
             elif end > self.size:
-                self.flaw = f"it is cut off in the frame at byte {at:,}"
+                self.flaw = f"it is cut off in the frame at byte {at:,}" + ", or still being written" * self.open_ended
             else:
                 body = memoryview(self.read(at + len(head), stored + HASH_BYTES))
                 link = hashlib.sha256(self.chain + head)

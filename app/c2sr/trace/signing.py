@@ -120,6 +120,11 @@ def load_private_key(path: str, ask: Callable[[str], str] = _ask_on_terminal) ->
     raise _wrong_kind(path, key)
 
 
+def unprotected(key: Ed25519PrivateKey) -> bytes:
+    form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
+    return key.private_bytes(*form, serialization.NoEncryption())
+
+
 def load_signer(path: str) -> Signer:
     private = load_private_key(path)
     key = private.public_key().public_bytes_raw()

@@ -13,7 +13,9 @@ from c2sr.text import printable
 
 _TOOLTIP_CHARACTERS = 1500
 _TOOLTIP_LINE = 90
-_ORDINARY_START = re.compile(r"(the|an?|its?|this|there|cannot|no|none|nothing|all|every|(event|attempt|byte)s?) ")
+_ORDINARY_START = re.compile(
+    r"(the|an?|its?|this|there|cannot|choose|that|no|none|nothing|all|every|(event|attempt|byte)s?) "
+)
 
 
 def tooltip(*lines: str) -> str:
