@@ -70,7 +70,6 @@ static void read_record(struct call *call, const struct frame *frame, uint32_t r
   call->number = head.number;
   call->flags = head.flags;
   memcpy(call->args, head.args, sizeof head.args);
-  call->record = record;
   call->payload = alone ? payload.at : NULL;
   call->size = payload.size;
 }

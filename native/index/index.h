@@ -86,8 +86,9 @@ struct file {
   uint32_t version;                   /* changes whenever the model's view does */
   int32_t content;                    /* the stored content that it holds, or 0 */
   bool identified;                    /* `device` and `inode` are known, and are its alone */
-  bool stale;                         /* the model has missed a call that changed its content */
-  bool watched;                       /* the model must miss none */
+  bool has_content;
+  bool stale;   /* the model has missed a call that changed its content */
+  bool watched; /* the model must miss none */
 };
 
 enum nature { NATURE_OTHER, NATURE_PLAIN, NATURE_REGULAR, NATURE_STREAM };
@@ -112,7 +113,8 @@ struct descriptor {
   bool changed;
   uint32_t slot; /* STANDING_KNOWN: in `descriptions`, while that has this serial */
   uint64_t serial;
-  uint32_t record; /* STANDING_OPENED: the open, of which the model has yet to hear */
+  uint32_t memo; /* STANDING_OPENED: by this memo, at this event, unknown to the model */
+  uint64_t made;
   struct description own;
 };
 
@@ -128,7 +130,7 @@ struct call {
   uint64_t id, args[6];
   int64_t time, result, offsets[2];
   uint64_t data_size;
-  uint32_t pid, tid, record, size;
+  uint32_t pid, tid, size;
   uint32_t tags; /* a bit for each that occurs */
   uint16_t number, flags;
   uint8_t offsets_seen;

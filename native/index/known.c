@@ -33,7 +33,7 @@ void know_descriptor(struct indexer *indexer, uint32_t table, int32_t fd, uint8_
 struct description *description_of(struct indexer *indexer, uint32_t table, int32_t fd,
                                    struct description *nothing) {
   struct descriptor *descriptor = descriptor_at(indexer, table, fd);
-  if (descriptor->table != table || descriptor->fd != fd) return NULL;
+  if (fd < 0 || descriptor->table != table || descriptor->fd != fd) return NULL;
   if (descriptor->standing == STANDING_CLOSED) return nothing;
   if (descriptor->standing == STANDING_OPENED) return &descriptor->own;
   struct description *description = &indexer->descriptions[descriptor->slot];

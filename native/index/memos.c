@@ -37,7 +37,7 @@ static uint64_t hash_key(struct indexer *indexer) {
 static bool answers(const struct indexer *indexer, const struct memo *memo) {
   const struct file *file = &indexer->files[memo->outcome.file];
   return memo->epoch == indexer->memo_epoch && memo->key_size == indexer->key_size &&
-         !memcmp(indexer->keys + memo->key_at, indexer->key, memo->key_size) && !file->watched &&
+         !memcmp(indexer->keys + memo->key_at, indexer->key, memo->key_size) &&
          (file->stale || file->version == memo->version);
 }
 

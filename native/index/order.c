@@ -1,4 +1,5 @@
-/* Puts the records in the order of their ids. They nearly are, so most merges have nothing to do. */
+/* Puts the records in the order of their ids. They nearly are, so most merges have nothing to do.
+ */
 #include "internal.h"
 
 #define SHORT_RUN 16

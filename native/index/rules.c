@@ -32,9 +32,8 @@ static struct file *file_of(const struct attempt *attempt, const struct descript
 
 static struct description *argument(struct attempt *attempt, int position) {
   if (position < 0) return &attempt->nothing;
-  struct description *description = description_of(attempt->indexer, attempt->actor->table,
-                                                   attempt->call->args[position], &attempt->nothing);
-  return description && !file_of(attempt, description)->watched ? description : NULL;
+  return description_of(attempt->indexer, attempt->actor->table, attempt->call->args[position],
+                        &attempt->nothing);
 }
 
 static struct description *target(struct attempt *attempt, int position) {
@@ -66,6 +65,8 @@ static bool prepare(const struct attempt *attempt, struct end *end, enum side si
   if (description->nature == NATURE_STREAM)
     return end->gives ? description->may_give : description->may_take;
   if (description->nature != NATURE_REGULAR) return description->nature == NATURE_PLAIN;
+  if (file_of(attempt, description)->watched && (end->gives || !(call->flags & FLAG_REFERS)))
+    return false;
   int given = side == SIDE_TARGET ? rule->offset : rule->source_offset;
   bool points = rule->action == ACTION_TRANSFER;
   end->advances = given < 0 || (points ? !call->args[given] : (int64_t)call->args[given] < 0);
@@ -161,8 +162,10 @@ static bool try_stat_of(struct attempt *attempt, int position) {
   const struct file *file = file_of(attempt, description);
   if (!file->identified || file->device != status.st_dev || file->inode != status.st_ino)
     return false;
-  return file->stale || (file->size == status.st_size && file->seconds == status.st_mtim.tv_sec &&
-                         file->nanoseconds == status.st_mtim.tv_nsec);
+  if (!file->has_content || file->stale) return true;
+  return file->size >= 0 &&
+         (file->size == status.st_size && file->seconds == status.st_mtim.tv_sec &&
+          file->nanoseconds == status.st_mtim.tv_nsec);
 }
 
 static bool use_memo(struct attempt *attempt, const struct memo *memo) {
@@ -176,12 +179,14 @@ static bool open_again(struct attempt *attempt, const struct memo *memo) {
   const struct call *call = attempt->call;
   uint32_t table = attempt->actor->table;
   struct descriptor *descriptor = descriptor_at(attempt->indexer, table, call->result);
-  bool is_free = !descriptor->changed || (descriptor->table == table && descriptor->fd == call->result);
+  bool is_free =
+      !descriptor->changed || (descriptor->table == table && descriptor->fd == call->result);
   if (!is_free || !use_memo(attempt, memo)) return false;
   descriptor->table = table;
   descriptor->fd = call->result;
   descriptor->standing = STANDING_OPENED;
-  descriptor->record = call->record;
+  descriptor->memo = memo - attempt->indexer->memos;
+  descriptor->made = call->id;
   descriptor->own = memo->outcome;
   descriptor->own.changed = true;
   note_descriptor(attempt->indexer, descriptor);
@@ -274,7 +279,10 @@ static bool try_call(struct indexer *indexer) {
   const struct actor *actor = actor_of(indexer, call);
   if (!actor || !is_chosen(rule, call)) return false;
   struct attempt attempt = {
-      indexer, call, rule, actor,
+      indexer,
+      call,
+      rule,
+      actor,
       .nothing = {.resource = NONE, .conversation = NONE, .nature = NATURE_PLAIN, .changed = true},
       .row = {.time = call->time,
               .result = call->result,

@@ -1,1 +1,1 @@
-"""A model as numpy columns, and the filter language that works on them."""
+"""A trace as cached columns, and the filter language that works on them. docs/index.md explains how."""

@@ -12,8 +12,17 @@ CHUNK_BYTES = 4 << 20
 
 MAX_FRAME_BYTES = 32 << 20
 MAX_FRAME_RECORDS = 1 << 18
-MAX_LOADED_BYTES = 4 << 30  # of events and entries together, which are held in memory
-MAX_RECORDS = 20_000_000
+MAX_RECORDS = 100_000_000
+MAX_ENTRY_BYTES = 512 << 20  # entries are always held in memory
+
+# A trace may hold a first amount, and more for each byte of the file, so that work is in proportion to its size.
+UNPACKED_BYTES = 4 << 30, 2000
+ENTRY_BYTES = 64 << 20, 100
+RECORDS = 1_000_000, 2
+
+# With every call in memory, as the whole model needs them.
+MAX_LOADED_BYTES = 4 << 30
+MAX_LOADED_RECORDS = 4_000_000
 
 
 class Frame(IntEnum):

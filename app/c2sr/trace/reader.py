@@ -1,40 +1,73 @@
-"""Loads a trace's entries and calls."""
+"""Reads a trace's entries and calls."""
 
 import os
-from typing import TypeVar
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import NamedTuple, TypeVar
 
 import msgpack
+import zstandard
 
 from c2sr.errors import Error
 from c2sr.text import byte_count
 from c2sr.trace import format, records
 from c2sr.trace.entries import Entry, Header, from_map
 from c2sr.trace.format import FRAME_HEAD, Frame
-from c2sr.trace.frames import MALFORMED, Frames, Progress, open_file
+from c2sr.trace.frames import MALFORMED, Frames, Location, Progress, open_file
 from c2sr.trace.packing import record_count, unpack_records
 
 E = TypeVar("E", bound=Entry)
+Visitor = Callable[[Location, bytearray, memoryview], None]  # gets a frame of records, its heads and its payloads
+_COUNT_BYTES = 4
+
+
+class _Scan(NamedTuple):
+    entries: list[Entry]
+    flaw: str
+    frames: list[Location]  # those before the first malformed one
+
+
+def _malformed(frame: Location, error: Exception) -> str:
+    return f"it is malformed at byte {frame.start - FRAME_HEAD.size:,}: {error}"
 
 
 class Trace:
     """`calls` are in the order of their ids. `flaw` says why the trace is not complete, and is empty if it is."""
 
-    def __init__(self, fd: int, name: str, progress: Progress | None = None) -> None:
-        """Takes `fd` over."""
-        self._progress = progress or (lambda _: None)
-        file = self.file = Frames(fd, name, lambda share: self._progress(0.2 * share))
-        self.name, self.size, self.version, self.flaw = name, file.size, file.version, file.flaw
+    def __init__(self, fd: int, name: str, progress: Progress | None = None, lazy: bool = False) -> None:
+        """Takes `fd` over. If `lazy`, only the chain, the limits and the header are looked at for now."""
+        report = progress or (lambda _: None)
+        file = self.file = Frames(fd, name, lambda share: report(0.2 * share))
+        self.name, self.size, self.version = name, file.size, file.version
         self.blob, self.read = file.blob, file.read
-        self.calls: list[records.Record] = []
-        self.entries: list[Entry] = []
-        self._load()
-        if not self.entries or not isinstance(self.entries[0], Header):
-            raise Error(f"{name} holds no recording: {self.flaw or 'its header is missing'}")
-        self.header: Header = self.entries[0]
+        self._scan: _Scan | None = None
+        self.unpacked = sum(frame.size for frame in file.frames)
+        self._check_sizes()
+        self.records = self._count_records()  # no fewer than `scan` finds
+        self.header = self._find_header()
+        if not lazy:
+            self.calls = self._load(lambda share: report(0.2 + 0.8 * share))
 
     @classmethod
-    def open(cls, path: str | os.PathLike[str], progress: Progress | None = None) -> "Trace":
-        return cls(open_file(path), os.fspath(path), progress)
+    def open(cls, path: str | os.PathLike[str], progress: Progress | None = None, lazy: bool = False) -> "Trace":
+        return cls(open_file(path), os.fspath(path), progress, lazy)
+
+    @cached_property
+    def calls(self) -> list[records.Record]:
+        """Raises Error unless the trace is `loadable`."""
+        return self._load(None)
+
+    @property
+    def entries(self) -> list[Entry]:
+        return (self._scan or self.scan()).entries
+
+    @property
+    def flaw(self) -> str:
+        return (self._scan or self.scan()).flaw
+
+    @property
+    def loadable(self) -> bool:
+        return self.records <= format.MAX_LOADED_RECORDS and self.unpacked <= format.MAX_LOADED_BYTES
 
     def of_type(self, kind: type[E]) -> list[E]:
         return [entry for entry in self.entries if isinstance(entry, kind)]
@@ -43,32 +76,97 @@ class Trace:
     def sha256(self) -> str:
         return self.file.sha256
 
-    def _load(self) -> None:
-        frames = self.file.frames
-        total = sum(frame.size for frame in frames)
-        if total > format.MAX_LOADED_BYTES:
-            limit = byte_count(format.MAX_LOADED_BYTES)
-            raise Error(f"{self.name} unpacks to {byte_count(total)} of events, and the limit is {limit}")
-        assembler, count = records.Assembler(), 0
-        for number, frame in enumerate(frames):
-            self._progress(0.2 + 0.8 * number / len(frames))
-            try:
-                data = self.file.unpack(frame)
-                if frame.kind == Frame.ENTRIES:
-                    self.entries += filter(None, [from_map(values) for values in msgpack.unpackb(data)])
-                elif frame.kind == Frame.RECORDS:
-                    count += self._load_records(data, assembler, format.MAX_RECORDS - count)
-            except MALFORMED as error:
-                self.flaw = f"it is malformed at byte {frame.start - FRAME_HEAD.size:,}: {error}"
-                break
-        self.calls += assembler.unfinished()
-        self.calls.sort(key=lambda record: record.id)
+    def require_loadable(self) -> None:
+        if not self.loadable:
+            raise Error(
+                f"{self.name} is too large to be held in memory, as reconstruction and the window need it: "
+                f"it has {self.records:,} records in {byte_count(self.unpacked)}, "
+                f"and the limit is {format.MAX_LOADED_RECORDS:,} in {byte_count(format.MAX_LOADED_BYTES)}"
+            )
 
-    def _load_records(self, data: bytes, assembler: records.Assembler, room: int) -> int:
-        heads, payloads = unpack_records(data)
-        if record_count(data) > room:
-            raise Error(f"{self.name} has more than {format.MAX_RECORDS:,} records, which is the limit")
-        for head, payload in records.split(bytes(heads), bytes(payloads)):
-            if call := assembler.add(head, payload):
-                self.calls.append(call)
-        return record_count(data)
+    def scan(self, visit: Visitor | None = None, progress: Progress | None = None) -> _Scan:
+        """Unpacks the frames one at a time, up to the first that is malformed."""
+        entries: list[Entry] = []
+        flaw, frames = self.file.flaw, self._scan.frames if self._scan else self.file.frames
+        for number, frame in enumerate(frames):
+            if progress:
+                progress(number / len(frames))
+            try:
+                if frame.kind == Frame.RECORDS:
+                    heads, payloads = unpack_records(self.file.unpack(frame))
+                    if visit:
+                        visit(frame, heads, payloads)
+                elif not self._scan:
+                    entries += self._entries(frame)
+            except MALFORMED as error:
+                flaw, frames = _malformed(frame, error), frames[:number]
+                break
+        self._scan = self._scan or _Scan(entries, flaw, frames)
+        return self._scan
+
+    def _entries(self, frame: Location) -> list[Entry]:
+        data = self.file.unpack(frame)
+        listed = msgpack.unpackb(data) if frame.kind == Frame.ENTRIES else []
+        return [entry for values in listed if (entry := from_map(values))]
+
+    def _find_header(self) -> Header:
+        flaw = self.file.flaw
+        for frame in self.file.frames:
+            try:
+                entries = self._entries(frame)
+            except MALFORMED as error:
+                flaw = _malformed(frame, error)
+                break
+            if entries and isinstance(entries[0], Header):
+                return entries[0]
+            if entries:
+                break
+        raise Error(f"{self.name} holds no recording: {flaw or 'its header is missing'}")
+
+    def _allowed(self, allowance: tuple[int, int]) -> int:
+        return allowance[0] + allowance[1] * self.size
+
+    def _check_sizes(self) -> None:
+        entries = sum(frame.size for frame in self.file.frames if frame.kind == Frame.ENTRIES)
+        for what, size, limit in (
+            ("events", self.unpacked, self._allowed(format.UNPACKED_BYTES)),
+            ("entries", entries, min(self._allowed(format.ENTRY_BYTES), format.MAX_ENTRY_BYTES)),
+        ):
+            if size > limit:
+                raise Error(
+                    f"{self.name} unpacks to {byte_count(size)} of {what}, "
+                    f"and for a file of its size the limit is {byte_count(limit)}"
+                )
+
+    def _declared_counts(self) -> Iterator[int]:
+        decompressor = zstandard.ZstdDecompressor()
+        for frame in self.file.frames:
+            if frame.kind == Frame.RECORDS:
+                try:
+                    head = decompressor.stream_reader(self.read(frame.start, frame.stored)).read(_COUNT_BYTES)
+                except MALFORMED:
+                    return
+                if record_count(head) > format.MAX_FRAME_RECORDS:
+                    return
+                yield record_count(head)
+
+    def _count_records(self) -> int:
+        count, limit = 0, min(self._allowed(format.RECORDS), format.MAX_RECORDS)
+        for more in self._declared_counts():
+            count += more
+            if count > limit:
+                raise Error(f"{self.name} has too many records: for a file of its size the limit is {limit:,}")
+        return count
+
+    def _load(self, progress: Progress | None) -> list[records.Record]:
+        self.require_loadable()
+        assembler = records.Assembler()
+        calls: list[records.Record] = []
+
+        def assemble(_: Location, heads: bytearray, payloads: memoryview) -> None:
+            for head, payload in records.split(bytes(heads), bytes(payloads)):
+                if call := assembler.add(head, payload):
+                    calls.append(call)
+
+        self.scan(assemble, progress)
+        return sorted(calls + assembler.unfinished(), key=lambda record: record.id)

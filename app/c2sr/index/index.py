@@ -1,0 +1,91 @@
+"""A trace's index: a row for each event, tables for the rest, and single events decoded on demand."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from c2sr._native._index import lib
+from c2sr.errors import Error
+from c2sr.index import cache, rows
+from c2sr.index.indexer import Focus, run_passes
+from c2sr.index.store import Store
+from c2sr.index.tables import Tables
+from c2sr.model.entities import Conversation, Event, Image, Kind, Medium, Process, Resource, Thread
+from c2sr.model.tree import Node
+from c2sr.syscalls.table import by_number
+from c2sr.trace.frames import Progress
+from c2sr.trace.reader import Trace
+
+CACHED_RECORDS = 20_000  # with fewer, building it again is as quick
+
+
+class Index:
+    """`columns` are as in native/index/index.h, where `source` counts from 1. `Columns` has them for numpy."""
+
+    def __init__(self, trace: Trace, progress: Progress | None = None) -> None:
+        self.trace = trace
+        worthwhile = trace.records >= CACHED_RECORDS
+        stored = cache.load(trace.file) if worthwhile else None
+        self.was_cached = stored is not None
+        self.columns, self.tables = stored or _build(trace, progress)
+        # Only a trace with no malformed frame is cached, so the chain's check has the last word.
+        self.flaw = trace.file.flaw if stored else trace.flaw
+        if worthwhile and not stored and self.flaw == trace.file.flaw:
+            cache.save(trace.file, self.columns, self.tables)
+        self._threads: dict[int, Thread] = {}
+
+    def __len__(self) -> int:
+        return len(self.columns["id"])
+
+    @cached_property
+    def resources(self) -> list[Resource]:
+        """With their names, kinds and labels alone."""
+        return [Resource(r.name, Kind(r.kind), number, r.label) for number, r in enumerate(self.tables.resources)]
+
+    @cached_property
+    def _protocols(self) -> dict[tuple[int, int], str]:
+        return {(resource, number): protocol for resource, number, protocol in self.tables.protocols}
+
+    def events(self, wanted: Iterable[int]) -> Iterator[tuple[Event, rows.Told | None]]:
+        """Of these rows, best in rising order. Each event has what `rows.tell` needs, or comes with the result."""
+        store, places, groups = (
+            Store(self.trace.file, self.tables.frames),
+            self.columns["place"],
+            self.columns["groups"],
+        )
+        for row in wanted:
+            at = places[row] - lib.GROUPED
+            record = store.call([places[row]] if at < 0 else groups[at + 1 : at + 1 + groups[at]])
+            if record is None:
+                raise Error(f"{self.trace.name} was changed while it was being read")
+            thread = self._thread(self.columns["actor"][row])
+            call, result = by_number(record.number), self.columns["result"][row]
+            result_or_none = result if self.columns["form"][row] & rows.RESULT else None
+            event = Event(record, record.id, record.time, call, result_or_none, thread, thread.process.image)
+            self._fill(event, row)
+            yield event, self.tables.told.get(row)
+
+    def _thread(self, number: int) -> Thread:
+        if number not in self._threads:
+            actor = self.tables.actors[number]
+            process = Process(actor.pid, Image(self.tables.programs[actor.program]), Node(), 0, {}, index=actor.process)
+            self._threads[number] = Thread(actor.tid, process)
+        return self._threads[number]
+
+    def _fill(self, event: Event, row: int) -> None:
+        columns, blob = self.columns, None
+        if (number := columns["resource"][row]) >= 0:
+            event.resource = self.resources[number]
+        if source := columns["source"][row]:
+            event.source = self.resources[source - 1]
+        if (talk := columns["conversation"][row]) >= 0 and event.resource:
+            protocol = self._protocols.get((number, talk), "")
+            event.conversation = Conversation(event.resource, talk, Medium.SOCKET, protocol=protocol)
+        if content := columns["content"][row]:
+            keys, size = self.tables.contents[content - 1]
+            blob = self.trace.blob(list(keys), size)
+        rows.restore(event, columns["form"][row], columns["offset"][row], blob)
+
+
+def _build(trace: Trace, progress: Progress | None) -> tuple[dict[str, memoryview], Tables]:
+    done = run_passes(trace, Focus, progress)
+    return done.columns, done.tables()

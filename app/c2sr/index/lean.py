@@ -1,0 +1,114 @@
+"""The model's builder, made to let go of each event and to say when the file tree changes."""
+
+from collections.abc import Callable
+from typing import Any
+
+from c2sr.index.memos import Memos
+from c2sr.index.mirror import FileCopies, FileKey, Mirror
+from c2sr.model import dns
+from c2sr.model.builder import Builder
+from c2sr.model.content import Content
+from c2sr.model.entities import Conversation, Event, Medium, Process, Resource
+from c2sr.model.facts import Fact
+from c2sr.model.tree import Node
+from c2sr.syscalls.structs import Stat
+from c2sr.trace.entries import PathFact
+from c2sr.trace.reader import Trace
+from c2sr.trace.records import Record
+
+_TELLING_MESSAGES = 8  # the first so many show a conversation's protocol
+_HEAD_BYTES = 2048
+_STALE_VERSIONS = 16
+
+
+class LeanBuilder(Builder):
+    """Its model has every process, resource, conversation and gap, but no more of the rest than `finish` needs."""
+
+    def __init__(
+        self, trace: Trace, indexer: Any, watched: Callable[[FileKey], bool], kept: Callable[[Conversation], bool]
+    ) -> None:
+        super().__init__(trace.header, trace.blob)
+        self._indexer, self._kept = indexer, kept
+        self.files = FileCopies(indexer, self.names, watched)
+        self.mirror = Mirror(indexer, self.names, self.files, lambda d: bool(d.conversation and kept(d.conversation)))
+        self.memos = Memos(indexer, self.model.root, self.mirror, self.files)
+        self._note_stat, self._note_fact = self.names.note_stat, self.names.note_fact
+        self.names.note_stat, self.names.note_fact = self._on_stat, self._on_fact  # type: ignore
+
+    def _on_stat(self, node: Node, event: int, status: Stat) -> None:
+        identity = status.identity
+        holder, known = self.names._by_identity.get(identity), node.identity == identity
+        self._note_stat(node, event, status)
+        del node.stats[1:]
+        if holder is not node or not known:
+            for other in (node, holder):
+                if other in self.files.numbers:
+                    self.files.update(other)
+                    self.memos.changed(other)
+
+    def _on_fact(self, fact: Fact, event: int) -> None:
+        self._note_fact(fact, event)
+        if isinstance(fact, PathFact) and fact.target:
+            self.memos.forget_all()
+
+    def _register(self, process: Process) -> Process:
+        self.mirror.adopt(process)
+        return super()._register(process)
+
+    def _list(self, resource: Resource, event: Event, node: Node | None) -> None:
+        if resource.index < 0:
+            super()._list(resource, event, None)
+            resource.events.clear()
+
+    def preview(self, record: Record) -> Event:
+        event = super().preview(record)
+        node = event.node
+        self._before = node, node and node.type, node and node.target, self.names.renames
+        if (memo := self._indexer.repeated) >= 0:
+            self.memos.consider(event, memo)
+        return event
+
+    def add(self, record: Record) -> Event:
+        self.files.event = record.id
+        event = super().add(record)
+        node, kind, target, renames = self._before
+        if renames != self.names.renames or (node and kind and node.type != kind):
+            self.mirror.rename()
+            self.memos.forget_all()
+        elif node and node.target != target:
+            self.memos.forget_all()
+        for events in (self.model.events, event.thread.events, event.process.events):
+            events.clear()
+        return event
+
+    def let_go(self, event: Event) -> None:
+        """Of what the event has added to its resources."""
+        if event.resource:
+            event.resource.zones.clear()
+        for talk in {message.conversation for message in event.messages}:
+            if not self._kept(talk):
+                _thin(talk, event)
+        if event.data and event.description and event.description.listing:
+            event.description.listing.entries.clear()
+        history = event.node.history if event.node else None
+        if history and len(history.versions) > _STALE_VERSIONS and self.files.stale(event.node):
+            history.versions[1:], history.current = [], Content(history.current.size)
+
+
+def _thin(talk: Conversation, event: Event) -> None:
+    """Keeps what names hosts: a client's first request, and DNS."""
+    messages = talk.messages
+    client = talk.medium == Medium.SOCKET and not talk.serving
+    if client and talk.datagrams:
+        if len(messages) <= _TELLING_MESSAGES or dns.speaks_dns(talk):
+            return
+        first = _TELLING_MESSAGES
+    else:
+        first = 1
+    request = [next((m for m in messages if m.sent), None)] if client else []
+    messages[first:] = [message for message in messages[first:] if any(message is m for m in request)]
+    if not talk.datagrams:
+        for at, message in enumerate(messages):
+            if message.event is event:
+                head = Content.of(message.data.head(_HEAD_BYTES)) if client and message.sent else Content()
+                messages[at] = message._replace(event=talk.opened or event, data=head)

@@ -1,0 +1,50 @@
+"""Large arrays without numpy, which takes longer to import than a small trace takes to index."""
+
+import contextlib
+import mmap
+import struct
+from typing import Any, Literal
+
+from c2sr._native._index import ffi, lib
+from c2sr.errors import Error
+from c2sr.text import byte_count
+
+Code = Literal["b", "h", "i", "q", "B", "H", "I", "Q"]
+SIGNED: dict[int, Code] = {1: "b", 2: "h", 4: "i", 8: "q"}
+_HUGE_PAGE = 2 << 20
+
+
+def zeros(code: Code, count: int, dense: bool = True) -> memoryview:
+    """A page takes memory only once it is written to. Unless `dense`, the pages are small."""
+    size = count * struct.calcsize(code)
+    try:
+        area = mmap.mmap(-1, max(size, 1), mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    except OSError as error:
+        raise Error(f"cannot get {byte_count(size)} of memory for the index: {error.strerror}") from None
+    with contextlib.suppress(OSError):  # a kernel without huge pages
+        area.madvise(mmap.MADV_HUGEPAGE if dense and size > 2 * _HUGE_PAGE else mmap.MADV_NOHUGEPAGE)
+    return memoryview(area)[:size].cast(code)
+
+
+def pointer(array: memoryview | bytearray) -> Any:
+    """Valid for as long as the caller keeps `array`."""
+    return ffi.cast("void *", ffi.from_buffer(array))
+
+
+def narrowed(values: memoryview) -> memoryview:
+    """Signed numbers of 4 or 8 bytes, in as few as hold them."""
+    width = lib.narrowest(pointer(values), values.itemsize, len(values))
+    if width == values.itemsize:
+        return values
+    narrow = zeros(SIGNED[width], len(values))
+    lib.narrow(pointer(values), values.itemsize, len(values), pointer(narrow), width)
+    return narrow
+
+
+def resident() -> int:
+    """This process's memory in bytes, or 0 where that cannot be told."""
+    try:
+        with open("/proc/self/statm") as file:
+            return int(file.read().split()[1]) * mmap.PAGESIZE
+    except OSError:
+        return 0
