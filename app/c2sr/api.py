@@ -2,9 +2,10 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import starmap
 from typing import TYPE_CHECKING, Literal
 
 from c2sr.errors import Error
@@ -12,6 +13,7 @@ from c2sr.model import entities, summary
 from c2sr.model.builder import build
 from c2sr.model.content import Content
 from c2sr.model.contents import content_of
+from c2sr.model.model import Model
 from c2sr.reconstruct.results import Attempt, Reconstruction
 from c2sr.syscalls.arguments import error_name
 from c2sr.syscalls.structs import strings
@@ -21,7 +23,10 @@ from c2sr.trace import reader
 from c2sr.trace.entries import OPEN_END
 
 if TYPE_CHECKING:
-    from c2sr.index.columns import Columns
+    from c2sr.index.columns import IndexColumns
+    from c2sr.index.index import Index
+    from c2sr.index.rows import Told
+    from c2sr.index.tables import ProcessRow
 
 Path = str | os.PathLike[str]
 Direction = Literal["sent", "received"]
@@ -54,8 +59,11 @@ class Info:
     ended_ns: int | None
     status: int | None
     attempt: bool  # it is the trace of a reconstruction
+    isolated: bool  # it was recorded in the sandbox
+    attached: int | None  # the process that was running already
+    signed_by: str | None  # the fingerprint of the key that the seal names; `verify` checks it against one of yours
     events: int
-    calls: int
+    calls: int  # the events that are system calls
     processes: int
     resources: int
     gaps: list[Gap]
@@ -119,8 +127,9 @@ def _words(data: bytes | None) -> list[str]:
     return [decode(word) for word in strings(data)]
 
 
-def event_value(event: entities.Event) -> Event:
+def event_value(event: entities.Event, told: "Told | None" = None) -> Event:
     is_exec = event.family == Family.EXEC
+    offset, size, text = told or (event.offset, event.data.size if event.data else None, summary.summarise(event))
     return Event(
         event.id,
         event.time,
@@ -131,28 +140,19 @@ def event_value(event: entities.Event) -> Event:
         event.resource.name if event.resource else None,
         event.source.name if event.source else None,
         event.conversation.number if event.conversation else None,
-        event.offset,
-        event.data.size if event.data else None,
+        offset,
+        size,
         None if event.family == Family.EXIT else event.result,
         error_name(event.result),
-        summary.summarise(event),
+        text,
         _words(event.pointed("argv")) if is_exec else None,
         _words(event.pointed("env")) if is_exec else None,
     )
 
 
-def process_value(process: entities.Process) -> Process:
-    return Process(
-        process.pid,
-        process.parent.pid if process.parent else None,
-        process.image.name,
-        [decode(word) for word in process.image.argv],
-        decode(process.image.folder),
-        process.events[0].id if process.events else None,
-        process.events[-1].id if process.events else None,
-        process.status,
-        process.signal or None,
-    )
+def _process_value(row: "ProcessRow") -> Process:
+    argv, folder = [decode(word) for word in row.argv], decode(row.folder)
+    return Process(row.pid, row.parent, row.name, argv, folder, row.first, row.last, row.status, row.signal or None)
 
 
 def _conversation_value(talk: entities.Conversation) -> Conversation:
@@ -165,29 +165,40 @@ class Trace:
     """An opened trace. Raises Error if the file is missing, foreign or of a newer format."""
 
     def __init__(self, path: Path) -> None:
-        self._trace = reader.Trace.open(path)
-        self._model = build(self._trace)
+        self._trace = reader.Trace.open(path, lazy=True)
 
     @cached_property
-    def _columns(self) -> "Columns":
-        from c2sr.index.columns import Columns
+    def _model(self) -> Model:
+        self._trace.require_loadable()
+        return build(self._trace)
 
-        return Columns(self._model)
+    @cached_property
+    def _index(self) -> "Index":
+        from c2sr.index.index import Index
+
+        return Index(self._trace)
+
+    @cached_property
+    def _columns(self) -> "IndexColumns":
+        from c2sr.index.columns import IndexColumns
+
+        return IndexColumns(self._index)
 
     @property
     def flaw(self) -> str | None:
         """Why the trace is not complete. None if it is sealed and whole."""
-        return self._trace.flaw or None
+        return (self._index.flaw if "_index" in vars(self) else self._trace.flaw) or None
 
     def info(self) -> Info:
-        trace, model, header = self._trace, self._model, self._trace.header
+        trace, index, header = self._trace, self._index, self._trace.header
+        tables = index.tables
         return Info(
             trace.name,
             trace.version,
             trace.size,
             trace.sha256,
-            not trace.flaw,
-            trace.flaw or None,
+            not index.flaw,
+            index.flaw or None,
             [decode(word) for word in header.command],
             decode(header.folder),
             header.host,
@@ -195,31 +206,36 @@ class Trace:
             header.kernel,
             header.tool,
             header.started,
-            model.events[-1].time if model.events else None,
-            model.processes[0].status if model.processes else None,
+            index.columns["time"][-1] if len(index) else None,
+            tables.processes[0].status if tables.processes else None,
             header.attempt,
-            len(model.events),
-            len(model.events),
-            len(model.processes),
-            len(model.resources),
+            header.isolated,
+            header.attached or None,
+            None if index.flaw else trace.file.signed_by,
+            len(index),
+            tables.calls,
+            len(tables.processes),
+            len(tables.resources),
             [
                 Gap(g.kind, g.message, g.first, None if g.last == OPEN_END else g.last, g.pid or None)
-                for g in model.gaps
+                for g in tables.gaps
             ],
         )
 
-    def _matching(self, filter: str | None) -> list[entities.Event]:
+    def _matching(self, filter: str | None) -> Iterable[int]:
         if not filter:
-            return self._model.events
+            return range(len(self._index))
+        from c2sr.index.columns import rows_in
         from c2sr.index.filter import Filter
 
-        return [e for e, wanted in zip(self._model.events, Filter(filter).apply(self._columns), strict=True) if wanted]
+        return rows_in(Filter(filter).apply(self._columns))
 
     def events(self, filter: str | None = None) -> Iterator[Event]:
-        return map(event_value, self._matching(filter))
+        rows = self._matching(filter)
+        return starmap(event_value, self._index.events(rows))
 
     def processes(self) -> list[Process]:
-        return [process_value(process) for process in self._model.processes]
+        return [_process_value(row) for row in self._index.tables.processes]
 
     def resources(self) -> list[Resource]:
         return [

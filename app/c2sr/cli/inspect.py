@@ -16,11 +16,14 @@ from c2sr.syscalls.arguments import signal_name
 _LISTED_RANGES = 5
 
 
-def open_trace(path: str) -> Trace:
-    trace = Trace(path)
+def _warn(trace: Trace, path: str) -> Trace:
     if trace.flaw:
         say(f"{path} is not complete: {trace.flaw}")
     return trace
+
+
+def open_trace(path: str) -> Trace:
+    return _warn(Trace(path), path)
 
 
 def _shell(words: list[str]) -> str:
@@ -38,11 +41,19 @@ def info_command(path: str, as_json: bool) -> None:
         return
     length = f", for {text.duration(max(info.ended_ns - info.started_ns, 0))}" if info.ended_ns else ""
     counts = (info.events, "event", ""), (info.processes, "process", "processes"), (info.resources, "resource", "")
+    signer = f", signed by the key {info.signed_by} (`c2sr verify --key` checks it against yours)" * bool(
+        info.signed_by
+    )
+    notes = {
+        "a reconstruction's attempt": info.attempt,
+        "isolated in the sandbox": info.isolated,
+        f"running already, as process {info.attached}": info.attached,
+    }
     lines = {
         "Trace": f"{info.path} ({text.byte_count(info.bytes)}, format {info.format}, written by {info.tool})",
         "SHA-256": info.sha256,
-        "Seal": "sealed and whole" if info.complete else f"NOT COMPLETE: {info.flaw}",
-        "Command": _shell(info.command) + " (a reconstruction's attempt)" * info.attempt,
+        "Seal": f"sealed and whole{signer}" if info.complete else f"NOT COMPLETE: {info.flaw}",
+        "Command": _shell(info.command) + "".join(f" ({note})" for note, applies in notes.items() if applies),
         "Folder": info.folder,
         "Host": f"{info.host} (Linux {info.kernel}), as {info.user}",
         "Started": text.moment(info.started_ns) + length,
@@ -87,13 +98,14 @@ def _event_row(event: Event) -> tuple[object, ...]:
 @json_option
 def events_command(path: str, expression: str | None, as_json: bool) -> None:
     """List the recorded calls."""
-    trace = open_trace(path)
+    trace = Trace(path)
     try:
         events = trace.events(expression)
     except Error as error:
         if expression and (position := getattr(error, "position", None)) is not None and len(expression) < 400:
             error.add_note(f"  {text.printable(expression)}\n  {' ' * len(text.printable(expression[:position]))}^")
         raise
+    _warn(trace, path)  # by now the index knows, which spares a pass over the trace
     if as_json:
         print_json(events)
     else:
@@ -128,7 +140,9 @@ def _process_rows(processes: list[Process]) -> Iterator[tuple[object, ...]]:
 @json_option
 def processes_command(path: str, as_json: bool) -> None:
     """Show the process tree."""
-    processes = open_trace(path).processes()
+    trace = Trace(path)
+    processes = trace.processes()
+    _warn(trace, path)
     if as_json:
         print_json(processes)
     else:

@@ -3,9 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from c2sr.index.columns import NONE, Column, Columns, Mask
+from c2sr.index.columns import NONE, BaseColumns, Column, Mask, Need
 from c2sr.model import dns
 from c2sr.model.entities import Event, Kind
 from c2sr.syscalls.structs import strings
@@ -16,7 +14,7 @@ from c2sr.text import encode
 @dataclass(frozen=True)
 class NumberField:
     help: str
-    read: Callable[[Columns], tuple[Column, Mask | None]]  # the values, and where there are any
+    read: Callable[[BaseColumns], tuple[Column, Mask | None]]  # the values, and where there are any
 
 
 @dataclass(frozen=True)
@@ -24,7 +22,7 @@ class NameField:
     """Each event has one of a few names, so a test runs once per name."""
 
     help: str
-    read: Callable[[Columns], tuple[Column, Sequence[Sequence[str]]]]  # codes, and each code's names
+    read: Callable[[BaseColumns], tuple[Column, Sequence[Sequence[str]]]]  # codes, and each code's names
     allowed: Iterable[str] = ()  # if given, any other value is a typo
 
 
@@ -32,15 +30,15 @@ class NameField:
 class BytesField:
     help: str
     read: Callable[[Event], Iterable[bytes]]
+    need: Need
     folded: bool = False  # the values are in lower case
 
 
 Field = NumberField | NameField | BytesField
 
 
-def _calls(columns: Columns) -> tuple[Column, list[list[str]]]:
-    numbers, codes = np.unique(columns.call, return_inverse=True)
-    return codes, [[by_number(int(number)).name] for number in numbers]
+def _calls(columns: BaseColumns) -> tuple[Column, list[list[str]]]:
+    return columns.call, [[by_number(number).name] for number in range(int(columns.call.max(initial=0)) + 1)]
 
 
 def _data(event: Event) -> Iterable[bytes]:
@@ -70,22 +68,25 @@ FIELDS: dict[str, Field] = {
     "process.name": NameField("the running program's file name", lambda c: (c.program, [[n] for n in c.program_names])),
     "resource": NameField(
         "the resource's name; a peer also goes by HOST:PORT",
-        lambda c: (c.resource, [[r.name, r.title] for r in c.model.resources]),
+        lambda c: (c.resource, [[r.name, r.title] for r in c.resources]),
     ),
     "source": NameField(
         "the resource that a transfer, rename or link takes from",
-        lambda c: (c.source, [[r.name, r.title] for r in c.model.resources]),
+        lambda c: (c.source, [[r.name, r.title] for r in c.resources]),
     ),
     "kind": NameField(
-        "random-access, sequential or timing", lambda c: (c.resource, [[r.kind] for r in c.model.resources]), list(Kind)
+        "random-access, sequential or timing", lambda c: (c.resource, [[r.kind] for r in c.resources]), list(Kind)
     ),
     "conversation": NumberField("its number within the resource", lambda c: (c.conversation, c.conversation != NONE)),
-    "data": BytesField("the bytes that the call read or wrote", _data),
-    "sha256": BytesField("the hash of those bytes, or of the program that an execve ran", _sha256, folded=True),
-    "argv": BytesField("any argument of an execve", lambda e: strings(e.pointed("argv"))),
+    "data": BytesField("the bytes that the call read or wrote", _data, Need.DATA),
+    "sha256": BytesField(
+        "the hash of those bytes, or of the program that an execve ran", _sha256, Need.DATA_OR_PROGRAM, folded=True
+    ),
+    "argv": BytesField("any argument of an execve", lambda e: strings(e.pointed("argv")), Need.ARGUMENTS),
     "dns.name": BytesField(
         "a name that the call looked up or got an answer for",
         lambda e: [encode(lookup.name) for lookup in dns.lookups(e)],
+        Need.LOOKUPS,
         folded=True,
     ),
 }

@@ -12,7 +12,7 @@ import numpy as np
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 
 from c2sr.errors import Error
-from c2sr.index.columns import Columns, Mask
+from c2sr.index.columns import BaseColumns, Mask
 from c2sr.index.fields import FIELDS, BytesField, NameField, NumberField
 from c2sr.text import encode
 from c2sr.trace.frames import Progress
@@ -43,7 +43,7 @@ _ESCAPE = re.compile(rb"\\(x[0-9a-fA-F]{2}|[nrt0\\\"'])")
 _ESCAPED = {b"n": b"\n", b"r": b"\r", b"t": b"\t", b"0": b"\0"}
 _PROGRESS_STEP = 2048
 
-_Test = Callable[[Columns, Mask, Progress], Mask]  # is only asked about the rows in the mask
+_Test = Callable[[BaseColumns, Mask, Progress], Mask]  # is only asked about the rows in the mask
 
 
 class FilterError(Error):
@@ -97,7 +97,7 @@ def _number_test(name: str, field: NumberField, verb: Token | None, values: list
         raise _error(f"{name} is a number, so it takes ==, !=, <, >, <=, >= or in", verb)
     numbers = [_number(name, value) for value in values]
 
-    def test(columns: Columns, rows: Mask, _: Progress) -> Mask:
+    def test(columns: BaseColumns, rows: Mask, _: Progress) -> Mask:
         column, present = field.read(columns)
         rows = rows if present is None else rows & present
         if verb is None:
@@ -138,7 +138,7 @@ def _name_test(name: str, field: NameField, verb: Token | None, values: list[Tok
             raise _error(f"there is no {name} named {_text(value)}{_suggest(_text(value), field.allowed)}", value)
     holds = _predicate(name, verb, values, folded=False)
 
-    def test(columns: Columns, rows: Mask, _: Progress) -> Mask:
+    def test(columns: BaseColumns, rows: Mask, _: Progress) -> Mask:
         codes, names = field.read(columns)
         # The last place is where the code for "none", -1, lands. An event without a resource is not of the
         # kind `timing`, so `kind != timing` keeps it.
@@ -151,12 +151,12 @@ def _name_test(name: str, field: NameField, verb: Token | None, values: list[Tok
 def _bytes_test(name: str, field: BytesField, verb: Token | None, values: list[Token]) -> _Test:
     holds = _predicate(name, verb, values, field.folded)
 
-    def test(columns: Columns, rows: Mask, progress: Progress) -> Mask:
+    def test(columns: BaseColumns, rows: Mask, progress: Progress) -> Mask:
         found = np.zeros_like(rows)
-        for step, row in enumerate(np.flatnonzero(rows).tolist()):
+        for step, (row, event) in enumerate(columns.events(rows, field.need)):
             if step % _PROGRESS_STEP == 0:
                 progress(row / len(rows))
-            found[row] = holds(field.read(columns.model.events[row]))
+            found[row] = holds(field.read(event))
         return found
 
     return test
@@ -182,7 +182,7 @@ def _compile(tree: Tree[Token], depth: int) -> _Test:
         return _field_test([child for child in tree.children if isinstance(child, Token)])
     parts = [_compile(child, depth + 1) for child in tree.children if isinstance(child, Tree)]
 
-    def combine(columns: Columns, rows: Mask, progress: Progress) -> Mask:
+    def combine(columns: BaseColumns, rows: Mask, progress: Progress) -> Mask:
         left = rows
         for part in parts:
             passed = part(columns, left, progress)
@@ -227,5 +227,5 @@ class Filter:
             reasons = {"=": "write == to compare", "&": "write `and`", "|": "write `or`"}
             raise FilterError(reasons.get(error.char, "this quote is never closed"), error.pos_in_stream or 0) from None
 
-    def apply(self, columns: Columns, progress: Progress | None = None) -> Mask:
+    def apply(self, columns: BaseColumns, progress: Progress | None = None) -> Mask:
         return self._test(columns, np.ones(len(columns), np.bool_), progress or (lambda _: None))

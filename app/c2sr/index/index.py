@@ -87,5 +87,5 @@ class Index:
 
 
 def _build(trace: Trace, progress: Progress | None) -> tuple[dict[str, memoryview], Tables]:
-    done = run_passes(trace, Focus, progress)
+    done, _ = run_passes(trace, Focus, progress)
     return done.columns, done.tables()

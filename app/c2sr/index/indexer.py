@@ -1,10 +1,10 @@
 """One pass over a trace: the loop fills in the rows that it can, and the model is asked about the others."""
 
 import gc
-import itertools
 from bisect import bisect_right
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from typing import TypeVar
 
 from c2sr._native._index import ffi, lib
 from c2sr.errors import Error
@@ -17,18 +17,17 @@ from c2sr.index.tables import Actor, ProcessRow, ResourceRow, Tables
 from c2sr.model.entities import Conversation, Event, Process
 from c2sr.model.model import Model
 from c2sr.model.tree import Node
-from c2sr.syscalls.table import MAX_NUMBER, Family
+from c2sr.syscalls.table import FIRST_NOTICE, Family
 from c2sr.text import byte_count
 from c2sr.trace.frames import Location, Progress
 from c2sr.trace.reader import Trace
-from c2sr.trace.records import HEAD, Flag, Record
+from c2sr.trace.records import HEAD, Record
 
 MAX_MODEL_BYTES = 4 << 30  # for processes, paths, conversations and whatever a focus keeps
 _ROW_BYTES = 64
-_FIRST_PSEUDO_CALL = 0x3F00
 _NO_STOP = (1 << 64) - 1
 _EVENTS_PER_BREATH, _PAUSES_PER_REPORT = 1 << 16, 1 << 10
-_CAREFUL_PASS = 2
+_CAREFUL_PASS = 3
 _REGROUPS = (Family.CLONE, Family.EXEC, Family.EXIT)
 _DENSE: dict[str, Code] = {
     "time": "q",
@@ -43,21 +42,31 @@ _SPARSE: dict[str, Code] = {"offset": "q", "source": "i", "content": "i"}
 _NARROWED = ("offset", "source", "content", "actor", "resource", "conversation", "result", "id", "place")
 
 
-@dataclass
 class Focus:
-    """What a pass keeps beyond the index. The model is asked about each row that is `wanted`."""
+    """What a pass keeps beyond the index. This one keeps nothing."""
 
-    wanted: memoryview | None = None  # a byte for each row
-    take: Callable[["Pass", int, Event], None] = lambda *_: None  # gets every event that was asked about
-    keeps: Callable[[Conversation], bool] = lambda _: False  # all its messages
-    finish: Callable[["Pass"], None] = lambda _: None
-    watched: set[FileKey] | None = field(default_factory=set)  # None is every file
+    wanted: memoryview | None = None  # a byte for each row, which is set if the model must be asked about it
+    watches_all = False  # the model follows the content of every file
+
+    def take(self, done: "Pass", row: int, event: Event) -> None:
+        """Gets each event that the model was asked about."""
+
+    def keeps(self, conversation: Conversation) -> bool:
+        """Whether all its messages are needed."""
+        return False
+
+    def finish(self, done: "Pass") -> None:
+        """The last chance to `require` a file."""
+
+
+F = TypeVar("F", bound=Focus)
 
 
 class Pass:
     """If `missed` is not empty afterwards, it needed the content of those files, and must be run again."""
 
-    def __init__(self, trace: Trace, focus: Focus, progress: Progress) -> None:
+    def __init__(self, trace: Trace, focus: Focus, watched: set[FileKey] | None, progress: Progress) -> None:
+        """The model follows the content of the `watched` files, where None is all."""
         self._trace, self._focus, self._progress = trace, focus, progress
         self.missed: set[FileKey] = set()
         self.asked = 0
@@ -69,7 +78,7 @@ class Pass:
         self._loop = ffi.cast("struct indexer *", pointer(self._area))
         self._row = ffi.new("struct row *")
         self._order()
-        self._prepare()
+        self._prepare(watched)
         self._run()
 
     def _order(self) -> None:
@@ -90,7 +99,7 @@ class Pass:
         spare = zeros("Q", loop.records // 2, dense=False), zeros("I", loop.records // 2, dense=False)
         lib.sort_records(loop.ids, loop.places, loop.records, *map(pointer, spare))
 
-    def _prepare(self) -> None:
+    def _prepare(self, watched: set[FileKey] | None) -> None:
         loop, trace, focus = self._loop, self._trace, self._focus
         for name, code in (_DENSE | _SPARSE).items():
             self.columns[name] = zeros(code, loop.records, dense=name in _DENSE)
@@ -104,7 +113,6 @@ class Pass:
         self._store = Store(trace.file, self._counts)
         loop.frames, loop.frame_count = self._store.frames, len(self._counts)
         rules.teach(loop)
-        watched = focus.watched
         self.builder = LeanBuilder(trace, loop, lambda key: watched is None or key in watched, focus.keeps)
         for entry in trace.entries:
             self.builder.add_entry(entry)
@@ -146,15 +154,14 @@ class Pass:
         event = self._last = builder.add(record)
         who = record.pid, record.tid, event.process.index, event.image.name
         actor = self._actors.setdefault(who, len(self._actors))
-        builder.mirror.publish(event, actor, event.call.family in _REGROUPS or record.number >= MAX_NUMBER)
+        builder.mirror.publish(event, actor, event.call.family in _REGROUPS or not event.is_call)
         form = self._add_row(event, record, actor)
         builder.memos.learn(event, form)
-        if form & rows.TOLD and (event.source or any(m.conversation.datagrams for m in event.messages)):
-            self._untold.append((row, event))  # a peer's name and protocol are known only at the end
+        if form & rows.TOLD and (event.source or event.child or any(m.conversation.datagrams for m in event.messages)):
+            self._untold.append((row, event))  # a peer's name and protocol, or a child's pid, are known only later
         elif form & rows.TOLD:
             self._told[row] = rows.tell(event)
-        if event.data and event.source_node and (record.flags & Flag.REFERS or event.family != Family.TRANSFER):
-            self.require(event.source_node)
+        self.require(builder.decided_by(event))
         self._focus.take(self, row, event)
         builder.let_go(event)
         if record.id >= loop.next_stop:
@@ -195,7 +202,7 @@ class Pass:
             contents=list(self.builder.files.contents),
             told=self._told | {row: rows.tell(event) for row, event in self._untold},
             gaps=model.gaps,
-            calls=sum(calls[:_FIRST_PSEUDO_CALL]),
+            calls=sum(calls[:FIRST_NOTICE]),
             asked=self.asked,
         )
 
@@ -216,16 +223,16 @@ def _process_row(process: Process, span: tuple[int, int] | None) -> ProcessRow:
     )
 
 
-def run_passes(trace: Trace, make_focus: Callable[[], Focus], progress: Progress | None = None) -> Pass:
+def run_passes(trace: Trace, make_focus: Callable[[], F], progress: Progress | None = None) -> tuple[Pass, F]:
     """A second pass follows the files that the first one missed, and a third would follow all."""
     missed: set[FileKey] = set()
-    for number in itertools.count():
-        focus = make_focus()
-        focus.watched = None if focus.watched is None or number == _CAREFUL_PASS else focus.watched | missed
-        done = Pass(trace, focus, progress or (lambda _: None))
+    passes = 0
+    while True:
+        focus, passes = make_focus(), passes + 1
+        watched = None if focus.watches_all or passes == _CAREFUL_PASS else missed
+        done = Pass(trace, focus, watched, progress or (lambda _: None))
         if not done.missed:
-            break
-        missed |= done.missed
-        del done
+            return done, focus
+        missed = missed | done.missed
+        del done, focus
         gc.collect()  # a model is full of cycles
-    return done

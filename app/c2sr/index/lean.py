@@ -12,9 +12,10 @@ from c2sr.model.entities import Conversation, Event, Medium, Process, Resource
 from c2sr.model.facts import Fact
 from c2sr.model.tree import Node
 from c2sr.syscalls.structs import Stat
+from c2sr.syscalls.table import Family
 from c2sr.trace.entries import PathFact
 from c2sr.trace.reader import Trace
-from c2sr.trace.records import Record
+from c2sr.trace.records import Flag, Record
 
 _TELLING_MESSAGES = 8  # the first so many show a conversation's protocol
 _HEAD_BYTES = 2048
@@ -37,9 +38,11 @@ class LeanBuilder(Builder):
 
     def _on_stat(self, node: Node, event: int, status: Stat) -> None:
         identity = status.identity
-        holder, known = self.names._by_identity.get(identity), node.identity == identity
+        holder, known = self.names.node_with(identity), node.identity == identity
         self._note_stat(node, event, status)
         del node.stats[1:]
+        if node in self.files.numbers:
+            self.mirror.seen.append(node)
         if holder is not node or not known:
             for other in (node, holder):
                 if other in self.files.numbers:
@@ -80,6 +83,16 @@ class LeanBuilder(Builder):
         for events in (self.model.events, event.thread.events, event.process.events):
             events.clear()
         return event
+
+    def decided_by(self, event: Event) -> Node | None:
+        """The file, if any, whose earlier content decides the event's row or gap."""
+        node, data, flags = event.node, event.data, event.record.flags
+        if flags & Flag.INTENT:
+            is_settled = event.offset is not None and data and data.size and data.complete
+            looked_at = node and node.identity and self._files.snapshot_at(event, node.identity)
+            return node if looked_at and not is_settled else None
+        copies = flags & Flag.REFERS or event.call.family != Family.TRANSFER
+        return event.source_node if data and copies else None
 
     def let_go(self, event: Event) -> None:
         """Of what the event has added to its resources."""

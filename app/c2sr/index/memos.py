@@ -75,7 +75,7 @@ class Memos:
         if start is None:
             return []
         steps = [(place.folder, place.name)]
-        root = getattr(event.process, "root", None) or self._root
+        root = event.process.root or self._root
         walk(root, start, path, detour=lambda folder, name, _: steps.append((folder, name)))
         for node in {start, *(folder for folder, _ in steps)}:
             if node.type != stat.S_IFDIR or self._is_in_proc(node):

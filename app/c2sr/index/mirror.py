@@ -45,8 +45,8 @@ class Table(dict[int, Descriptor]):
         return super().pop(fd, *default)
 
     # dict's own would go around the methods above.
-    update = MutableMapping.update  # type: ignore[assignment]
-    setdefault = MutableMapping.setdefault  # type: ignore[assignment]
+    update = MutableMapping.update
+    setdefault = MutableMapping.setdefault
     popitem = MutableMapping.popitem
     clear = MutableMapping.clear
 
@@ -85,10 +85,10 @@ class FileCopies:
             return 0
         number = self.numbers.get(node) or self._add(node)
         history, identity = node.history, node.identity
-        owns = identity is not None and self._names._by_identity.get(identity) is node
+        owns = identity is not None and self._names.node_with(identity) is node
         file = self.all[number]
         mtime = history._mtime if history else None
-        blob = history.current.blob if history and not history.generated else None
+        blob = history.current.blob if history and mtime is not None and not history.generated else None
         state = identity, owns, history and (len(history.versions), history.retouched, mtime, blob)
         if state == self._states[number] and not altered:
             return number
@@ -128,6 +128,7 @@ class Mirror:
         self._standing: dict[Process, object] = {}
         self._contexts: dict[object, int] = {}
         self.openings: dict[int, Descriptor] = {}  # what each memo of an open makes
+        self.seen: list[Node] = []  # nodes that the event has told of, which need not be its own
         indexer.actor_epoch = 1
 
     def adopt(self, process: Process) -> Table:
@@ -213,8 +214,8 @@ class Mirror:
         for node in (event.node, event.source_node):
             if node:
                 self._files.update(node, altered)
-        for _, node in event.loaded:
-            self._files.update(node, True)
+        while self.seen:
+            self._files.update(self.seen.pop(), altered)
         table, positions, touched = self.adopt(process), event.call.positions, self._touched
         touched += [(table, event.value(name)) for name in _FD_ARGUMENTS if name in positions]
         slots = {d: self._publish(d) for d in (event.description, event.source_description) if d}
@@ -224,8 +225,8 @@ class Mirror:
                 slot = (slots.get(found.description) or self._publish(found.description)) if found else 0
                 lib.know_descriptor(indexer, holder.number, fd, _KNOWN if found else _CLOSED, slot)
         touched.clear()
-        context = process.folder, getattr(process, "root", None)
-        standing = table.number, context, process.image
+        context = process.folder, process.root
+        standing = table.number, context, process.image, process.pid
         # The model looks for descriptor -1 where a call has none, and a forged pipe can make that one.
         unusual = regroups or -1 in table
         if unusual or self._standing.setdefault(process, standing) != standing:

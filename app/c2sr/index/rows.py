@@ -10,7 +10,7 @@ from c2sr.model.content import Content
 from c2sr.model.entities import Event, Message
 from c2sr.model.files import logged_data
 from c2sr.model.summary import summarise
-from c2sr.syscalls.table import MAX_NUMBER, Family
+from c2sr.syscalls.table import Family
 from c2sr.trace.frames import Blob
 from c2sr.trace.records import Flag, Part
 
@@ -69,7 +69,7 @@ def form_of(event: Event, files: FileCopies) -> tuple[int, int, int]:
         talk = messages[0].conversation
         own = len(messages) == 1 and talk is event.conversation and talk.resource is event.resource
         form |= MESSAGE | PEEKED * messages[0].peeked | (0 if own else TOLD)
-    if event.child or event.call.number >= MAX_NUMBER:
+    if event.child or not event.is_call or event.record.flags & (Flag.INWARD | Flag.INTENT):
         form |= TOLD
     if form & TOLD and form & DATA:
         form, content = form | ELSEWHERE, 0
