@@ -7,6 +7,14 @@ settings.register_profile("quick", max_examples=150, derandomize=True, deadline=
 settings.load_profile("quick")
 
 
+@pytest.fixture(autouse=True, scope="session")
+def own_cache(tmp_path_factory):
+    """The commands that the tests start have no HOME, and so no cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture
 def work(tmp_path):
     """The folder that `record` runs in."""

@@ -4,18 +4,25 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from c2sr.index.columns import Columns
+from c2sr.index.columns import BaseColumns, Column, Columns, IndexColumns, Mask
 from c2sr.index.fields import FIELDS
 from c2sr.index.filter import Filter, FilterError
+from c2sr.index.index import Index
 from c2sr.text import moment
 from incidents import Recording, Site
 
 
 @pytest.fixture(scope="module")
-def columns(tmp_path_factory):
+def recording(tmp_path_factory):
     with Site({"/login": b"welcome\n"}) as site:
-        recording = Recording(tmp_path_factory.mktemp("filter"), f"curl -s {site.url}/login > page; cat nothing; date")
-    return Columns(recording.model)
+        return Recording(tmp_path_factory.mktemp("filter"), f"curl -s {site.url}/login > page; cat nothing; ls; date")
+
+
+@pytest.fixture(scope="module", params=["model", "index"])
+def columns(request, recording):
+    columns = Columns(recording.model) if request.param == "model" else IndexColumns(Index(recording.trace))
+    columns.model = recording.model
+    return columns
 
 
 def chosen(columns, text):
@@ -40,6 +47,9 @@ MEANINGS = {
     r'resource matches "^TCP:.*:\d+$"': lambda e: e.resource and e.resource.name.startswith("tcp:"),
     r"data contains '\r\n\x0d\n'": lambda e: holds(e, b"\r\n\r\n"),
     "conversation": lambda e: e.conversation,
+    "data contains page and call == getdents64": lambda e: e.call.name == "getdents64" and holds(e, b"page"),
+    "sha256 and call == execve": lambda e: e.call.name == "execve" and e.succeeded,
+    "id < 99999999999 and result > -99999999999 and conversation != 300": lambda e: e.conversation,
     "argv == nothing": lambda e: e.call.name == "execve" and e.image.name == "cat",
     f"sha256 == {WELCOME.upper()}": lambda e: e.data and e.data.head() == b"welcome\n",
 }
@@ -49,6 +59,13 @@ MEANINGS = {
 def test_meaning(columns, text):
     expected = list(filter(MEANINGS[text], columns.model.events))
     assert expected and chosen(columns, text) == expected
+
+
+def test_the_index_has_the_model_s_columns(recording):
+    ours, theirs = IndexColumns(Index(recording.trace)), Columns(recording.model)
+    for name in (name for name, kind in BaseColumns.__annotations__.items() if kind in (Column, Mask)):
+        assert getattr(ours, name).tolist() == getattr(theirs, name).tolist(), name
+    assert ours.program_names == theirs.program_names
 
 
 def test_a_time_is_in_utc(columns):

@@ -50,7 +50,7 @@ def _key(file: Frames) -> bytes:
 def _folder(make: bool) -> Path:
     """Raises OSError unless it is ours alone."""
     base = os.environ.get("XDG_CACHE_HOME", "")
-    base = base if os.path.isabs(base) else os.path.expanduser("~/.cache")
+    base = base if os.path.isabs(base) else os.path.join(os.environ.get("HOME", ""), ".cache")
     if not os.path.isabs(base):
         raise FileNotFoundError("there is no home folder")
     folder = Path(base, "c2sr", "index")

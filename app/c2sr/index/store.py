@@ -11,7 +11,7 @@ from c2sr.trace.frames import MALFORMED, Frames, Location
 from c2sr.trace.packing import unpack_records
 from c2sr.trace.records import HEAD, Assembler, Record
 
-_HELD_BYTES = 128 << 20
+HELD_BYTES = 128 << 20
 _FRAME_COST = 16 << 10  # the least that a frame counts as, in bytes
 # Blocked calls are logged late, so real traces revisit frames. One that does little else would take for ever.
 _VISITS, _FREE_BYTES = 16, 8 << 30
@@ -27,8 +27,8 @@ class _Unpacked(NamedTuple):
 class Store:
     """`frames` is for the loop: it points to whatever is unpacked."""
 
-    def __init__(self, file: Frames, counts: list[tuple[Location, int]], held_bytes: int = _HELD_BYTES) -> None:
-        self._file, self._room = file, held_bytes
+    def __init__(self, file: Frames, counts: list[tuple[Location, int]]) -> None:
+        self._file, self._room = file, HELD_BYTES
         self._locations = [location for location, _ in counts]
         self._firsts: list[int] = []
         self._held: dict[int, _Unpacked] = {}
