@@ -5,6 +5,7 @@ Debian has the tests in libpython3.11-testsuite. The exit status is 1 if anythin
 """
 
 import contextlib
+import json
 import os
 import signal
 import socket
@@ -14,7 +15,6 @@ import tempfile
 import time
 from collections import Counter
 from pathlib import Path
-from xml.etree import ElementTree
 
 import click
 
@@ -26,6 +26,26 @@ PYTHON = "/usr/bin/python3"
 C2SR = os.path.join(os.path.dirname(sys.executable), "c2sr")
 WHOLE = "(the suite's exit status)"
 _PATIENCE_SECONDS = 600
+# `python3 -m test`, with each outcome noted at once. Its own XML report is lost when a suite dies or a test's
+# threads disturb the capture of output.
+_RUNNER = """
+import json, runpy, sys, traceback, unittest
+report = sys.argv.pop(1)
+
+def noting(outcome, original):
+    def add(result, test, *details):
+        if outcome != "SubTest" or details[1]:
+            said = traceback.format_exception(*details[-1]) if details and type(details[-1]) is tuple else details
+            with open(report, "a") as file:
+                name = "SubTestFailure" if outcome == "SubTest" else outcome
+                print(json.dumps([test.id(), name, "".join(said)]), file=file)
+        return original(result, test, *details)
+    return add
+
+for outcome in ("Success", "Skip", "Failure", "Error", "ExpectedFailure", "UnexpectedSuccess", "SubTest"):
+    setattr(unittest.TestResult, "add" + outcome, noting(outcome, getattr(unittest.TestResult, "add" + outcome)))
+runpy.run_module("test", run_name="__main__", alter_sys=True)
+"""
 Outcomes = dict[str, tuple[str, str]]  # by test: how it ended, and what it said
 
 
@@ -40,14 +60,11 @@ def enter_private_network() -> None:
 
 
 def read_report(path: Path) -> Outcomes:
-    outcomes: Outcomes = {}
-    seen: Counter[str] = Counter()
-    for case in ElementTree.parse(path).iter("testcase"):
-        seen[name := case.get("name", "(a fixture)")] += 1
-        ends = [child for child in case if child.tag in ("skipped", "failure", "error")]
-        outcome = " and ".join(end.tag for end in ends) or "passed"
-        outcomes[name if seen[name] == 1 else f"{name} #{seen[name]}"] = outcome, "\n".join(e.text or "" for e in ends)
-    return outcomes
+    """A test may report one error from each of its threads, as chance has it, so only the kinds of outcome count."""
+    ends: dict[str, dict[str, str]] = {}
+    for name, outcome, said in map(json.loads, path.read_text().splitlines()):
+        ends.setdefault(name, {})[outcome] = said
+    return {name: (" and ".join(sorted(found)), "\n".join(found.values())) for name, found in ends.items()}
 
 
 def run(suite: str, patterns: tuple[str, ...], recorded: bool) -> Outcomes:
@@ -56,7 +73,8 @@ def run(suite: str, patterns: tuple[str, ...], recorded: bool) -> Outcomes:
         folder.chmod(0o755)  # some tests change their user
         words = ["setpriv", "--inh-caps=-all", "--ambient-caps=-all"]
         words += [C2SR, "record", "-o", "trace.c2sr", "--"] * recorded
-        words += [PYTHON, "-m", "test", "-v", "--junit-xml", f"{folder}/report.xml", suite]
+        words += [PYTHON, "-c", _RUNNER, f"{folder}/report", "-v", suite]
+        words += ["--ignore=*VSOCK*"]  # a network namespace does not contain that family
         words += [f"--match={pattern}" for pattern in patterns]
         env = {"PATH": "/usr/bin:/bin", "LANG": "C.UTF-8", "HOME": name, "TMPDIR": name}
         tests = subprocess.Popen(
@@ -73,7 +91,7 @@ def run(suite: str, patterns: tuple[str, ...], recorded: bool) -> Outcomes:
         log.seek(max(0, log.tell() - 1000))
         outcomes = {WHOLE: (status, log.read().decode(errors="replace"))}
         with contextlib.suppress(FileNotFoundError):
-            outcomes |= read_report(folder / "report.xml")
+            outcomes |= read_report(folder / "report")
         if recorded and (trace := folder / "trace.c2sr").exists() and (flaw := Frames(open_file(trace), suite).flaw):
             outcomes["(the trace)"] = "incomplete", flaw
         return outcomes
@@ -87,16 +105,15 @@ def compare(suite: str, patterns: tuple[str, ...]) -> bool:
         counts = Counter(outcome for name, (outcome, _) in outcomes.items() if name != WHOLE)
         summary = ", ".join(f"{number} {outcome}" for outcome, number in sorted(counts.items())) or "no test ran"
         print(f"{suite:16}{'recorded' if recorded else 'native':10}{summary} ({time.monotonic() - started:.0f} s)")
-    same = len(results[0]) > 1
-    # A suite that died reports no test at all, and its last words say more than a list of them would.
-    for name in sorted(results[0].keys() | results[1].keys()) if len(results[1]) > 1 else [WHOLE]:
+    same = all_ran = all(len(outcomes) > 1 for outcomes in results)
+    for name in sorted(results[0].keys() | results[1].keys()) if all_ran else [WHOLE]:
         (before, said_before), (after, said) = (outcomes.get(name, ("not run", "")) for outcomes in results)
-        if before != after:
+        if before != after or not all_ran:
             same = False
-            print(f"  DIFFERS {name}: {before} natively, {after} recorded")
+            print(f"  {name}: {before} natively, {after} recorded")
             print("".join(f"      {line:.200}\n" for line in (said or said_before).splitlines()[-8:]), end="")
     sys.stdout.flush()
-    return same and len(results[1]) > 1
+    return same
 
 
 @click.command(help=__doc__.partition("\n")[0])
