@@ -17,19 +17,21 @@ add_custom_command(
   DEPENDS generate_table.py ${table}.py ${table}.txt)
 
 # What runs inside the target. Without vector registers there is no floating-point state to save.
-add_library(core OBJECT
-  runtime/attach.c runtime/capture.c runtime/clock.c runtime/dispatch.c runtime/entry.S runtime/exec.c
-  runtime/files.c runtime/log.c runtime/paths.c runtime/signals.c runtime/stage.c runtime/support.c
-  runtime/threads.c runtime/versions.c syscall_table.c)
+add_library(core OBJECT syscall_table.c
+  runtime/attach.c runtime/bases.c runtime/capture.c runtime/descriptors.c runtime/dispatch.c runtime/entry.S
+  runtime/exec.c runtime/files.c runtime/filters.c runtime/log.c runtime/mappings.c runtime/masks.c runtime/memory.c runtime/moves.c
+  runtime/passing.c runtime/patch.c runtime/paths.c runtime/programs.c runtime/release.c runtime/seccomp.c
+  runtime/signals.c runtime/splice.c runtime/stage.c runtime/support.c runtime/surroundings.c runtime/threads.c
+  runtime/vdso.c runtime/versions.c)
 target_include_directories(core PUBLIC include ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_options(core PUBLIC ${warnings} -O2 -fPIC -ffreestanding -fvisibility=hidden -mgeneral-regs-only
   -fno-stack-protector -fno-strict-aliasing -fno-tree-loop-distribute-patterns -fcf-protection=none
-  -fasynchronous-unwind-tables -U_FORTIFY_SOURCE)
+  -fasynchronous-unwind-tables -U_FORTIFY_SOURCE $<$<C_COMPILER_ID:GNU>:-mstringop-strategy=unrolled_loop>)
 target_link_options(core PUBLIC -nostdlib)
 
-add_library(c2sr-runtime MODULE runtime/preload.c runtime/vdso.c)
+add_library(c2sr-runtime MODULE runtime/injected.c runtime/preload.c runtime/start.c)
 target_link_libraries(c2sr-runtime PRIVATE core)
-target_link_options(c2sr-runtime PRIVATE LINKER:-z,initfirst,-z,now,-z,defs,--eh-frame-hdr)
+target_link_options(c2sr-runtime PRIVATE LINKER:-z,initfirst,-z,now,-z,defs,--eh-frame-hdr,--build-id,-e,injected_entry)
 set_target_properties(c2sr-runtime PROPERTIES PREFIX "")
 
 add_executable(c2sr-launcher runtime/launcher.c runtime/confine.c)
@@ -39,6 +41,10 @@ target_link_options(c2sr-launcher PRIVATE -static -no-pie)
 # What runs on the analyst's side.
 add_executable(c2sr-holder host/holder.c)
 target_compile_options(c2sr-holder PRIVATE ${warnings})
+
+add_executable(c2sr-injector host/injector.c host/image.c host/tracee.c runtime/filters.c)
+target_include_directories(c2sr-injector PRIVATE include)
+target_compile_options(c2sr-injector PRIVATE ${warnings})
 
 # The module c2sr._native.NAME, which offers what `header` declares. The other arguments are its sources.
 function(c2sr_binding name header)
@@ -58,5 +64,5 @@ c2sr_binding(_ring host/collector.h host/collector.c)
 c2sr_binding(_packing host/packing.h host/packing.c)
 add_subdirectory(index)
 
-install(TARGETS c2sr-runtime c2sr-launcher c2sr-holder DESTINATION c2sr/_native)
+install(TARGETS c2sr-runtime c2sr-launcher c2sr-holder c2sr-injector DESTINATION c2sr/_native)
 install(DIRECTORY ../resources DESTINATION c2sr/_native PATTERN __pycache__ EXCLUDE)

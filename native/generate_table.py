@@ -12,14 +12,20 @@ def main(table_path: str, folder: str) -> None:
         members = ", ".join(f"{kind.upper()}_{member.name} = {member.value}" for member in table[kind])
         header.append(f"enum {kind.lower()} {{ {members} }};")
     header += [
-        "struct syscall_row { uint8_t family; uint8_t capture[6]; uint16_t size[6]; };",
+        "/* `position` is one more than that of the first argument with each capture. */",
+        "struct syscall_row { uint8_t family, has_pointers, capture[6]; uint16_t size[6];",
+        f"  uint8_t position[{len(table['Capture'])}]; }};",
         "extern const struct syscall_row syscall_table[MAX_SYSCALL];",
     ]
     source = ['#include "syscall_table.h"', "const struct syscall_row syscall_table[MAX_SYSCALL] = {"]
     for call in table["SYSCALLS"]:
         captures = ", ".join(f"CAPTURE_{argument.capture.name}" for argument in call.arguments) or "0"
         sizes = ", ".join(str(argument.size) for argument in call.arguments) or "0"
-        source.append(f"  [{call.number}] = {{FAMILY_{call.family.name}, {{{captures}}}, {{{sizes}}}}},")
+        kinds = [argument.capture for argument in call.arguments]
+        positions = ", ".join(str(kinds.index(kind) + 1 if kind in kinds else 0) for kind in table["Capture"])
+        pointers = int(any(kind >= table["Capture"].PATH for kind in kinds))
+        fields = f"FAMILY_{call.family.name}, {pointers}, {{{captures}}}, {{{sizes}}}, {{{positions}}}"
+        source.append(f"  [{call.number}] = {{{fields}}},")
     Path(folder, "syscall_table.h").write_text("\n".join([*header, ""]))
     Path(folder, "syscall_table.c").write_text("\n".join([*source, "};", ""]))
 

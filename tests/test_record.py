@@ -107,22 +107,6 @@ def test_a_signal_is_passed_on_and_the_trace_sealed(tmp_path, number):
     assert (recorder.returncode, trace.flaw, build(trace).processes[0].signal) == (128 + number, "", number)
 
 
-def test_a_program_that_cannot_be_followed_leaves_a_gap_and_its_bytes(record, work):
-    program = compiled("hostile.c", work, "-static")
-    image = program.read_bytes()
-    recording = record("./hostile; rm hostile; cat out")
-    assert recording.stdout == b"genuine" and recording.content("hostile").read() == image
-    (gap,) = recording.model.gaps
-    assert gap.kind == "program" and "./hostile" in gap.message and gap.last < recording.events("unlinkat")[0].id
-
-
-def test_writes_through_a_mapping_are_a_gap_and_stay_unknown(record):
-    script = "import mmap; f = open('m', 'w+b', 0); f.write(b'aaaa'); m = mmap.mmap(f.fileno(), 4);"
-    script += "f.seek(0); f.read(); f.seek(0); f.write(b'cc'); m[:] = b'bbbb'"
-    recording = record([PYTHON, "-c", script])
-    assert kinds(recording.model.gaps) == {"mapping"} and recording.content("m").unknown() == [(0, 4)]
-
-
 def test_a_program_that_overwrites_the_ring_cannot_hide_that(record, work):
     recording = record([compiled("hostile.c", work), "scribble"])
     assert recording.trace.flaw == "" and "overwritten" in kinds(recording.model.gaps)

@@ -188,8 +188,8 @@ def test_a_command_without_send_is_a_deviation(record):
 
 
 def test_a_gap_counts_only_within_the_scene(record, work):
-    compiled("hostile.c", work, "-static")
-    recording = record("./hostile; echo 1 > a; echo 2 > b")
+    compiled("hostile.c", work)
+    recording = record("./hostile unwatched > /dev/null; echo 1 > a; echo 2 > b")
     result = recording.reconstruct()
     assert outcome(result) == ("deviated", {"gap"})
     assert {finding.message.partition(" has")[0] for finding in result.deviations} == {"the recording", "the attempt"}

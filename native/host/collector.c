@@ -16,18 +16,16 @@
 
 #include "collector.h"
 
+#define CHANNELS_KEPT 32 /* the pages of any others do not stay mapped here */
+
 struct reader {
   struct ring *ring;
-  uint32_t bell, served;
+  struct store *stores[RING_STORES];
+  uint32_t store_count, bell, served;
   unsigned first; /* the channel to start with, so that a busy one cannot starve the rest */
   uint64_t tails[RING_CHANNELS];
-};
-
-struct buffers {
-  struct record *records;
-  struct notice *notices;
-  uint8_t *payload;
-  size_t max_records, max_payload;
+  struct robust_list_head guarded;
+  struct robust_list guard;
 };
 
 static size_t least(size_t a, size_t b) { return a < b ? a : b; }
@@ -36,25 +34,56 @@ static void wake(uint32_t *word) { syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX,
 
 size_t ring_bytes(void) { return sizeof(struct ring); }
 
-struct reader *ring_open(int fd, const char *runtime_path, uint32_t collector_pid) {
+size_t store_bytes(void) { return sizeof(struct store); }
+
+static void *map(int fd, size_t size) {
+  void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+  return memory == MAP_FAILED ? NULL : memory;
+}
+
+struct reader *ring_open(int fd, const char *runtime_path, int64_t runtime_bytes) {
   if (strlen(runtime_path) >= RING_PATH_BYTES) return NULL;
   struct reader *reader = calloc(1, sizeof *reader);
-  if (!reader) return NULL;
-  reader->ring = mmap(NULL, sizeof(struct ring), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-  if (reader->ring == MAP_FAILED) {
+  if (!reader || !(reader->ring = map(fd, sizeof(struct ring)))) {
     free(reader);
     return NULL;
   }
   reader->ring->next_id = 1;
-  reader->ring->collector_pid = collector_pid;
+  reader->ring->runtime_bytes = runtime_bytes;
   strcpy(reader->ring->runtime_path, runtime_path);
   return reader;
 }
 
+int ring_add_store(struct reader *reader, int fd) {
+  uint32_t number = reader->store_count;
+  if (number == RING_STORES || !(reader->stores[number] = map(fd, sizeof(struct store)))) return -1;
+  STORE(reader->store_count, number + 1);
+  return number;
+}
+
 void ring_free(struct reader *reader) {
+  for (uint32_t i = 0; i < reader->store_count; i++)
+    munmap(reader->stores[i], sizeof(struct store));
   munmap(reader->ring, sizeof(struct ring));
   free(reader);
 }
+
+static struct store *store_of(struct reader *reader, unsigned slot) {
+  return reader->stores[LOAD(reader->ring->channels[slot].store) % LOAD(reader->store_count)];
+}
+
+/* The kernel follows this list when the thread dies. None of it is in the ring but the word. */
+void ring_guard(struct reader *reader) {
+  reader->guard.next = &reader->guarded.list;
+  reader->guarded.list.next = &reader->guard;
+  reader->guarded.futex_offset = (uintptr_t)&reader->ring->collector - (uintptr_t)&reader->guard;
+  REPLACE(reader->ring->collector, 0, syscall(SYS_gettid));
+  syscall(SYS_set_robust_list, &reader->guarded, sizeof reader->guarded);
+}
+
+void ring_unguard(void) { syscall(SYS_set_robust_list, NULL, sizeof(struct robust_list_head)); }
+
+bool ring_has_rung(const struct reader *reader) { return LOAD(reader->ring->bell) != reader->bell; }
 
 void ring_set_stream(struct reader *reader, unsigned index, uint64_t device, uint64_t inode) {
   reader->ring->streams[index % RING_STREAMS] = (struct file_identity){device, inode};
@@ -85,57 +114,101 @@ static void copy_out(void *to, const uint8_t *data, uint64_t position, size_t si
   memcpy((uint8_t *)to + first, data, size - first);
 }
 
+static bool is_stored(const struct record *record) {
+  return record->number != NOTE_LOOK && record->number != NOTE_NEXT &&
+         !(record->flags & (FLAG_BEFORE | FLAG_AMEND));
+}
+
+static bool has_room(const struct batch *batch, const struct record *record) {
+  return sizeof *record <= batch->heads_room - batch->heads_bytes &&
+         record->size <= batch->payloads_room - batch->payloads_bytes &&
+         sizeof(uint32_t) + sizeof *record + record->size <=
+             batch->notices_room - batch->notices_bytes;
+}
+
+/* The payload is read from the ring once, so that the trace and the collector get the same. */
+static void take_record(struct batch *batch, uint32_t slot, const struct record *record,
+                        const uint8_t *data, uint64_t position) {
+  uint8_t *payload = batch->payloads + batch->payloads_bytes;
+  copy_out(payload, data, position, record->size);
+  if (record->number == NOTE_LOOK || (record->flags & FLAG_WAITS)) {
+    uint8_t *notice = batch->notices + batch->notices_bytes;
+    notice = mempcpy(mempcpy(notice, &slot, sizeof slot), record, sizeof *record);
+    batch->notices_bytes = (uint8_t *)mempcpy(notice, payload, record->size) - batch->notices;
+  }
+  if (!is_stored(record)) return;
+  memcpy(batch->heads + batch->heads_bytes, record, sizeof *record);
+  batch->heads_bytes += sizeof *record;
+  batch->payloads_bytes += record->size;
+}
+
 /* Returns the new tail. */
-static uint64_t drain_channel(struct reader *reader, unsigned slot, const struct buffers *into,
-                              struct drained *drained) {
-  const uint8_t *data = reader->ring->data[slot];
+static uint64_t drain_channel(struct reader *reader, unsigned slot, struct batch *batch) {
   uint64_t tail = reader->tails[slot], head = LOAD(reader->ring->channels[slot].head);
+  uint8_t *data = store_of(reader, slot)->data[slot];
+  if (tail == head) return tail;
   while (tail != head) {
     struct record record;
     copy_out(&record, data, tail, sizeof record);
     if (head - tail > CHANNEL_BYTES || record.size > RECORD_MAX_PAYLOAD ||
         sizeof record + record.size > head - tail) {
-      drained->corrupt++;
-      return head;
-    }
-    if (drained->records == into->max_records ||
-        record.size > into->max_payload - drained->payload_bytes) {
-      drained->more = true;
+      batch->corrupt++;
+      tail = head;
+    } else if (has_room(batch, &record)) {
+      take_record(batch, slot, &record, data, tail + sizeof record);
+      tail += sizeof record + record.size;
+    } else {
+      batch->more = true;
       break;
     }
-    if (record.number == NOTE_LOOK || (record.flags & FLAG_WAITS))
-      into->notices[drained->noticed++] =
-          (struct notice){drained->records, drained->payload_bytes, slot};
-    memcpy(&into->records[drained->records++], &record, sizeof record);
-    copy_out(into->payload + drained->payload_bytes, data, tail + sizeof record, record.size);
-    drained->payload_bytes += record.size;
-    tail += sizeof record + record.size;
   }
+  if (slot >= CHANNELS_KEPT) madvise(data, CHANNEL_BYTES, MADV_DONTNEED);
   return tail;
 }
 
-void ring_drain(struct reader *reader, void *records, struct notice *notices, size_t max_records,
-                uint8_t *payload, size_t max_payload, struct drained *drained) {
+void ring_drain(struct reader *reader, struct batch *batch) {
   struct ring *ring = reader->ring;
-  struct buffers into = {records, notices, payload, max_records, max_payload};
   reader->bell = LOAD(ring->bell);
-  *drained = (struct drained){.next_id = LOAD(ring->next_id),
-                              .looks_asked = LOAD(ring->looks_asked),
-                              .threads_lost = LOAD(ring->threads_lost)};
-  unsigned used = least(LOAD(ring->channels_used), RING_CHANNELS);
-  for (unsigned step = 0; step < used && !drained->more; step++) {
-    unsigned slot = (reader->first + step) % used;
+  batch->heads_bytes = batch->payloads_bytes = batch->notices_bytes = batch->corrupt = 0;
+  batch->more = false;
+  batch->next_id = LOAD(ring->next_id);
+  batch->looks_asked = LOAD(ring->looks_asked);
+  batch->threads_lost = LOAD(ring->threads_lost);
+  unsigned used = least(LOAD(ring->channels_used), RING_CHANNELS), first = reader->first;
+  for (unsigned step = 0; step < used && !batch->more; step++) {
+    unsigned slot = (first + step) % used;
     struct channel *channel = &ring->channels[slot];
-    uint64_t tail = drain_channel(reader, slot, &into, drained);
-    if (drained->more) reader->first = slot;
+    uint64_t tail = drain_channel(reader, slot, batch);
+    if (batch->more) reader->first = slot;
     if (tail == reader->tails[slot]) continue;
     STORE(channel->tail, tail);
     INCREMENT(channel->drained);
-    /* Only a channel that was nearly full can have a writer waiting for room. */
-    if (LOAD(channel->head) - reader->tails[slot] > CHANNEL_BYTES / 2) wake(&channel->drained);
+    if (LOAD(channel->waits)) wake(&channel->drained);
     reader->tails[slot] = tail;
   }
 }
+
+size_t ring_take_intent(struct reader *reader, unsigned channel, uint8_t *into) {
+  channel %= RING_CHANNELS;
+  if (!LOAD(reader->ring->channels[channel].has_intent)) return 0;
+  const struct intent *intent = &store_of(reader, channel)->desks[channel].intent;
+  struct record record;
+  memcpy(&record, &intent->record, sizeof record);
+  record.size = least(record.size, sizeof intent->payload);
+  record.flags = FLAG_INTENT;
+  memcpy(mempcpy(into, &record, sizeof record), intent->payload, record.size);
+  STORE(reader->ring->channels[channel].has_intent, false);
+  return record.number < NOTICE_ATTACH ? sizeof record + record.size : 0;
+}
+
+size_t ring_written_path(struct reader *reader, uint64_t device, uint64_t inode, char *path) {
+  uint64_t hash = file_hash(device, inode);
+  const struct written_file *entry = &reader->ring->written[hash % RING_WRITTEN];
+  memcpy(path, entry->path, sizeof entry->path);
+  return LOAD(entry->hash) == hash ? strnlen(path, sizeof entry->path) : 0;
+}
+
+uint64_t ring_take_id(struct reader *reader) { return INCREMENT(reader->ring->next_id) - 1; }
 
 void ring_serve(struct reader *reader, uint32_t looks) {
   if (looks == reader->served) return;
@@ -147,7 +220,7 @@ void ring_serve(struct reader *reader, uint32_t looks) {
 void ring_answer(struct reader *reader, unsigned channel, uint32_t action, int64_t result,
                  uint32_t argument, uint64_t offset, const uint8_t *data, size_t size) {
   channel %= RING_CHANNELS;
-  struct answer *answer = &reader->ring->answers[channel];
+  struct answer *answer = &store_of(reader, channel)->desks[channel].answer;
   answer->action = action;
   answer->result = result;
   answer->argument = argument;
@@ -160,13 +233,15 @@ void ring_answer(struct reader *reader, unsigned channel, uint32_t action, int64
 
 /* The snapshot failed, so from now on reads of this file must carry their bytes. */
 void ring_distrust(struct reader *reader, uint64_t device, uint64_t inode) {
-  uint64_t *word = &reader->ring->files[file_hash(device, inode) % RING_FILES];
+  uint64_t *word = &reader->ring->files[file_hash(device, inode) % RING_FILES].version;
   __atomic_and_fetch(word, ~FILE_HAS_SNAPSHOT, __ATOMIC_SEQ_CST);
 }
 
 /* Programs that are still running carry on unrecorded. */
 void ring_close(struct reader *reader) {
-  STORE(reader->ring->closed, 1);
+  STORE(reader->ring->collector, COLLECTOR_GONE);
+  for (unsigned slot = 0; slot < RING_CHANNELS; slot++)
+    if (LOAD(reader->ring->channels[slot].waits)) wake(&reader->ring->channels[slot].drained);
   wake(&reader->ring->looks_served);
 }
 

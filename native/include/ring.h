@@ -4,22 +4,44 @@
  * nobody: the record was never published. The target can write to all of this. Host code must copy
  * a value out before it checks it, and check it before it uses it.
  *
- * struct record and its parts are also the trace's format: see app/c2sr/trace/events.py. */
+ * struct record and its parts are also the trace's format: see app/c2sr/trace/records.py. */
 #pragma once
 #include <stdint.h>
 
 #define RING_CHANNELS 1024
-#define CHANNEL_BYTES (256 * 1024)
+#define CHANNEL_BYTES (512 * 1024)
 #define RECORD_MAX_PAYLOAD (48 * 1024)
 #define ANSWER_BYTES (32 * 1024)
+#define RING_STORES 8
 #define RING_FILES (1 << 18)
 #define RING_PATHS (1 << 16)
+#define RING_MAPPED (1 << 16)
+#define RING_WRITTEN 1024
 #define RING_LOCKS 1024
 #define RING_GUARDED (1 << 20)
 #define RING_WATCHED 512
 #define RING_STREAMS 3
 #define RING_PATH_BYTES 4096
 #define SNAPSHOT_WHOLE_BYTES (64 << 20)
+#define PID_BITS 22               /* in a record, the bits above them count nested pid namespaces */
+#define COLLECTOR_GONE 0x40000000 /* what the kernel stores in a robust futex whose owner died */
+
+/* Events that are no calls. app/c2sr/syscalls/table.txt names their arguments. */
+enum notice_number { NOTICE_ATTACH = 0x3f00, NOTICE_DETACH, NOTICE_STORES };
+
+/* Why a program is not followed. */
+enum reason {
+  REASON_NONE,
+  REASON_PRIVILEGED,
+  REASON_NOT_64_BIT,
+  REASON_NOT_INJECTED,
+  REASON_OTHER_RECORDER,
+  REASON_SECCOMP,
+  REASON_STRICT_SECCOMP,
+  REASON_SWITCHED_OFF,
+};
+
+enum moment { MOMENT_MAPPED, MOMENT_SYNCED, MOMENT_UNMAPPED };
 
 /* A record whose number is one of these is no call. It adds to the call with the same id. */
 enum note {
@@ -38,9 +60,12 @@ enum record_flag {
   FLAG_VDSO = 1 << 4,     /* the program called the vDSO, not the kernel */
   FLAG_ANSWERED = 1 << 5, /* the supervisor gave the result */
   FLAG_REFUSED = 1 << 6,  /* the supervisor had no recorded result to give */
+  FLAG_INTENT = 1 << 7,   /* its thread was killed in it; the result counts the bytes offered */
   FLAG_WAITS = 1 << 8,    /* the thread waits for an answer to this record */
   FLAG_BEFORE = 1 << 9,   /* a question about a call that has not run; never stored */
-  FLAG_AMEND = 1 << 10, /* a question about a result that the program has not seen; never stored */
+  FLAG_AMEND = 1 << 10,  /* a question about a result that the program has not seen; never stored */
+  FLAG_INWARD = 1 << 11, /* a vmsplice that read */
+  FLAG_TRAPPED = 1 << 12, /* the program's seccomp filter raised SIGSYS in its place */
 };
 
 struct record {
@@ -61,6 +86,9 @@ enum part_tag {
   PART_LOCAL, /* the socket's own address */
   PART_STAT,  /* the index is an enum side, here and for the next */
   PART_OFFSET,
+  PART_OPEN_FILE, /* a struct open_file and its path; the index counts them */
+  PART_REASON,
+  PART_SPACE, /* the number of the pid namespace that a child starts in */
 };
 
 enum side { SIDE_TARGET, SIDE_SOURCE, SIDE_BEFORE };
@@ -70,8 +98,26 @@ struct part {
   uint16_t tag, index;
 };
 
+/* A descriptor that its process did not open in our sight. */
+struct open_file {
+  int32_t fd;
+  uint32_t flags, domain, type;
+  uint8_t close_on_exec, listening, fresh;
+  uint16_t local_size, peer_size;
+  int64_t offset;
+  uint8_t stat[144], local[128], peer[128];
+};
+
 /* The arguments of a NOTE_LOOK. Its parts are the absolute path (tag 0) and the file's stat. */
-enum look_argument { LOOK_SNAPSHOT, LOOK_FD, LOOK_OFFSET, LOOK_LENGTH };
+enum look_argument { LOOK_KIND, LOOK_FD, LOOK_OFFSET, LOOK_LENGTH, LOOK_OWN_ROOT, LOOK_MOMENT };
+
+enum look_kind {
+  LOOK_AT_PATH,
+  LOOK_AT_CONTENT,
+  LOOK_AT_MAPPING, /* a shared one, at that moment */
+  LOOK_AT_INTENT,  /* that a dead thread left in the channel which LOOK_FD names */
+  LOOK_OPEN_DOOR,  /* asks for a socket with a path, since the abstract one goes out of reach */
+};
 
 enum watch { WATCH_BEFORE = 1, WATCH_AMEND = 2, WATCH_AFTER = 4, WATCH_AFTER_STREAM = 8 };
 
@@ -89,11 +135,43 @@ struct answer {
   uint8_t data[ANSWER_BYTES];
 };
 
+/* The call that a thread is about to make. If it is killed, nothing else tells of that call. */
+struct intent {
+  struct record record;
+  uint8_t payload[ANSWER_BYTES];
+};
+
+#define INTENT_BYTES sizeof(struct intent)
+
 struct channel {
   _Alignas(64) uint64_t owner; /* pid << 32 | tid, or 0 when free */
   uint64_t head;
+  uint32_t store; /* the one that holds its bytes */
+  uint32_t has_intent;
+  uint32_t waits; /* for `drained` */
   _Alignas(64) uint64_t tail;
   uint32_t drained, answered; /* futexes */
+};
+
+/* The channels' bytes. Whoever maps a store can read all of it, so each user gets their own. */
+struct store {
+  union {
+    struct answer answer; /* on a stage */
+    struct intent intent;
+  } desks[RING_CHANNELS];
+  _Alignas(4096) uint8_t data[RING_CHANNELS][CHANNEL_BYTES];
+};
+
+/* See runtime/versions.c. */
+struct file_state {
+  uint64_t version;
+  int64_t size, written;
+};
+
+/* Where the collector finds a file that was being written when its writer was killed. */
+struct written_file {
+  uint64_t hash;
+  char path[248];
 };
 
 struct file_identity {
@@ -105,26 +183,29 @@ struct ring {
   _Alignas(64) uint32_t bell; /* the collector's futex */
   uint32_t collector_sleeps;
   uint32_t looks_asked, looks_served;
-  _Alignas(64) uint32_t closed;
-  uint32_t collector_pid; /* 0 on a stage, which dies with its supervisor */
+  _Alignas(64) uint32_t collector; /* a robust futex: its thread's id, then COLLECTOR_GONE */
   uint32_t on_stage;
   uint32_t channels_used;
   uint32_t threads_lost; /* found no free channel */
   uint32_t guarded_count;
+  uint32_t spaces; /* nested pid namespaces so far */
+  uint32_t renames;
+  int64_t runtime_bytes;
   uint64_t proc_device;                       /* of the stage's real /proc */
   struct file_identity streams[RING_STREAMS]; /* files behind stdin, stdout and stderr */
   char runtime_path[RING_PATH_BYTES];
   uint8_t watched[RING_WATCHED]; /* enum watch, by call number */
   uint32_t locks[RING_LOCKS];
   struct channel channels[RING_CHANNELS];
-  uint64_t paths[RING_PATHS];     /* hashes of paths that the collector has looked at */
-  uint64_t files[RING_FILES];     /* see runtime/versions.c */
+  uint64_t paths[RING_PATHS];  /* hashes of paths that the collector has looked at */
+  uint8_t mapped[RING_MAPPED]; /* by hash: files that can change without a call */
+  struct written_file written[RING_WRITTEN];
+  struct file_state files[RING_FILES];
   uint64_t guarded[RING_GUARDED]; /* sorted inodes of staged files with unknown ranges */
-  struct answer answers[RING_CHANNELS];
-  _Alignas(4096) uint8_t data[RING_CHANNELS][CHANNEL_BYTES];
 };
 
 #define FILE_HAS_SNAPSHOT 1ULL
+#define FILE_WAS_WRITTEN 2ULL
 
 static inline uint64_t hash_mix(uint64_t hash, uint64_t value) {
   hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL;
@@ -137,5 +218,6 @@ static inline uint64_t file_hash(uint64_t device, uint64_t inode) {
 
 #define LOAD(place) __atomic_load_n(&(place), __ATOMIC_SEQ_CST)
 #define STORE(place, value) __atomic_store_n(&(place), (value), __ATOMIC_SEQ_CST)
+#define PUBLISH(place, value) __atomic_store_n(&(place), (value), __ATOMIC_RELEASE)
 #define INCREMENT(place) __atomic_add_fetch(&(place), 1, __ATOMIC_SEQ_CST)
 #define REPLACE(place, old, new) __sync_bool_compare_and_swap(&(place), (old), (new))

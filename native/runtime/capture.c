@@ -3,21 +3,15 @@
 
 #include <linux/limits.h>
 #include <sys/socket.h>
+#include <sys/uio.h>
 
 #define MAX_ARGUMENT_BYTES (32 * PAGE) /* the kernel's limit for one string of an execve */
 #define MAX_INPUT_BYTES (2 * PAGE)
 
-/* The position of the first argument of this kind, or -1. */
-int find_argument(const struct call *call, enum capture capture) {
-  for (int i = 0; i < 6; i++)
-    if (call->row->capture[i] == capture) return i;
-  return -1;
-}
-
 /* The kernel reports an address's full length even where it stored less, so note the room first. */
 void capture_room(struct call *call) {
   call->room = UINT32_MAX;
-  for (int i = 0; i < 5; i++) {
+  for (int i = 0; i < 5 && call->row->has_pointers; i++) {
     enum capture capture = call->row->capture[i];
     uint64_t length = 0;
     if (capture == CAPTURE_ADDRESS_OUT || capture == CAPTURE_SIZED_OUT) length = call->args[i + 1];
@@ -43,7 +37,7 @@ static void capture_strings(struct thread *thread, int tag, uint64_t list) {
 void capture_inputs(struct thread *thread, bool with_strings) {
   const struct call *call = &thread->call;
   const uint64_t *args = call->record.args;
-  for (int i = 0; i < 6; i++) {
+  for (int i = 0; i < 6 && call->row->has_pointers; i++) {
     uint32_t next = i < 5 ? args[i + 1] : 0;
     long length;
     switch (call->row->capture[i]) {
@@ -69,13 +63,22 @@ void capture_inputs(struct thread *thread, bool with_strings) {
   }
 }
 
+/* /dev/null and MSG_TRUNC succeed without touching the buffer. */
+static bool was_touched(const struct call *call) {
+  enum family family = call->row->family;
+  if (family == FAMILY_RECEIVE)
+    return !(call->args[call->number == SYS_recvmsg ? 2 : 3] & MSG_TRUNC);
+  const struct file_use *file = &call->files[SIDE_TARGET];
+  return family != FAMILY_WRITE || S_ISSOCK(file->stat.st_mode) || S_ISFIFO(file->stat.st_mode) ||
+         (file->regular && file->stat.st_blocks);
+}
+
 static void capture_vector(struct thread *thread, int index, const struct iovec *vector,
                            size_t count, size_t size) {
-  log_part(thread, PART_DATA, index, NULL, 0); /* an empty datagram is still a message */
+  if (!size) log_part(thread, PART_DATA, index, NULL, 0); /* an empty datagram is still a message */
   for (size_t i = 0; i < count && size; i++) {
     size_t piece = MIN(size, vector[i].iov_len);
-    /* /dev/null and MSG_TRUNC succeed without touching the buffer. */
-    if (!readable((uint64_t)vector[i].iov_base, MIN(piece, 1))) return;
+    if (!readable((uint64_t)vector[i].iov_base, was_touched(&thread->call) ? 0 : piece)) return;
     log_part(thread, PART_DATA, index, vector[i].iov_base, piece);
     size -= piece;
   }
@@ -140,9 +143,8 @@ static void capture_socket_names(struct thread *thread) {
 
 /* Given a size of 0, getgroups and getxattr say how much there is and store nothing. */
 static bool only_asks_size(const struct call *call) {
-  for (int i = 0; i < 6; i++)
-    if (call->row->capture[i] == CAPTURE_ROOM) return call->args[i] == 0;
-  return false;
+  int room = find_argument(call, CAPTURE_ROOM);
+  return room >= 0 && call->args[room] == 0;
 }
 
 void capture_outputs(struct thread *thread) {
@@ -150,7 +152,7 @@ void capture_outputs(struct thread *thread) {
   const uint64_t *args = call->record.args;
   long result = call->record.result;
   capture_socket_names(thread);
-  if (failed(result)) return;
+  if (failed(result) || !call->row->has_pointers) return;
   for (int i = 0; i < 6; i++) {
     enum capture capture = call->row->capture[i];
     uint64_t next = i < 5 ? args[i + 1] : 0;
@@ -174,4 +176,35 @@ void capture_outputs(struct thread *thread) {
       if (!(call->record.flags & FLAG_REFERS)) capture_data(thread, capture, args[i], next);
     }
   }
+}
+
+/* Logs the first bytes that a call is about to write or send, and returns how many it was given. */
+size_t capture_offered(struct thread *thread, size_t limit) {
+  const struct call *call = &thread->call;
+  struct iovec plain = {(void *)call->args[1], call->args[2]};
+  const struct iovec *vector = &plain;
+  size_t count = 1, offered = 0;
+  switch (call->row->capture[1]) {
+  case CAPTURE_DATA_IN: break;
+  case CAPTURE_IOV_IN:
+    vector = plain.iov_base;
+    count = plain.iov_len;
+    break;
+  case CAPTURE_MSG_IN:
+  case CAPTURE_MMSG_IN:
+    if (!readable(call->args[1], sizeof(struct msghdr))) return 0;
+    vector = ((const struct msghdr *)plain.iov_base)->msg_iov;
+    count = ((const struct msghdr *)plain.iov_base)->msg_iovlen;
+    break;
+  default:
+    return call->row->family == FAMILY_TRANSFER ? call->args[transfer_size_argument(call)] : 0;
+  }
+  if (vector != &plain && (count > UIO_MAXIOV || !readable((uint64_t)vector, count * sizeof plain)))
+    return 0;
+  for (size_t i = 0; i < count; offered += vector[i++].iov_len) {
+    size_t piece = offered < limit ? MIN(limit - offered, vector[i].iov_len) : 0;
+    if (!readable((uint64_t)vector[i].iov_base, piece)) limit = 0;
+    else if (piece) log_part(thread, PART_DATA, 0, vector[i].iov_base, piece);
+  }
+  return offered;
 }

@@ -69,7 +69,8 @@ static void lower_limit(void) {
 }
 
 static _Noreturn void execute(void) {
-  struct thread *thread = attach(word()) ? first_thread(-1) : NULL;
+  main_process.ticket = parse_ticket(word());
+  struct thread *thread = attach() ? first_thread(-1) : NULL;
   if (!thread) quit(STATUS_FAILED);
   /* glibc's posix_spawn leaves its own two signals ignored, and the command would inherit that. */
   for (int number = GLIBC_SIGNALS; number < GLIBC_SIGNALS + 2; number++)
@@ -84,7 +85,7 @@ __attribute__((used)) static _Noreturn void launch(const char **stack) {
   if ((long)stack[0] != 2) quit(STATUS_FAILED);
   int fd = parse_hex(&stack[2]);
   long size = must(kernel(SYS_lseek, fd, 0, SEEK_END));
-  plan = (const char *)must(kernel(SYS_mmap, 0, size, PROT_READ, MAP_PRIVATE, fd, 0));
+  plan = (const char *)must(kernel6(SYS_mmap, 0, size, PROT_READ, MAP_PRIVATE, fd, 0));
   kernel(SYS_close, fd);
   for (;;) {
     switch (word()[0]) {

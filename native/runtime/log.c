@@ -4,7 +4,8 @@
 
 #include <linux/futex.h>
 
-#define PATIENCE (200 * MILLISECOND)
+#define PATIENCE (100 * MILLISECOND)
+#define BELL_BYTES (CHANNEL_BYTES / 2)
 
 uint64_t take_id(void) { return INCREMENT(ring->next_id) - 1; }
 
@@ -17,36 +18,43 @@ static void ring_bell(void) {
 bool await_change(uint32_t *word, uint32_t seen) {
   ring_bell();
   while (LOAD(*word) == seen) {
-    if (LOAD(ring->closed)) return false;
-    struct timespec patience = {0, PATIENCE};
-    bool silent = kernel(SYS_futex, word, FUTEX_WAIT, seen, &patience) == -ETIMEDOUT;
-    if (silent && ring->collector_pid && kernel(SYS_kill, ring->collector_pid, 0) == -ESRCH)
-      STORE(ring->closed, 1);
+    if (recording_is_over()) return false;
+    kernel(SYS_futex, word, FUTEX_WAIT, seen, &(struct timespec){.tv_nsec = PATIENCE});
   }
   return true;
+}
+
+/* Waits until no more than `kept` bytes before `end` are left. Returns false if that is never. */
+bool await_drained(struct channel *channel, uint64_t end, uint64_t kept) {
+  bool alive = true;
+  STORE(channel->waits, true);
+  while (alive) {
+    uint32_t drained = LOAD(channel->drained);
+    if (end - LOAD(channel->tail) <= kept) break;
+    alive = await_change(&channel->drained, drained);
+  }
+  STORE(channel->waits, false);
+  return alive;
 }
 
 /* Copies to `offset` bytes past the last published record. */
 static void put(struct thread *thread, size_t offset, const void *data, size_t size) {
   struct channel *channel = &ring->channels[thread->slot];
   uint64_t start = channel->head + offset;
-  for (;;) {
-    uint32_t drained = LOAD(channel->drained);
-    if (start + size - LOAD(channel->tail) <= CHANNEL_BYTES) break;
-    if (!await_change(&channel->drained, drained)) return;
-  }
+  bool fits = start + size - LOAD(channel->tail) <= CHANNEL_BYTES;
+  if (!fits && !await_drained(channel, start + size, CHANNEL_BYTES)) return;
   size_t at = start % CHANNEL_BYTES, first = MIN(size, CHANNEL_BYTES - at);
-  memcpy(ring->data[thread->slot] + at, data, first);
-  if (first < size) memcpy(ring->data[thread->slot], (const char *)data + first, size - first);
+  memcpy(store->data[thread->slot] + at, data, first);
+  if (first < size) memcpy(store->data[thread->slot], (const char *)data + first, size - first);
 }
 
 static void publish(struct thread *thread, const struct record *record) {
   struct channel *channel = &ring->channels[thread->slot];
   put(thread, 0, record, sizeof *record);
-  if (LOAD(ring->closed)) return;
+  if (recording_is_over()) return;
   uint64_t size = sizeof *record + record->size, filled = channel->head - LOAD(channel->tail);
-  STORE(channel->head, channel->head + size);
-  if (filled < CHANNEL_BYTES / 2 && filled + size >= CHANNEL_BYTES / 2) ring_bell();
+  PUBLISH(channel->head, channel->head + size);
+  if (filled < BELL_BYTES && filled + size >= BELL_BYTES) ring_bell();
 }
 
 void log_begin(struct thread *thread, const struct record *record) {
@@ -54,12 +62,12 @@ void log_begin(struct thread *thread, const struct record *record) {
   thread->draft.size = 0;
 }
 
-void log_note(struct thread *thread, enum note note, uint64_t id) {
+void log_note(struct thread *thread, int number, uint64_t id) {
   thread->draft = (struct record){.id = id,
                                   .time = read_clock(CLOCK_REALTIME),
                                   .pid = thread->pid,
                                   .tid = thread->tid,
-                                  .number = note};
+                                  .number = number};
 }
 
 /* Sends the parts so far ahead, so that no record outgrows the channel. */
@@ -69,8 +77,23 @@ static void spill(struct thread *thread) {
   thread->draft.size = 0;
 }
 
+/* What does not fit into an intent is left out. */
+static void add_to_intent(struct thread *thread, struct part part, const void *data) {
+  uint8_t *payload = store->desks[thread->slot].intent.payload;
+  size_t at = thread->draft.size + sizeof part;
+  if (at > ANSWER_BYTES) return;
+  part.size = MIN(part.size, ANSWER_BYTES - at);
+  memcpy(payload + at - sizeof part, &part, sizeof part);
+  memcpy(payload + at, data, part.size);
+  thread->draft.size = at + part.size;
+}
+
 void log_part(struct thread *thread, int tag, int index, const void *data, size_t size) {
   struct record *draft = &thread->draft;
+  if (thread->writes_intent) {
+    add_to_intent(thread, (struct part){size, tag, index}, data);
+    return;
+  }
   do {
     if (draft->size + sizeof(struct part) >= RECORD_MAX_PAYLOAD) spill(thread);
     struct part part = {MIN(size, RECORD_MAX_PAYLOAD - draft->size - sizeof part), tag, index};
@@ -82,7 +105,15 @@ void log_part(struct thread *thread, int tag, int index, const void *data, size_
   } while (size);
 }
 
-void log_commit(struct thread *thread) { publish(thread, &thread->draft); }
+void log_commit(struct thread *thread) {
+  if (thread->writes_intent) {
+    store->desks[thread->slot].intent.record = thread->draft;
+    PUBLISH(ring->channels[thread->slot].has_intent, true);
+    thread->writes_intent = false;
+  } else {
+    publish(thread, &thread->draft);
+  }
+}
 
 void log_result(struct thread *thread, uint64_t id, long result) {
   log_note(thread, NOTE_RESULT, id);

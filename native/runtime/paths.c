@@ -11,38 +11,61 @@ int dirfd_of(const struct call *call, int path_argument) {
   return has ? (int)call->args[path_argument - 1] : AT_FDCWD;
 }
 
+/* Leaves the folder's path in the thread. Returns false if it has none. */
+static bool find_folder(struct thread *thread, int dirfd) {
+  uint32_t stamp = folder_stamp(thread, dirfd), renames = LOAD(ring->renames);
+  if (stamp && stamp == thread->folder.stamp && renames == thread->folder.renames) return true;
+  char *path = thread->folder.path;
+  long length = dirfd == AT_FDCWD ? kernel(SYS_getcwd, path, PAGE) - 1 : link_of(dirfd, path);
+  bool found = length > 0 && path[0] == '/';
+  thread->folder.stamp = found ? stamp : 0;
+  thread->folder.renames = renames;
+  thread->folder.length = length;
+  return found;
+}
+
 /* Builds the absolute path in the thread's scratch space; it is empty if that cannot be done. */
-static char *absolute(struct thread *thread, int dirfd, const char *path) {
-  char *full = thread->scratch, link[48];
-  long length = 0;
+char *absolute(struct thread *thread, int dirfd, const char *path) {
+  char *full = thread->scratch, *end = full;
   full[0] = 0;
   if (!path) return full;
   if (path[0] != '/') {
-    append_number(append_text(link, "/proc/self/fd/"), dirfd, 10);
-    length = dirfd == AT_FDCWD ? kernel(SYS_getcwd, full, PATH_MAX) - 1
-                               : kernel(SYS_readlink, link, full, PATH_MAX);
-    if (length <= 0 || full[0] != '/') {
-      full[0] = 0;
-      return full;
-    }
-    full[length++] = '/';
+    if (!find_folder(thread, dirfd)) return full;
+    memcpy(full, thread->folder.path, thread->folder.length);
+    end = append_text(full + thread->folder.length, "/");
   }
-  append_text(full + length, path);
+  append_text(end, path);
   return full;
 }
 
-static void finish_look(struct thread *thread, const char *full) {
+void begin_look(struct thread *thread, uint64_t id, enum look_kind kind) {
+  log_note(thread, NOTE_LOOK, id);
+  thread->draft.args[LOOK_KIND] = kind;
+  thread->draft.args[LOOK_OWN_ROOT] = has_mark(thread, MARK_OWN_ROOT);
+}
+
+/* The collector can only see what a process with its own root sees while that process is there. */
+void finish_look(struct thread *thread, const char *full) {
   log_part(thread, 0, 0, full, strlen(full));
   log_commit(thread);
   INCREMENT(ring->looks_asked);
+  if (has_mark(thread, MARK_OWN_ROOT)) await_looks();
+}
+
+/* Returns whether anybody had asked for this before. */
+static bool was_seen(struct thread *thread, const char *full, uint64_t outcome, bool mark) {
+  uint64_t hash = hash_mix(hash_mix(hash_text(full), outcome), thread->process->ticket.root);
+  uint64_t *seen = &ring->paths[hash % RING_PATHS];
+  if (LOAD(*seen) == hash) return true;
+  if (mark) STORE(*seen, hash);
+  return false;
 }
 
 static void look_once(struct thread *thread, uint64_t id, const char *full, uint64_t outcome) {
-  uint64_t hash = hash_mix(hash_text(full), outcome), *seen = &ring->paths[hash % RING_PATHS];
-  if (!full[0] || LOAD(*seen) == hash) return;
-  log_note(thread, NOTE_LOOK, id);
+  if (!full[0] || was_seen(thread, full, outcome, false)) return;
+  begin_look(thread, id, LOOK_AT_PATH);
   finish_look(thread, full);
-  STORE(*seen, hash);
+  was_seen(thread, full, outcome, true);
 }
 
 /* `outcome` tells apart what the path led to, so that the collector looks again when it differs. */
@@ -66,18 +89,6 @@ static void look_at_socket(struct thread *thread) {
     look(thread, call->record.id, AT_FDCWD, address->sun_path, !failed(call->record.result));
 }
 
-void look_at_paths(struct thread *thread) {
-  const struct call *call = &thread->call;
-  if (call->row->family != FAMILY_BIND) look_at_socket(thread);
-  uint64_t outcome = call->row->family == FAMILY_OPEN ? call->files[SIDE_TARGET].stat.st_ino : 1;
-  for (int i = 0; i < 6; i++) {
-    const char *path = path_at(call, i);
-    if (path)
-      look(thread, call->record.id, dirfd_of(call, i), path,
-           failed(call->record.result) ? 0 : outcome);
-  }
-}
-
 static void cut_last_name(char *path) {
   size_t end = strlen(path);
   while (end > 1 && path[end - 1] == '/') end--;
@@ -85,18 +96,39 @@ static void cut_last_name(char *path) {
   path[end] = 0;
 }
 
-void look_before_change(struct thread *thread) {
+/* Whether the call's own record says all that a look at the path's last name would. */
+static bool describes_itself(const struct call *call) {
+  const struct stat *found = NULL;
+  if (call->number == SYS_lstat) found = (void *)call->args[1];
+  if (call->number == SYS_newfstatat && (call->args[3] & AT_SYMLINK_NOFOLLOW))
+    found = (void *)call->args[2];
+  return found && !call->record.result && S_ISREG(found->st_mode);
+}
+
+void look_at_paths(struct thread *thread) {
   const struct call *call = &thread->call;
+  enum family family = call->row->family;
+  if (family == FAMILY_CONNECT || family == FAMILY_SEND) look_at_socket(thread);
+  if (find_argument(call, CAPTURE_PATH) < 0) return;
+  uint64_t outcome = family == FAMILY_OPEN ? call->files[SIDE_TARGET].stat.st_ino : 1;
   for (int i = 0; i < 6; i++) {
     const char *path = path_at(call, i);
     if (!path) continue;
-    struct stat stat = {0};
     char *full = absolute(thread, dirfd_of(call, i), path);
-    if (kernel(SYS_newfstatat, dirfd_of(call, i), path, &stat, AT_SYMLINK_NOFOLLOW) < 0)
-      cut_last_name(full);
-    look_once(thread, LOAD(ring->next_id), full, stat.st_ino);
+    if (describes_itself(call)) cut_last_name(full);
+    look_once(thread, call->record.id, full, failed(call->record.result) ? 0 : outcome);
   }
-  await_looks();
+}
+
+/* `found` is what the path leads to, if anything. The caller then waits for the looks. */
+void look_before_change(struct thread *thread, int argument, const struct stat *found) {
+  const char *path = path_at(&thread->call, argument);
+  if (!path) return;
+  char *full = absolute(thread, dirfd_of(&thread->call, argument), path);
+  /* One name of a file that was met before can only be the name that it was met by. */
+  bool known = found && S_ISREG(found->st_mode) && found->st_nlink == 1 && same_version(found);
+  if (!found || known) cut_last_name(full);
+  look_once(thread, LOAD(ring->next_id), full, found && !known ? found->st_ino : 0);
 }
 
 /* Asks for `length` bytes from the file's offset on. The collector finds the file by its path or,
@@ -104,13 +136,13 @@ void look_before_change(struct thread *thread) {
 void ask_snapshot(struct thread *thread, uint64_t id, int dirfd, const char *path,
                   const struct file_use *file, uint64_t length) {
   const char *full = absolute(thread, dirfd, path);
-  log_note(thread, NOTE_LOOK, id);
-  thread->draft.args[LOOK_SNAPSHOT] = true;
+  begin_look(thread, id, LOOK_AT_CONTENT);
   thread->draft.args[LOOK_FD] = file->fd;
   thread->draft.args[LOOK_OFFSET] = file->offset;
   thread->draft.args[LOOK_LENGTH] = length;
   log_part(thread, PART_STAT, SIDE_TARGET, &file->stat, sizeof file->stat);
   finish_look(thread, full);
+  was_seen(thread, full, file->stat.st_ino, true);
   if (!full[0] || after_prefix(full, "/proc/") || after_prefix(full, "/dev/")) await_looks();
 }
 

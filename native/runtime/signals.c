@@ -9,13 +9,12 @@
  * in the mask are therefore only kept here, and the kernel never gets them. */
 #include "runtime.h"
 
+#include <linux/audit.h>
+
+#define SYS_SECCOMP_CODE 1
 #define SYS_USER_DISPATCH_CODE 2
 #define SA_RESTORER 0x04000000
-#define RED_ZONE 128
 #define ALL_SIGNALS (~0ULL)
-#define SIGSYS_BIT SIGNAL_BIT(SIGSYS)
-
-static struct handlers process_handlers;
 
 static uint64_t *mask_in(ucontext_t *context) { return (uint64_t *)&context->uc_sigmask; }
 
@@ -23,15 +22,11 @@ static void change_mask(int how, uint64_t mask) {
   kernel(SYS_rt_sigprocmask, how, &mask, 0, MASK_BYTES);
 }
 
-static void queue_again(int number, siginfo_t *info) {
-  kernel(SYS_rt_tgsigqueueinfo, kernel(SYS_getpid), kernel(SYS_gettid), number, info);
+long queue_again(int number, siginfo_t *info) {
+  return kernel(SYS_rt_tgsigqueueinfo, kernel(SYS_getpid), kernel(SYS_gettid), number, info);
 }
 
 static bool is_function(void *handler) { return handler != SIG_DFL && handler != SIG_IGN; }
-
-static bool within(greg_t address, const void *start, const void *end) {
-  return address >= (greg_t)start && address < (greg_t)end;
-}
 
 static void set_disposition(int number, void *handler) {
   struct kernel_sigaction action = {.handler = handler};
@@ -53,20 +48,32 @@ static long install(int number, const struct kernel_sigaction *wanted) {
 }
 
 /* The call itself runs after this handler has returned, on the thread's runtime stack. */
-static void intercept(struct thread *thread, ucontext_t *context) {
+static void intercept(struct thread *thread, const siginfo_t *info, ucontext_t *context) {
   greg_t *regs = context->uc_mcontext.gregs;
-  if (regs[REG_RAX] == SYS_rt_sigreturn) {
-    regs[REG_RIP] = (greg_t)return_from_signal;
+  thread->busy = 1;
+  if (info->si_arch != AUDIT_ARCH_X86_64) {
+    let_go(thread, REASON_NOT_64_BIT);
+    regs[REG_RIP] -= SYSCALL_BYTES;
+    thread->busy = 0;
     return;
   }
   memcpy(thread->regs, regs, sizeof thread->regs);
-  thread->busy = 1;
+  thread->came_by_signal = true;
   /* If we left the alternate stack, the kernel would put the next frame over the live ones. */
   char *alternate = context->uc_stack.ss_sp;
   bool stay = within(regs[REG_RSP], alternate, alternate + context->uc_stack.ss_size);
   regs[REG_RSP] = stay ? (regs[REG_RSP] - RED_ZONE) & -16 : (greg_t)thread;
   regs[REG_RDI] = (greg_t)thread;
   regs[REG_RIP] = (greg_t)enter_runtime;
+}
+
+/* The program's own seccomp filter stopped its call. Its handler expects to find it at that call.
+ */
+static void note_trap(struct thread *thread, siginfo_t *info, greg_t *regs) {
+  if (regs[REG_RIP] != (greg_t)gate_done && regs[REG_RIP] != (greg_t)clone_done) return;
+  info->si_call_addr = (void *)thread->regs[REG_RIP];
+  regs[REG_RAX] = -ENOSYS;
+  thread->trapped = true;
 }
 
 /* Returns false if the thread is in the program's own code, where the handler may run at once. */
@@ -77,7 +84,8 @@ static bool postpone(struct thread *thread, int number, siginfo_t *info, ucontex
     thread->busy = 0;
   } else if (thread->busy) {
     if (within(regs[REG_RIP], gate_check, gate_done)) regs[REG_RIP] = (greg_t)gate_restart;
-    thread->resume_mask = *mask_in(context);
+    if (!thread->held) thread->resume_mask = *mask_in(context);
+    thread->postponed = number;
     thread->held = 1;
     *mask_in(context) = ALL_SIGNALS;
   } else {
@@ -87,16 +95,8 @@ static bool postpone(struct thread *thread, int number, siginfo_t *info, ucontex
   return true;
 }
 
-static void set_sigsys_blocked(struct thread *thread, bool blocked) {
-  thread->sigsys_blocked = blocked;
-  if (!blocked && thread->sigsys_pending) {
-    thread->sigsys_pending = false;
-    queue_again(SIGSYS, &thread->sigsys_info);
-  }
-}
-
 static void run_handler(struct thread *thread, int number, siginfo_t *info, ucontext_t *context) {
-  struct kernel_sigaction *kept = &(thread ? thread->handlers : &process_handlers)->of[number];
+  struct kernel_sigaction *kept = &(thread ? thread->process : &main_process)->handlers.of[number];
   struct kernel_sigaction action = *kept;
   uint64_t during = *mask_in(context) | action.mask;
   if (!(action.flags & SA_NODEFER)) during |= SIGNAL_BIT(number);
@@ -106,7 +106,8 @@ static void run_handler(struct thread *thread, int number, siginfo_t *info, ucon
     if (thread->sigsys_blocked) *mask_in(context) |= SIGSYS_BIT;
     if (during & SIGSYS_BIT) thread->sigsys_blocked = true;
   }
-  if (action.handler == SIG_DFL) {
+  bool forced = number == SIGSYS && info->si_code == SYS_SECCOMP_CODE;
+  if (action.handler == SIG_DFL || (forced && action.handler == SIG_IGN)) {
     set_disposition(number, SIG_DFL);
     queue_again(number, info);
   } else if (action.handler != SIG_IGN) {
@@ -122,39 +123,93 @@ static void run_handler(struct thread *thread, int number, siginfo_t *info, ucon
   *mask_in(context) &= ~SIGSYS_BIT;
 }
 
+/* Stays in place of the program's SIGSYS handler where a call may have been intercepted just before
+ * the process was let go. Its seccomp filter may be in force, so this makes no call to get there.
+ */
+static void on_late_sigsys(int number, siginfo_t *info, void *frame) {
+  void *handler = main_process.handlers.of[SIGSYS].handler;
+  if (info->si_code == SYS_USER_DISPATCH_CODE) {
+    ((ucontext_t *)frame)->uc_mcontext.gregs[REG_RIP] -= SYSCALL_BYTES;
+  } else if (is_function(handler)) {
+    ((void (*)(int, siginfo_t *, void *))handler)(number, info, frame);
+  } else if (handler == SIG_DFL || info->si_code == SYS_SECCOMP_CODE) {
+    set_disposition(SIGSYS, SIG_DFL);
+    if (queue_again(number, info) < 0) __builtin_trap();
+  }
+}
+
 static void on_signal(int number, siginfo_t *info, void *frame) {
-  struct thread *thread = current_thread();
-  if (thread && number == SIGSYS && info->si_code == SYS_USER_DISPATCH_CODE) {
-    intercept(thread, frame);
-  } else if (thread && number == SIGSYS && thread->sigsys_blocked) {
+  greg_t *regs = ((ucontext_t *)frame)->uc_mcontext.gregs;
+  bool intercepted = number == SIGSYS && info->si_code == SYS_USER_DISPATCH_CODE;
+  bool trapped = number == SIGSYS && info->si_code == SYS_SECCOMP_CODE;
+  struct thread *thread = LOAD(main_process.released) && intercepted ? NULL : current_thread();
+  if (!thread || !thread->busy) leave_stub(regs);
+  if (intercepted && !thread) {
+    regs[REG_RIP] -= SYSCALL_BYTES;
+  } else if (intercepted) {
+    intercept(thread, info, frame);
+  } else if (thread && number == SIGSYS && thread->sigsys_blocked && !trapped) {
     thread->sigsys_info = *info;
     thread->sigsys_pending = true;
-  } else if (!thread || !postpone(thread, number, info, frame)) {
-    run_handler(thread, number, info, frame);
+  } else {
+    if (thread && trapped) note_trap(thread, info, regs);
+    if (!thread || !postpone(thread, number, info, frame)) run_handler(thread, number, info, frame);
   }
+}
+
+/* Returns the mask that the kernel may have. */
+uint64_t signals_take_mask(struct thread *thread, uint64_t mask) {
+  thread->sigsys_blocked = mask & SIGSYS_BIT;
+  return mask & ~SIGSYS_BIT;
+}
+
+static void take_over(struct thread *thread, int number) {
+  struct kernel_sigaction *kept = &thread->process->handlers.of[number];
+  kernel(SYS_rt_sigaction, number, 0, kept, MASK_BYTES);
+  if (number == SIGSYS || is_function(kept->handler)) install(number, kept);
 }
 
 /* Takes over SIGSYS as execve left it. */
 void signals_start(struct thread *thread) {
   uint64_t sigsys = SIGSYS_BIT, mask = 0;
-  thread->handlers = &process_handlers;
-  kernel(SYS_rt_sigaction, SIGSYS, 0, &process_handlers.of[SIGSYS], MASK_BYTES);
-  install(SIGSYS, &process_handlers.of[SIGSYS]);
-  kernel(SYS_rt_sigprocmask, SIG_BLOCK, 0, &mask, MASK_BYTES);
-  thread->sigsys_blocked = mask & sigsys;
-  change_mask(SIG_UNBLOCK, sigsys);
+  take_over(thread, SIGSYS);
+  kernel(SYS_rt_sigprocmask, SIG_UNBLOCK, &sigsys, &mask, MASK_BYTES);
+  signals_take_mask(thread, mask);
+}
+
+/* Takes over the handlers of a process that is running already. */
+void signals_adopt(struct thread *thread) {
+  for (int number = 1; number <= SIGNAL_COUNT; number++) take_over(thread, number);
+}
+
+void signals_hand_back(struct thread *thread) {
+  for (int number = 1; number <= SIGNAL_COUNT; number++) {
+    struct kernel_sigaction now = {0}, wanted = thread->process->handlers.of[number];
+    kernel(SYS_rt_sigaction, number, 0, &now, MASK_BYTES);
+    if (number == SIGSYS && LOAD(thread->process->threads) > 1) {
+      wanted.handler = on_late_sigsys;
+      wanted.flags |= SA_SIGINFO | SA_RESTORER;
+      if (!wanted.restorer) wanted.restorer = return_from_signal;
+    }
+    if (now.handler == on_signal) kernel(SYS_rt_sigaction, number, &wanted, 0, MASK_BYTES);
+  }
+  if (thread->sigsys_blocked) {
+    change_mask(SIG_BLOCK, SIGSYS_BIT);
+    thread->resume_mask |= SIGSYS_BIT;
+  }
 }
 
 /* Follows the kernel after CLONE_CLEAR_SIGHAND. */
 void signals_reset(struct thread *thread) {
   for (int number = 1; number <= SIGNAL_COUNT; number++)
-    if (is_function(thread->handlers->of[number].handler))
-      thread->handlers->of[number] = (struct kernel_sigaction){0};
-  install(SIGSYS, &thread->handlers->of[SIGSYS]);
+    if (is_function(thread->process->handlers.of[number].handler))
+      thread->process->handlers.of[number] = (struct kernel_sigaction){0};
+  install(SIGSYS, &thread->process->handlers.of[SIGSYS]);
 }
 
 void signals_hold(struct thread *thread) {
-  uint64_t all = ALL_SIGNALS, before = 0;
+  /* If a seccomp filter raises SIGSYS while that is blocked, the process dies. */
+  uint64_t all = has_mark(thread, MARK_FILTERED) ? ~SIGSYS_BIT : ALL_SIGNALS, before = 0;
   kernel(SYS_rt_sigprocmask, SIG_SETMASK, &all, &before, MASK_BYTES);
   if (!thread->held) thread->resume_mask = before;
   thread->held = 1;
@@ -171,83 +226,31 @@ void signals_release(struct thread *thread) {
 /* The next program inherits a blocked or ignored SIGSYS, so for a moment the kernel must know. */
 void signals_before_exec(struct thread *thread) {
   if (thread->sigsys_blocked) change_mask(SIG_BLOCK, SIGSYS_BIT);
-  if (thread->handlers->of[SIGSYS].handler == SIG_IGN) set_disposition(SIGSYS, SIG_IGN);
+  if (thread->process->handlers.of[SIGSYS].handler == SIG_IGN) set_disposition(SIGSYS, SIG_IGN);
 }
 
 void signals_after_failed_exec(struct thread *thread) {
   signals_hold(thread);
   thread->resume_mask &= ~SIGSYS_BIT;
-  install(SIGSYS, &thread->handlers->of[SIGSYS]);
+  install(SIGSYS, &thread->process->handlers.of[SIGSYS]);
 }
 
 long run_sigaction(struct thread *thread) {
   const uint64_t *args = thread->call.args;
   int number = args[0];
-  struct kernel_sigaction wanted, before;
+  struct kernel_sigaction wanted;
   if (args[3] != MASK_BYTES) return -EINVAL;
   if (args[1] && !readable(args[1], sizeof wanted)) return -EFAULT;
   if (args[1]) wanted = *(struct kernel_sigaction *)args[1];
-  long result =
-      kernel(SYS_rt_sigaction, number, 0, args[2] ? (void *)args[2] : &before, MASK_BYTES);
+  bool asks = args[2] || !args[1] || number < 1 || number > SIGNAL_COUNT;
+  long result = asks ? kernel(SYS_rt_sigaction, number, 0, args[2], MASK_BYTES) : 0;
   if (result < 0) return result;
-  struct kernel_sigaction *kept = &thread->handlers->of[number], *old = (void *)args[2];
+  struct kernel_sigaction *kept = &thread->process->handlers.of[number], *old = (void *)args[2];
   if (old && old->handler == on_signal) *old = *kept;
   if (!args[1]) return 0;
   /* Another thread's wrapper may read the entry at any time: it must hold a function by then. */
   if (is_function(wanted.handler)) *kept = wanted;
   result = install(number, &wanted);
   *kept = wanted;
-  return result;
-}
-
-long run_sigprocmask(struct thread *thread) {
-  struct call *call = &thread->call;
-  int how = call->args[0];
-  bool was_blocked = thread->sigsys_blocked, blocked = was_blocked;
-  if (call->args[1] && readable(call->args[1], MASK_BYTES)) {
-    uint64_t set = *(uint64_t *)call->args[1];
-    if (how == SIG_SETMASK) blocked = set & SIGSYS_BIT;
-    else if (set & SIGSYS_BIT) blocked = how == SIG_BLOCK;
-    call->mask = set & ~SIGSYS_BIT;
-    call->args[1] = (uint64_t)&call->mask;
-  }
-  long result = gate(thread, call->number, call->args);
-  if (result < 0) return result;
-  if (call->args[2] && was_blocked) *(uint64_t *)call->args[2] |= SIGSYS_BIT;
-  set_sigsys_blocked(thread, blocked);
-  return result;
-}
-
-/* Where a waiting call keeps the pointer to the mask that it waits under, or NULL. */
-static uint64_t *temporary_mask(struct call *call) {
-  switch (call->number) {
-  case SYS_rt_sigsuspend: return &call->args[0];
-  case SYS_ppoll: return &call->args[3];
-  case SYS_epoll_pwait:
-  case SYS_epoll_pwait2: return &call->args[4];
-  case SYS_pselect6:
-    if (!call->args[5] || !readable(call->args[5], sizeof call->mask_argument)) return NULL;
-    memcpy(call->mask_argument, (void *)call->args[5], sizeof call->mask_argument);
-    call->args[5] = (uint64_t)call->mask_argument;
-    return &call->mask_argument[0];
-  default: return NULL;
-  }
-}
-
-long run_with_mask(struct thread *thread) {
-  struct call *call = &thread->call;
-  uint64_t *pointer = temporary_mask(call);
-  bool masked = pointer && *pointer && readable(*pointer, MASK_BYTES);
-  if (masked) {
-    call->mask = *(uint64_t *)*pointer & ~SIGSYS_BIT;
-    *pointer = (uint64_t)&call->mask;
-  }
-  long result = gate(thread, call->number, call->args);
-  /* Only the temporary mask lets the postponed signal in; its handler then restores the old one. */
-  if (masked && result == -EINTR && thread->held) {
-    thread->frame_mask = thread->resume_mask;
-    thread->has_frame_mask = true;
-    thread->resume_mask = call->mask;
-  }
   return result;
 }

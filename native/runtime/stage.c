@@ -19,12 +19,17 @@ static const struct answer *commit_and_wait(struct thread *thread) {
   thread->draft.flags |= FLAG_WAITS;
   log_commit(thread);
   if (!await_change(&channel->answered, answered)) kernel(SYS_exit_group, 1);
-  return &ring->answers[thread->slot];
+  return &store->desks[thread->slot].answer;
 }
 
 /* Publishes a finished call. The thread waits here if the call might be the scene's last, or if a
  * peer has to move next. */
 void stage_commit(struct thread *thread, long number) {
+  if (!on_stage) {
+    log_commit(thread);
+    unlock_file(thread);
+    return;
+  }
   if (thread->draft.flags & FLAG_REFUSED)
     log_part(thread, PART_OFFSET, SIDE_SOURCE, thread->call.range, sizeof thread->call.range);
   const struct call *call = &thread->call;
@@ -96,7 +101,7 @@ static void describe_range(struct thread *thread) {
     range[1] = call->args[1];
   } else if (call->row->family == FAMILY_TRANSFER) {
     range[0] = offset_of(call, SIDE_SOURCE, 0);
-    range[1] = call->args[call->number == SYS_sendfile ? 3 : 4];
+    range[1] = call->args[transfer_size_argument(call)];
   } else {
     range[0] = offset_of(call, SIDE_TARGET, 0);
     range[1] = call->args[2];

@@ -3,16 +3,36 @@
 
 #include <sys/mman.h>
 
+/* Below this, a loop is done before a string instruction has started. */
+#define SHORT_BYTES 160
+
+typedef uint64_t __attribute__((aligned(1))) word;
+
 void *memcpy(void *to, const void *from, size_t size) {
-  void *start = to;
-  __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
-  return start;
+  char *at = to;
+  const char *source = from;
+  if (size > SHORT_BYTES) {
+    __asm__ volatile("rep movsb" : "+D"(at), "+S"(source), "+c"(size) : : "memory");
+  } else if (size >= sizeof(word)) {
+    for (size_t i = 0; i < size - sizeof(word); i += sizeof(word))
+      *(word *)(at + i) = *(const word *)(source + i);
+    *(word *)(at + size - sizeof(word)) = *(const word *)(source + size - sizeof(word));
+  } else {
+    while (size--) *at++ = *source++;
+  }
+  return to;
 }
 
 void *memset(void *to, int byte, size_t size) {
   void *start = to;
   __asm__ volatile("rep stosb" : "+D"(to), "+c"(size) : "a"(byte) : "memory");
   return start;
+}
+
+bool same_bytes(const void *one, const void *other, size_t size) {
+  for (size_t i = 0; i < size; i++)
+    if (((const char *)one)[i] != ((const char *)other)[i]) return false;
+  return true;
 }
 
 size_t strlen(const char *text) {
@@ -42,47 +62,35 @@ char *append_number(char *to, uint64_t number, unsigned base) {
   return append_text(to, first);
 }
 
-/* Reads lower-case hex digits and the separator after them. */
-uint64_t parse_hex(const char **text) {
-  uint64_t number = 0;
-  for (; **text && **text != ':'; ++*text)
-    number = number * 16 + (**text <= '9' ? **text - '0' : **text - 'a' + 10);
-  if (**text) ++*text;
-  return number;
-}
-
 uint64_t hash_text(const char *text) {
   uint64_t hash = 1;
   while (*text) hash = hash_mix(hash, (unsigned char)*text++);
   return hash;
 }
 
-/* The kernel copies the set before it looks at `how`, so this call tests a page and does nothing.
- */
-static bool page_readable(uint64_t address) {
-  uint64_t page = address & ~(PAGE - 1);
-  return page && kernel(SYS_rt_sigprocmask, -1, page, 0, MASK_BYTES) != -EFAULT;
-}
-
-bool readable(uint64_t address, size_t size) {
-  if (address + size < address) return false;
-  for (uint64_t at = address; at < address + size; at = (at | (PAGE - 1)) + 1)
-    if (!page_readable(at)) return false;
-  return true;
-}
-
-/* A string's length, or -1 if it cannot be read or does not end within `limit` bytes. */
-long readable_length(uint64_t address, size_t limit) {
-  for (size_t length = 0; length < limit; length++) {
-    uint64_t at = address + length;
-    if ((length == 0 || at % PAGE == 0) && !page_readable(at)) return -1;
-    if (!*(const char *)at) return length;
-  }
-  return -1;
-}
-
 void *allocate(size_t size) {
   long address = kernel(SYS_mmap, 0, size, PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
   return failed(address) ? NULL : (void *)address;
+}
+
+/* The thread's buffer. It is kept for the next time: after vfork it is in the parent's memory. */
+void *reserve(struct thread *thread, size_t size) {
+  if (size > thread->buffer_bytes) {
+    if (thread->buffer) kernel(SYS_munmap, thread->buffer, thread->buffer_bytes);
+    thread->buffer = allocate(size);
+    thread->buffer_bytes = thread->buffer ? size : 0;
+  }
+  return thread->buffer;
+}
+
+int open_to_read(int dirfd, const char *path) {
+  return kernel(SYS_openat, dirfd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+}
+
+/* Stores up to a page, without a NUL, and returns its length or an error. */
+long link_of(int fd, char *path) {
+  char link[48];
+  append_number(append_text(link, "/proc/thread-self/fd/"), fd, 10);
+  return kernel(SYS_readlink, link, path, PAGE - 1);
 }

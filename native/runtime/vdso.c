@@ -1,12 +1,41 @@
 /* Clocks and randomness that never enter the kernel. glibc's loader keeps pointers to the vDSO's
- * functions, which we replace. It binds time and gettimeofday straight to the vDSO, so for those
- * two the runtime exports its own. */
+ * functions, which we replace. */
 #include "runtime.h"
 
 #include <elf.h>
 #include <sys/mman.h>
 
-#define EXPORTED __attribute__((visibility("default")))
+bool vdso_is_hidden;
+static int (*vdso_clock_gettime)(clockid_t clock, struct timespec *time);
+static int (*vdso_gettimeofday)(void *time, void *zone);
+static time_t (*vdso_time)(time_t *time);
+static void *vdso_getrandom;
+static uintptr_t hooked_loader;
+
+/* The real clocks, for the runtime's own use. */
+int64_t read_clock(clockid_t clock) {
+  struct timespec now = {0};
+  if (vdso_clock_gettime) vdso_clock_gettime(clock, &now);
+  else kernel(SYS_clock_gettime, clock, &now);
+  return nanoseconds(now);
+}
+
+/* For other clocks the vDSO makes a system call, which must not come from outside the runtime. */
+static bool is_vdso_clock(clockid_t clock) {
+  return clock >= 0 && clock <= CLOCK_BOOTTIME && clock != CLOCK_PROCESS_CPUTIME_ID &&
+         clock != CLOCK_THREAD_CPUTIME_ID;
+}
+
+/* Returns whether the vDSO has this call. */
+bool call_vdso(long number, uint64_t a, uint64_t b, long *result) {
+  if (number == SYS_clock_gettime && vdso_clock_gettime && is_vdso_clock(a))
+    *result = vdso_clock_gettime(a, (void *)b);
+  else if (number == SYS_gettimeofday && vdso_gettimeofday)
+    *result = vdso_gettimeofday((void *)a, (void *)b);
+  else if (number == SYS_time && vdso_time) *result = vdso_time((void *)a);
+  else return false;
+  return true;
+}
 
 static int hooked_clock_gettime(clockid_t clock, struct timespec *now) {
   return call_from_function(SYS_clock_gettime, clock, (long)now, 0, FLAG_VDSO);
@@ -17,16 +46,6 @@ static long hooked_getrandom(void *buffer, size_t size, unsigned flags, void *st
   if (room == SIZE_MAX) return -ENOSYS; /* asks how to set up the vDSO's own generator */
   return call_from_function(SYS_getrandom, (long)buffer, size, flags, FLAG_VDSO);
 }
-
-EXPORTED time_t time(time_t *now) {
-  return call_from_function(SYS_time, (long)now, 0, 0, FLAG_VDSO);
-}
-
-EXPORTED int gettimeofday(void *now, void *zone) {
-  return call_from_function(SYS_gettimeofday, (long)now, (long)zone, 0, FLAG_VDSO);
-}
-
-EXPORTED int __gettimeofday(void *now, void *zone) __attribute__((alias("gettimeofday")));
 
 static const Elf64_Phdr *find_segment(uintptr_t base, uint32_t type) {
   const Elf64_Ehdr *header = (void *)base;
@@ -55,17 +74,35 @@ static void *find_symbol(uintptr_t vdso, const char *name) {
   return NULL;
 }
 
-void hook_vdso(uintptr_t vdso, uintptr_t loader) {
+void find_vdso(uintptr_t vdso) {
   vdso_clock_gettime = find_symbol(vdso, "__vdso_clock_gettime");
-  void *vdso_getrandom = find_symbol(vdso, "__vdso_getrandom");
+  vdso_gettimeofday = find_symbol(vdso, "__vdso_gettimeofday");
+  vdso_time = find_symbol(vdso, "__vdso_time");
+  vdso_getrandom = find_symbol(vdso, "__vdso_getrandom");
+}
+
+/* Replaces each pointer of `old` in the loader's read-only data with its partner in `new`. */
+static void replace(uintptr_t loader, void *const old[2], void *const new[2]) {
   const Elf64_Phdr *sealed = find_segment(loader, PT_GNU_RELRO);
   if (!sealed) return;
   uintptr_t start = loader + sealed->p_vaddr, end = start + sealed->p_memsz;
   uintptr_t first_page = start & ~(PAGE - 1), length = (end & ~(PAGE - 1)) - first_page;
   if (kernel(SYS_mprotect, first_page, length, PROT_READ | PROT_WRITE) < 0) return;
-  for (void **word = (void **)(start & ~7UL); (uintptr_t)(word + 1) <= end; word++) {
-    if (*word && *word == (void *)vdso_clock_gettime) *word = hooked_clock_gettime;
-    if (*word && *word == vdso_getrandom) *word = hooked_getrandom;
-  }
+  for (void **word = (void **)(start & ~7UL); (uintptr_t)(word + 1) <= end; word++)
+    for (int i = 0; i < 2; i++)
+      if (*word && *word == old[i]) *word = new[i];
   kernel(SYS_mprotect, first_page, length, PROT_READ);
+}
+
+void hook_vdso(uintptr_t loader) {
+  hooked_loader = loader;
+  replace(loader, (void *[]){vdso_clock_gettime, vdso_getrandom},
+          (void *[]){hooked_clock_gettime, hooked_getrandom});
+}
+
+/* glibc set its generator up by what the hook told it, so getrandom has to stay with the hook. */
+void unhook_vdso(void) {
+  if (hooked_loader)
+    replace(hooked_loader, (void *[]){hooked_clock_gettime, NULL},
+            (void *[]){vdso_clock_gettime, NULL});
 }

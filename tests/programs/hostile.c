@@ -1,6 +1,7 @@
 /* A target that misbehaves on request. With no argument it only writes "genuine" to the file "out".
  *   try WHAT    prints the errno of something that the sandbox must deny
  *   forge       makes that write, and has a child change the file where the log does not show it
+ *   unwatched   switches the interception off, and prints a line
  *   scribble    overwrites the start of the shared ring */
 #define _GNU_SOURCE
 #include <errno.h>
@@ -47,5 +48,7 @@ static int scribble(void) {
 int main(int argc, char **argv) {
   if (argc == 3) return printf("%d\n", attempt(argv[2]) < 0 ? errno : 0) < 0;
   if (argc == 2 && !strcmp(argv[1], "scribble")) return scribble();
+  if (argc == 2 && !strcmp(argv[1], "unwatched"))
+    return prctl(PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_OFF, 0, 0, 0) || puts("unseen") < 0;
   return forge(argc == 1);
 }

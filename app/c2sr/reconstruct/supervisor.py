@@ -28,6 +28,7 @@ from c2sr.reconstruct.turns import Turns
 from c2sr.record import ring
 from c2sr.record.collector import Collector
 from c2sr.record.plan import Plan
+from c2sr.record.porter import Porter
 from c2sr.sandbox import network
 from c2sr.sandbox.holder import RUNTIME, Caps, Sandbox, SandboxError
 from c2sr.syscalls.table import Family
@@ -88,10 +89,13 @@ class _Attempt:
         self._writer = TraceWriter(cleanup.enter_context(os.fdopen(file, "wb", closefd=False)), header)
         contents: dict[tuple[bytes, ...], Blob | bytes] = {}
         self._builder = Builder(header, lambda keys, _: contents.get(tuple(keys)))
-        self._ring = ring.Ring(RUNTIME, sandbox.socket(socket.AF_UNIX, socket.SOCK_STREAM), 0)
+        self._ring = ring.Ring(RUNTIME)
         cleanup.callback(self._ring.close)
+        self._porter = Porter(self._ring, sandbox.socket(socket.AF_UNIX, socket.SOCK_STREAM), contained=True)
+        cleanup.callback(self._porter.close)
         self._ring.set_stage(watch_table(script), self._stage.guarded, self._stage.proc_device)
         self._collector = Collector(self._ring, self._writer, sandbox.root, sandbox.proc, self._builder.add_entry)
+        cleanup.callback(self._collector.close)
         snapshots = self._collector.snapshots
         snapshots.known, snapshots.only_device = self._stage.blobs, self._stage.device
         snapshots.contents, snapshots.max_bytes = contents, MAX_LEFT_FILE_BYTES
@@ -131,7 +135,7 @@ class _Attempt:
         plan.limit(resource.RLIMIT_DATA, 2 * setting.caps.memory)
         plan.limit(resource.RLIMIT_CORE, 1)  # 1, since the kernel pipes a core to the host's handler even at 0
         plan.confine()
-        fd = plan.execute(self._ring.ticket, setting.program, scene.argv, image.env)
+        fd = plan.execute(self._porter.ticket(enter_sandboxes=True), setting.program, scene.argv, image.env)
         try:
             self._sandbox.launch(
                 fd, self._inheritance.fds, scene.start.process.pid, header.uid, header.gid, header.host
@@ -153,8 +157,8 @@ class _Attempt:
         for head, payload in records.split(batch.heads, batch.payloads):
             if call := self._assembler.add(head, payload):
                 heapq.heappush(self._calls, (call.id, next(self._order), call))
-        self._waiting += [notice for notice in batch.notices if notice.record.flags & Flag.WAITS]
-        if batch.heads or batch.notices:
+        self._waiting += [notice for notice in batch.notices() if notice.record.flags & Flag.WAITS]
+        if batch.heads or batch.packed_notices:
             self._active = time.monotonic()
         limit = 0 if batch.more else batch.next_id
         while self._calls and self._calls[0][0] < limit:

@@ -1,28 +1,22 @@
 """Moves records from the ring into the trace, and does the looks that they ask for."""
 
+import struct
+from collections import deque
 from collections.abc import Callable
 
-from c2sr.record.ring import Batch, Notice, Ring
+from c2sr.record.mapped import MappedFiles
+from c2sr.record.ring import CHANNELS, Batch, Ring
 from c2sr.record.snapshots import Snapshots
 from c2sr.text import count
 from c2sr.trace.entries import OPEN_END, Entry, Gap
-from c2sr.trace.records import HEAD, Flag, Note, payload_size
+from c2sr.trace.records import Look, Note, Part, Record, pack, unpack
 from c2sr.trace.writer import TraceWriter
 
-
-def _is_stored(notice: Notice) -> bool:
-    return notice.record.number not in (Note.LOOK, Note.NEXT) and not notice.record.flags & Flag.QUESTION
+_IDENTITY = struct.Struct("<QQ")
 
 
-def _without(batch: Batch, dropped: list[Notice]) -> tuple[bytes, bytes]:
-    heads, payloads, head_at, payload_at = [], [], 0, 0
-    for notice in dropped:
-        start = notice.position * HEAD.size
-        heads.append(batch.heads[head_at:start])
-        payloads.append(batch.payloads[payload_at : notice.payload_offset])
-        head_at = start + HEAD.size
-        payload_at = notice.payload_offset + payload_size(batch.heads[start:head_at])
-    return b"".join([*heads, batch.heads[head_at:]]), b"".join([*payloads, batch.payloads[payload_at:]])
+def _size(batch: Batch) -> int:
+    return len(batch.heads) + len(batch.payloads) + len(batch.packed_notices) + 1000
 
 
 class Collector:
@@ -31,9 +25,13 @@ class Collector:
     ) -> None:
         self._ring, self._writer, self._observer = ring, writer, observer
         self.snapshots = Snapshots(writer, root, proc, self.emit)
-        self._threads_lost = 0
+        self._mapped = MappedFiles(ring, self.snapshots)
+        self._backlog: deque[Batch] = deque()
+        self._backlog_bytes = self._threads_lost = 0
         self._corrupt = False
         self.next_id = 1
+        self.max_backlog = 0  # bytes that may be drained ahead, so that programs need not wait for a long look
+        self.open_door: Callable[[], None] = lambda: None
 
     def emit(self, entry: Entry) -> None:
         self._writer.add(entry)
@@ -41,18 +39,67 @@ class Collector:
             self._observer(entry)
 
     def collect(self) -> Batch:
-        """One drain. The batch that comes back holds only the records that were stored, and all notices."""
-        batch = self._ring.drain()
-        for notice in batch.notices:
-            if notice.record.number == Note.LOOK and (lost := self.snapshots.look(notice.record)):
-                self._ring.distrust(lost.identity)
+        """Stores one drain. `more` says that there is another to be had at once."""
+        batch = self._backlog.popleft() if self._backlog else self._ring.drain()
+        self._backlog_bytes = self._backlog_bytes - _size(batch) if self._backlog else 0
+        for notice in batch.notices():
+            if notice.record.number == Note.LOOK:
+                self._look(notice.record)
+                self._drain_ahead()
+        self.snapshots.forget_folders()
         if not batch.more:
             self._ring.serve(batch.looks_asked)
+            self.next_id = min(batch.next_id, OPEN_END)
         self._note_losses(batch)
-        self.next_id = min(batch.next_id, OPEN_END)
-        heads, payloads = _without(batch, [notice for notice in batch.notices if not _is_stored(notice)])
-        self._writer.add_records(heads, payloads)
-        return batch._replace(heads=heads, payloads=payloads)
+        self._writer.add_records(batch.heads, batch.payloads, self.next_id)
+        self._drain_ahead()
+        return batch._replace(more=True) if self._backlog else batch
+
+    def _drain_ahead(self) -> None:
+        if self._backlog_bytes < self.max_backlog and self._ring.has_rung():
+            self._backlog.append(self._ring.drain())
+            self._backlog_bytes += _size(self._backlog[-1])
+
+    def _look(self, note: Record) -> None:
+        kind, fd, offset, length = note.args[:4]
+        try:
+            wanted = note.stat()
+        except struct.error:
+            return
+        if max(note.id, offset + length) > OPEN_END:
+            return
+        if kind == Look.PATH:
+            self.snapshots.look_at_path(note)
+        elif kind == Look.CONTENT and wanted and not self.snapshots.look_at_content(note, wanted):
+            self._ring.distrust(wanted.identity)
+        elif kind == Look.MAPPING and wanted:
+            self._mapped.look(note, wanted.identity)
+        elif kind == Look.INTENT:
+            self._salvage(fd)
+        elif kind == Look.DOOR:
+            self.open_door()
+
+    def _salvage(self, channel: int) -> None:
+        """Stores the call in which a thread was killed. If that wrote to a file, the file shows how far it got."""
+        if (found := self._ring.take_intent(channel)) is None:
+            return
+        call = unpack(*found)
+        identity, offset = call.part(Part.LOCAL) or b"", call.offset()
+        if len(identity) == _IDENTITY.size and offset is not None and call.id <= OPEN_END:
+            file = _IDENTITY.unpack(identity)
+            self.snapshots.look_again(call.id, self._ring.written_path(file), file, offset, max(call.result or 0, 0))
+        self._writer.add_records(*found)
+
+    def sweep(self, all_gone: bool = False) -> None:
+        """Takes up what killed processes have left."""
+        for channel in range(CHANNELS) if all_gone else ():
+            self._salvage(channel)
+        for record in self._mapped.sweep(all_gone):
+            self._writer.add_records(*pack(record))
+
+    def close(self) -> None:
+        self.snapshots.forget_folders()
+        self._mapped.close()
 
     def _note_losses(self, batch: Batch) -> None:
         if batch.corrupt and not self._corrupt:

@@ -21,11 +21,14 @@ def _status_field(name: str) -> str:
         return next(line.split()[1] for line in status if line.startswith(f"{name}:"))
 
 
-def describe_host(command: list[bytes], folder: bytes) -> Header:
+def user_name(uid: int) -> str:
     try:
-        user = pwd.getpwuid(os.geteuid()).pw_name
+        return pwd.getpwuid(uid).pw_name
     except KeyError:
-        user = ""
+        return ""
+
+
+def describe_host(command: list[bytes], folder: bytes) -> Header:
     system = os.uname()
     return Header(
         command,
@@ -34,7 +37,7 @@ def describe_host(command: list[bytes], folder: bytes) -> Header:
         tool=f"c2sr {__version__}",
         host=system.nodename,
         kernel=system.release,
-        user=user,
+        user=user_name(os.geteuid()),
         uid=os.geteuid(),
         gid=os.getegid(),
         umask=int(_status_field("Umask"), 8),

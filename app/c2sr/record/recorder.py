@@ -6,21 +6,28 @@ import os
 import signal
 import time
 from collections.abc import Callable
-from typing import BinaryIO
+from typing import BinaryIO, NoReturn
 
 from c2sr.errors import Error, LaunchError
+from c2sr.record.cache import ChunkCache
 from c2sr.record.collector import Collector
 from c2sr.record.host import STANDARD_NAMES
+from c2sr.record.porter import Porter
 from c2sr.record.ring import Ring
 from c2sr.record.settings import Settings
+from c2sr.record.spool import SpoolingWriter
 from c2sr.record.subject import Subject
-from c2sr.text import decode
-from c2sr.trace.entries import OPEN_END, Ending, Gap, Inherited
+from c2sr.text import byte_count, decode
+from c2sr.trace.entries import OPEN_END, Ending, Entry, Gap, Inherited, to_map
+from c2sr.trace.format import Frame
+from c2sr.trace.output import Output
 from c2sr.trace.records import Assembler, split
-from c2sr.trace.writer import Signer, TraceWriter
+from c2sr.trace.writer import BATCH_BYTES, Signer
 
 _IDLE_SECONDS = 0.01
-_FLUSH_SECONDS = 1.0
+_FLUSH_SECONDS = 0.5
+_MAX_BACKLOG = 48 << 20
+_LAST_DRAIN_SECONDS = 10  # a program can go on filling a ring that is closed
 _QUIET_WAIT_SECONDS = 1.0
 _RELAYED = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 
@@ -31,7 +38,7 @@ def _create(path: str, force: bool) -> BinaryIO:
             if not os.path.islink(path) and not os.path.isfile(path):
                 raise LaunchError(f"cannot write the trace {path}: it is not a regular file")
             os.unlink(path)
-        return open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb")
+        return open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb", buffering=0)
     except FileExistsError:
         raise LaunchError(f"{path} exists already; --force replaces it") from None
     except OSError as error:
@@ -40,6 +47,10 @@ def _create(path: str, force: bool) -> BinaryIO:
 
 def _subject(settings: Settings, cleanup: contextlib.ExitStack) -> Subject:
     """Each kind is imported only when it is wanted, since a recording has to start quickly."""
+    if settings.pid is not None:
+        from c2sr.record.attached import Attached
+
+        return Attached(settings, cleanup)
     if settings.isolate:
         from c2sr.record.isolated import Isolated
 
@@ -77,72 +88,127 @@ class Recorder:
 
     def run(self) -> int:
         """Returns the command's exit status, or 128 + N for signal N."""
-        path, signer = self._settings.output, _signer(self._settings.sign)
+        settings, signer = self._settings, _signer(self._settings.sign)
         with contextlib.ExitStack() as cleanup:
-            subject = _subject(self._settings, cleanup)
-            file = cleanup.enter_context(_create(path, self._settings.force))
+            subject = _subject(settings, cleanup)
+            file = cleanup.enter_context(_create(settings.output, settings.force))
+            output = Output(file, settings.max_size, None if subject.contained else ChunkCache())
             try:
-                self._record(subject, TraceWriter(file, subject.header), signer)
-            except OSError as error:
-                with contextlib.suppress(OSError):
-                    file.close()
-                subject.finish()
-                raise LaunchError(f"recording into {path} stopped: {error.strerror}") from None
+                self._record(subject, output, signer)
+            except (OSError, Error) as error:
+                reason = error.strerror if isinstance(error, OSError) else str(error)
+                self._give_up(subject, output, f"{reason}")
         if not self._launched and subject.status == 125:
-            os.unlink(path)
-            raise LaunchError("the runtime could not start; `c2sr doctor` says why")
-        if self._first_result and self._first_result < 0:
-            os.unlink(path)
+            os.unlink(settings.output)
+            raise LaunchError(subject.failure)
+        if self._first_result and self._first_result < 0 and settings.command:
+            os.unlink(settings.output)
             program, reason = decode(subject.header.command[0]), os.strerror(-self._first_result)
             raise LaunchError(f"cannot run {program}: {reason}", 127 if -self._first_result == errno.ENOENT else 126)
         return subject.status or 0
 
-    def _record(self, subject: Subject, writer: TraceWriter, signer: Signer | None) -> None:
-        ring = Ring(subject.runtime, subject.listener, 0 if subject.contained else os.getpid())
-        try:
-            for entry in subject.entries:
-                writer.add(entry)
-                if isinstance(entry, Inherited) and entry.fd < len(STANDARD_NAMES):
-                    ring.set_stream(entry.fd, entry.stat.identity)
-            collector = Collector(ring, writer, subject.root, subject.proc)
-            collector.snapshots.note_path(subject.header.folder)
-            subject.start(ring.ticket)
-            self._started = subject
-            if self._early_signal:
-                self.pass_signal(self._early_signal)
-            self._collect(subject, ring, collector, writer)
-        finally:
-            ring.close()
+    def _give_up(self, subject: Subject, output: Output, reason: str) -> NoReturn:
+        """The trace stays as far as it was written, without a seal."""
+        path = self._settings.output
+        if not self._started:
+            os.unlink(path)
+            raise LaunchError(f"cannot record into {path}: {reason}")
+        gap = Gap("stopped", f"the trace could not be written any further: {reason}", output.first_missing, OPEN_END)
+        with contextlib.suppress(OSError):
+            output.step_back()
+            output.write_ending(Frame.ENTRIES, [to_map(gap)])
+        if subject.status is None and not subject.contained:
+            self._say(f"{path}: {reason}; the program runs on unrecorded")
         subject.finish()
-        writer.add(Ending(subject.status or 0))
-        writer.seal(signer)
+        raise LaunchError(f"recording into {path} stopped at event {gap.first}: {reason}")
 
-    def _collect(self, subject: Subject, ring: Ring, collector: Collector, writer: TraceWriter) -> None:
+    def _record(self, subject: Subject, output: Output, signer: Signer | None) -> None:
+        max_size = self._settings.max_size
+        writer = SpoolingWriter(output, subject.header, min(BATCH_BYTES, (max_size or OPEN_END) // 16))
+        with contextlib.ExitStack() as cleanup:
+            ring = Ring(subject.runtime)
+            cleanup.callback(ring.close)
+            collector = Collector(ring, writer, subject.root, subject.proc)
+            cleanup.callback(collector.close)
+            porter = Porter(ring, subject.listener, subject.contained)
+            cleanup.callback(porter.close)
+            collector.max_backlog, collector.open_door = _MAX_BACKLOG, lambda: porter.open_door(subject.root)
+            collector.snapshots.follows_roots = not subject.contained
+            self._start(subject, ring, collector, porter.ticket(self._settings.enter_sandboxes))
+            cleanup.callback(subject.leave)
+            cleanup.callback(ring.stop)
+            ended = self._collect(subject, ring, collector, writer)
+            ring.stop()
+            first_missing, deadline = collector.next_id, time.monotonic() + _LAST_DRAIN_SECONDS
+            while not ended and not output.full and collector.collect().more and time.monotonic() < deadline:
+                pass
+            collector.sweep(all_gone=ended)
+        self._take_entries(subject, collector)
+        writer.settle()
+        last: list[Entry] = []
+        if reason := self._why_stopped(subject, output, ended):
+            last.append(Gap("stopped", reason, output.first_missing if output.full else first_missing, OPEN_END))
+            self._say(reason)
+        # A trace that has reached its size is sealed at once, since the command may run for long.
+        if not output.full or subject.contained:
+            subject.finish()
+        if subject.status is not None:
+            last.append(Ending(subject.status, subject.stopped))
+        writer.seal(signer, last)
+        subject.finish()
+
+    def _why_stopped(self, subject: Subject, output: Output, ended: bool) -> str:
+        if output.full:
+            fate = "was stopped" if subject.contained else "ran on unrecorded"
+            size = byte_count(self._settings.max_size or 0)
+            return f"the trace reached its limit of {size}" + f"; the program {fate}" * (not ended)
+        return subject.stopped or ("" if ended else "the recording was ended while processes were still running")
+
+    def _start(self, subject: Subject, ring: Ring, collector: Collector, ticket: bytes) -> None:
+        for entry in subject.entries:
+            if isinstance(entry, Inherited) and entry.fd < len(STANDARD_NAMES):
+                ring.set_stream(entry.fd, entry.stat.identity)
+        self._take_entries(subject, collector)
+        collector.snapshots.note_path(subject.header.folder)
+        if subject.needs_door:
+            collector.open_door()
+        subject.start(ticket)
+        self._started = subject
+        if self._early_signal:
+            self.pass_signal(self._early_signal)
+
+    def _take_entries(self, subject: Subject, collector: Collector) -> None:
+        while subject.entries:
+            collector.emit(subject.entries.pop(0))
+        if subject.notice:
+            self._say(subject.notice)
+            subject.notice = ""
+
+    def _collect(self, subject: Subject, ring: Ring, collector: Collector, writer: SpoolingWriter) -> bool:
+        """Returns whether the last process is gone."""
         flushed = with_command = time.monotonic()
         announced = False
-        while True:
+        while not self._leave and not writer.output.full:
             running = subject.poll()
+            self._take_entries(subject, collector)
             batch = collector.collect()
             self._watch_first_call(batch.heads, batch.payloads)
-            if self._leave:
-                reason = "the recording was ended while processes were still running"
-                writer.add(Gap("stopped", reason, collector.next_id, OPEN_END))
-                self._say(reason)
-                return
-            if batch.more:
-                continue
-            if not running:
-                return
+            if not running and not batch.more:
+                return True
             now = time.monotonic()
             if now - flushed > _FLUSH_SECONDS:
+                collector.sweep()
                 writer.flush()
+                writer.check()
                 flushed = now
-            if subject.status is None:
+            if subject.status is None or not running:
                 with_command = now
             elif now - with_command > _QUIET_WAIT_SECONDS and not announced:
                 announced = True
                 self._say("the command has exited; still recording what it left running (Ctrl-C ends the recording)")
-            ring.wait(_IDLE_SECONDS)
+            if not batch.more:
+                ring.wait(_IDLE_SECONDS)
+        return False
 
     def _watch_first_call(self, heads: bytes, payloads: bytes) -> None:
         self._launched |= bool(heads)
@@ -158,4 +224,5 @@ def record_here(settings: Settings, say: Callable[[str], None]) -> int:
     for number in _RELAYED:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda number, _: recorder.pass_signal(number))
+    signal.signal(signal.SIGCHLD, lambda *_: None)  # so that it ends the wait for the ring
     return recorder.run()

@@ -1,18 +1,15 @@
-"""The shared memory that programs log into, and the socket that hands it to each new program."""
+"""The shared memory that programs log into."""
 
-import contextlib
 import fcntl
-import hmac
 import os
-import select
-import socket
-import threading
-from collections.abc import Sequence
+import struct
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from c2sr._native import built
 from c2sr._native._ring import ffi, lib
 from c2sr.errors import Error
-from c2sr.trace.records import HEAD, Record, payload_size, unpack
+from c2sr.trace.records import HEAD, Record, unpack
 
 WATCH_BEFORE: int = lib.WATCH_BEFORE
 WATCH_AMEND: int = lib.WATCH_AMEND
@@ -25,10 +22,13 @@ PIECE: int = lib.ANSWER_PIECE
 ANSWER_BYTES: int = lib.ANSWER_BYTES
 MAX_GUARDED: int = lib.RING_GUARDED
 
+CHANNELS: int = lib.RING_CHANNELS
+
 _BATCH_RECORDS = 16384
-_BATCH_PAYLOAD = 4 << 20
-_TOKEN_BYTES = 8
-_MAX_CALLERS = 128
+_BATCH_BYTES = 4 << 20
+_NOTICE = struct.Struct("<I92xI")  # the channel, and the payload's size at the end of the head
+_CHANNEL_BYTES = _NOTICE.size - HEAD.size
+_PATH_BYTES = 256
 
 
 def adopt_orphans() -> None:
@@ -37,8 +37,8 @@ def adopt_orphans() -> None:
 
 
 class Notice(NamedTuple):
-    position: int  # within the batch
-    payload_offset: int
+    """A record that the collector must act on: a look, or one whose thread waits."""
+
     channel: int
     record: Record
 
@@ -46,40 +46,71 @@ class Notice(NamedTuple):
 class Batch(NamedTuple):
     heads: bytes
     payloads: bytes
-    notices: list[Notice]
+    packed_notices: bytes
     next_id: int
     looks_asked: int
     corrupt: int
     threads_lost: int
     more: bool
 
+    def notices(self) -> Iterator[Notice]:
+        data, at = self.packed_notices, 0
+        while at < len(data):
+            channel, size = _NOTICE.unpack_from(data, at)
+            payload = at + _NOTICE.size
+            yield Notice(channel, unpack(data[at + _CHANNEL_BYTES : payload], data[payload : payload + size]))
+            at = payload + size
+
+
+def _shared_memory(name: str, size: int) -> int:
+    fd = os.memfd_create(name, os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+    try:
+        os.fchmod(fd, 0o600)
+        os.ftruncate(fd, size)
+        # A program that could shrink it could kill the collector with SIGBUS.
+        fcntl.fcntl(fd, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SEAL)
+    except OSError as error:
+        os.close(fd)
+        raise Error(f"cannot make the memory that programs log into: {error.strerror}") from None
+    return fd
+
+
+def mapped_name(name: bytes) -> bytes:
+    """As /proc/PID/maps shows the ring of the recording with this name."""
+    return b"/memfd:c2sr-ring-" + name
+
 
 class Ring:
-    def __init__(self, runtime_path: bytes, listener: socket.socket, collector_pid: int) -> None:
-        """`listener` is a new Unix stream socket in the programs' network namespace."""
-        self._fd = os.memfd_create("c2sr-ring", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
-        os.ftruncate(self._fd, lib.ring_bytes())
-        # A program that could shrink the ring could kill the collector with SIGBUS.
-        fcntl.fcntl(self._fd, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SEAL)
-        reader = lib.ring_open(self._fd, runtime_path, collector_pid)
-        if not reader:
-            os.close(self._fd)
-            raise Error("cannot map the memory that programs log into")
-        self._reader = ffi.gc(reader, lib.ring_free)
+    def __init__(self, runtime_path: bytes) -> None:
+        self.name = b"%x" % int.from_bytes(os.urandom(8))
+        self.fd = _shared_memory(f"c2sr-ring-{self.name.decode()}", lib.ring_bytes())
+        self.stores: list[int] = []  # descriptors of the memories that hold the channels' bytes
+        reader = lib.ring_open(self.fd, runtime_path, os.stat(built("c2sr-runtime.so")).st_size)
+        self._reader = ffi.gc(reader, lib.ring_free) if reader else None
+        if not reader or self.add_store() is None:
+            os.close(self.fd)
+            raise Error("cannot map the memory that programs log into; is the address space limited (ulimit -v)?")
         allocate = ffi.new_allocator(should_clear_after_alloc=False)
-        self._heads = allocate("uint64_t[]", _BATCH_RECORDS * HEAD.size // 8)
-        self._payloads = allocate("uint8_t[]", _BATCH_PAYLOAD)
-        self._notices = allocate("struct notice[]", _BATCH_RECORDS)
-        self._drained = ffi.new("struct drained *")
+        sizes = _BATCH_RECORDS * HEAD.size, _BATCH_BYTES, _BATCH_BYTES
+        self._buffers = [allocate("uint8_t[]", size) for size in sizes]
+        self._batch = ffi.new("struct batch *", [*self._buffers, *sizes])
 
-        name, self._token = int.from_bytes(os.urandom(8)), os.urandom(_TOKEN_BYTES)
-        self.ticket = b"%x:%x" % (name, int.from_bytes(self._token, "little"))
-        self._listener = listener
-        listener.bind(b"\0c2sr-%x" % name)
-        listener.listen(socket.SOMAXCONN)
-        self._closed = False
-        self._porter = threading.Thread(target=self._hand_out, name="c2sr-ring", daemon=True)
-        self._porter.start()
+    def add_store(self) -> int | None:
+        """Returns its number."""
+        fd = _shared_memory("c2sr-store", lib.store_bytes())
+        if lib.ring_add_store(self._reader, fd) < 0:
+            os.close(fd)
+            return None
+        self.stores.append(fd)
+        return len(self.stores) - 1
+
+    def guard(self) -> None:
+        """Until `unguard`, the end of this thread closes the ring, however that comes."""
+        lib.ring_guard(self._reader)
+
+    @staticmethod
+    def unguard() -> None:
+        lib.ring_unguard()
 
     def set_stream(self, index: int, identity: tuple[int, int]) -> None:
         lib.ring_set_stream(self._reader, index, *identity)
@@ -90,19 +121,37 @@ class Ring:
     def wait(self, seconds: float) -> None:
         lib.ring_wait(self._reader, int(seconds * 1e9))
 
+    def has_rung(self) -> bool:
+        """Whether a thread has asked for a drain since the last."""
+        return bool(lib.ring_has_rung(self._reader))
+
     def drain(self) -> Batch:
-        done = self._drained
-        lib.ring_drain(self._reader, self._heads, self._notices, _BATCH_RECORDS, self._payloads, _BATCH_PAYLOAD, done)
-        heads = ffi.buffer(self._heads, done.records * HEAD.size)[:]
-        payloads = ffi.buffer(self._payloads, done.payload_bytes)[:]
-        notices = []
-        for notice in self._notices[0 : done.noticed]:
-            head = heads[notice.record * HEAD.size : (notice.record + 1) * HEAD.size]
-            payload = payloads[notice.payload_offset : notice.payload_offset + payload_size(head)]
-            notices.append(Notice(notice.record, notice.payload_offset, notice.channel, unpack(head, payload)))
+        done = self._batch
+        lib.ring_drain(self._reader, done)
         return Batch(
-            heads, payloads, notices, done.next_id, done.looks_asked, done.corrupt, done.threads_lost, done.more
+            ffi.buffer(done.heads, done.heads_bytes)[:],
+            ffi.buffer(done.payloads, done.payloads_bytes)[:],
+            ffi.buffer(done.notices, done.notices_bytes)[:],
+            done.next_id,
+            done.looks_asked,
+            done.corrupt,
+            done.threads_lost,
+            done.more,
         )
+
+    def take_intent(self, channel: int) -> tuple[bytes, bytes] | None:
+        """The head and the payload of the call in which the channel's thread was killed."""
+        size = lib.ring_take_intent(self._reader, channel % CHANNELS, self._buffers[0])
+        data = ffi.buffer(self._buffers[0], size)[:]
+        return (data[: HEAD.size], data[HEAD.size :]) if size else None
+
+    def written_path(self, identity: tuple[int, int]) -> bytes:
+        """By which a recorded process opened the file to write it, if that is still known."""
+        path = ffi.new("char[]", _PATH_BYTES)
+        return bytes(ffi.buffer(path, lib.ring_written_path(self._reader, *identity, path)))
+
+    def take_id(self) -> int:
+        return int(lib.ring_take_id(self._reader))
 
     def serve(self, looks: int) -> None:
         lib.ring_serve(self._reader, looks)
@@ -115,37 +164,11 @@ class Ring:
     def distrust(self, identity: tuple[int, int]) -> None:
         lib.ring_distrust(self._reader, *identity)
 
-    def close(self) -> None:
+    def stop(self) -> None:
+        """Programs that are still running carry on unrecorded. What they have logged can still be drained."""
         lib.ring_close(self._reader)
-        self._closed = True
-        self._listener.shutdown(socket.SHUT_RDWR)
-        self._porter.join()
-        self._listener.close()
-        os.close(self._fd)
 
-    def _hand_out(self) -> None:
-        """Anybody can connect, so no caller is waited for, and only the token gets the ring."""
-        callers: dict[int, socket.socket] = {}
-        waiting = select.poll()
-        waiting.register(self._listener, select.POLLIN)
-
-        def dismiss(fd: int) -> None:
-            waiting.unregister(fd)
-            callers.pop(fd).close()
-
-        while not self._closed:
-            for fd, _ in waiting.poll():
-                with contextlib.suppress(OSError):
-                    if fd == self._listener.fileno():
-                        caller = self._listener.accept()[0]
-                        caller.setblocking(False)
-                        callers[caller.fileno()] = caller
-                        waiting.register(caller, select.POLLIN)
-                    elif hmac.compare_digest(callers[fd].recv(_TOKEN_BYTES), self._token):
-                        socket.send_fds(callers[fd], [b"r"], [self._fd])
-                if fd in callers:
-                    dismiss(fd)
-            while len(callers) > _MAX_CALLERS:
-                dismiss(next(iter(callers)))
-        for fd in list(callers):
-            dismiss(fd)
+    def close(self) -> None:
+        self.stop()
+        for fd in (self.fd, *self.stores):
+            os.close(fd)

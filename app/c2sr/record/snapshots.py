@@ -3,118 +3,179 @@
 import contextlib
 import os
 import stat
-import struct
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
-from c2sr.record.walk import reopen, walk
+from c2sr.record.walk import open_quietly, reopen, walk
 from c2sr.syscalls.structs import Stat, signed
 from c2sr.text import byte_count, decode
-from c2sr.trace.entries import OPEN_END, Absent, Entry, Gap, PathFact, Snapshot
+from c2sr.trace.entries import Absent, Entry, Gap, PathFact, Snapshot
 from c2sr.trace.format import CHUNK_BYTES
 from c2sr.trace.frames import Blob
 from c2sr.trace.records import Record
 from c2sr.trace.writer import TraceWriter
 
 MAX_SNAPSHOT_BYTES = 4 << 30
-_TIMESTAMP_TICK = 20_000_000  # within one, a file can change again and look the same
+MAX_RANGE_BYTES = 256 << 20  # of a mapping, or of an unfinished write
+
+_REMEMBERED = 50_000  # paths; one that is forgotten is only noted again
+_FOLDERS_KEPT = 32
+_OWN_ROOT = 4  # the argument of a look
+_PLAINLY = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 
 
-class _Failed(Exception):
-    pass
+class Unavailable(Exception):
+    """The message says why a file could not be stored."""
+
+
+def _is_public(status: Stat) -> bool:
+    """Whether it is one of the system's files, of which a copy gives nothing away."""
+    return status.uid == 0 and bool(status.mode & stat.S_IROTH) and bool(status.links)
 
 
 class Snapshots:
     def __init__(self, writer: TraceWriter, root: int, proc: int, emit: Callable[[Entry], None]) -> None:
         """`root` and `proc` are the programs' / and /proc."""
-        self._writer, self._root, self._proc, self._emit = writer, root, proc, emit
+        self._writer, self._root, self.proc, self._emit = writer, root, proc, emit
         self._facts: dict[bytes, tuple[int, int, bytes]] = {}
-        self._stored: dict[tuple[int, ...], list[bytes]] = {}
+        self._folders: dict[bytes, int | None] = {}
         self.known: dict[tuple[int, ...], Blob] = {}  # file versions that another trace holds compressed
         self.withheld: set[tuple[int, int]] = set()  # files whose bytes are not all real
         self.contents: dict[tuple[bytes, ...], Blob | bytes] | None = None  # if set, gets all that is stored
         self.max_bytes = MAX_SNAPSHOT_BYTES
         self.only_device: int | None = None
+        self.follows_roots = False  # in a sandbox, some process's root is the host's
 
-    def _walk(self, event: int, path: bytes) -> int | None:
+    def _walk(self, event: int, path: bytes, root: int | None = None, prefix: bytes = b"") -> int | None:
         def visit(name: bytes, status: Stat | None, target: bytes) -> None:
+            name = prefix + name
             if self._facts.get(name) != (fact := (status.inode, status.type, target) if status else (0, 0, b"")):
                 self._facts[name] = fact
                 self._emit(PathFact(event, name, status, target) if status else Absent(event, name))
 
-        return walk(self._root, path, visit)
+        if len(self._facts) > _REMEMBERED:
+            self._facts.clear()
+        return walk(self._root if root is None else root, path, visit)
+
+    def _walk_for(self, note: Record, path: bytes) -> int | None:
+        if not (note.args[_OWN_ROOT] and self.follows_roots):
+            return self._walk(note.id, path)
+        try:
+            root = os.open(f"{note.pid}/root", os.O_PATH, dir_fd=self.proc)
+        except OSError:
+            return None
+        try:
+            ours, theirs = (os.readlink(b"/proc/self/fd/%d" % fd).rstrip(b"/") for fd in (self._root, root))
+            return self._walk(note.id, path, root, theirs.removeprefix(ours))
+        finally:
+            os.close(root)
 
     def note_path(self, path: bytes) -> None:
         """For a path that is in use before the first call."""
         if (handle := self._walk(0, path)) is not None:
             os.close(handle)
 
-    def look(self, note: Record) -> Stat | None:
-        """Returns the file's stat if a snapshot was asked for and could not be taken."""
-        wants_snapshot, fd, offset, length = note.args[:4]
-        path = note.part(0) or b""
-        if max(note.id, offset) > OPEN_END:
-            return None
-        with contextlib.ExitStack() as cleanup:
-            handle = self._walk(note.id, path) if path else None
-            if handle is not None:
-                cleanup.callback(os.close, handle)
-            try:
-                wanted = note.stat() if wants_snapshot else None
-            except struct.error:
-                return None
-            if wanted is None or wanted.identity in self.withheld:
-                return wanted
-            try:
-                with self._open(wanted, handle, f"{note.pid}/fd/{signed(fd)}") as file:
-                    size = max(0, min(length, wanted.size - offset))
-                    self._emit(Snapshot(note.id, wanted, offset, size, self._store(file, wanted, offset, size)))
-            except _Failed as reason:
-                message = f"{decode(path) or 'a mapped file'} could not be stored: {reason}"
-                self._emit(Gap("snapshot", message, note.id, note.id, note.pid))
-                return wanted
-        return None
+    def forget_folders(self) -> None:
+        """Before the programs are let go on, since they may then move them."""
+        while self._folders:
+            if (handle := self._folders.popitem()[1]) is not None:
+                os.close(handle)
 
-    @contextlib.contextmanager
-    def _open(self, wanted: Stat, by_path: int | None, descriptor: str) -> Iterator[int]:
+    def _open_directly(self, event: int, path: bytes, wanted: Stat) -> int | None:
+        """The short way to one of many files in a folder, where its own name is no link."""
+        folder, _, name = path.rpartition(b"/")
+        if folder not in self._folders:
+            if len(self._folders) >= _FOLDERS_KEPT:
+                self.forget_folders()
+            self._folders[folder] = self._walk(event, folder)
+        if (handle := self._folders[folder]) is None or self.only_device is not None:
+            return None
+        try:
+            found = os.stat(name, dir_fd=handle, follow_symlinks=False)
+            if (found.st_dev, found.st_ino) != wanted.identity or not stat.S_ISREG(found.st_mode):
+                return None
+            return open_quietly(name, _PLAINLY, handle)
+        except (OSError, ValueError):
+            return None
+
+    def look_at_path(self, note: Record) -> None:
+        if (handle := self._walk_for(note, note.part(0) or b"")) is not None:
+            os.close(handle)
+
+    def look_at_content(self, note: Record, wanted: Stat) -> bool:
+        """Returns whether the snapshot was taken."""
+        _, fd, offset, length = note.args[:4]
+        path = note.part(0) or b""
+        if wanted.identity in self.withheld:
+            self.look_at_path(note)
+            return False
+        try:
+            file = self._open_directly(note.id, path, wanted) if path and not note.args[_OWN_ROOT] else None
+            if file is None:
+                file = self.open(wanted.identity, self._walk_for(note, path) if path else None, note.pid, fd)
+            try:
+                size = max(0, min(length, wanted.size - offset))
+                self._emit(Snapshot(note.id, wanted, offset, size, self._store(file, wanted, offset, size)))
+            finally:
+                os.close(file)
+        except Unavailable as reason:
+            message = f"{decode(path) or 'a file that was mapped or passed on'} could not be stored: {reason}"
+            self._emit(Gap("snapshot", message, note.id, note.id, note.pid))
+            return False
+        return True
+
+    def open(self, identity: tuple[int, int], by_path: int | None, pid: int = 0, fd: int = -1) -> int:
+        """Takes `by_path` over. Failing that, goes by the process's descriptor. Raises Unavailable."""
+
         def is_it(handle: int) -> bool:
             found = Stat.of(os.fstat(handle))
             allowed = self.only_device in (None, found.device) or found.links == 0
-            return found.identity == wanted.identity and stat.S_ISREG(found.mode) and allowed
+            return found.identity == identity and stat.S_ISREG(found.mode) and allowed
 
         with contextlib.ExitStack() as cleanup:
+            if by_path is not None:
+                cleanup.callback(os.close, by_path)
             try:
                 if by_path is None or not is_it(by_path):
-                    by_path = os.open(descriptor, os.O_PATH, dir_fd=self._proc)
+                    by_path = os.open(f"{pid}/fd/{signed(fd)}", os.O_PATH, dir_fd=self.proc)
                     cleanup.callback(os.close, by_path)
                     if not is_it(by_path):
                         raise FileNotFoundError
-                file = reopen(by_path)
+                return reopen(by_path)
             except FileNotFoundError:
-                raise _Failed("it was gone before the collector got to it") from None
+                raise Unavailable("it was gone before the collector got to it") from None
             except OSError as error:
-                raise _Failed(error.strerror) from None
-            cleanup.callback(os.close, file)
-            yield file
+                raise Unavailable(error.strerror) from None
+
+    def look_again(self, event: int, path: bytes, identity: tuple[int, int], offset: int, length: int) -> None:
+        """At a range as it is now, if the file is still there."""
+        with contextlib.suppress(Unavailable):
+            file = self.open(identity, walk(self._root, path))
+            try:
+                self.store_range(event, file, offset, length)
+            finally:
+                os.close(file)
+
+    def store_range(self, event: int, file: int, offset: int, length: int) -> None:
+        """Raises Unavailable."""
+        status = Stat.of(os.fstat(file))
+        size = max(0, min(length, status.size - offset))
+        if size > min(self.max_bytes, MAX_RANGE_BYTES) or status.identity in self.withheld:
+            raise Unavailable("it is too large")
+        self._emit(Snapshot(event, status, offset, size, self._compress(file, offset, size, public=False)))
 
     def _store(self, file: int, wanted: Stat, offset: int, size: int) -> list[bytes]:
-        key = (*wanted.version, offset, size)
-        if key in self._stored:
-            return self._stored[key]
         if size > self.max_bytes and wanted.version not in self.known:
-            raise _Failed(f"it is larger than {byte_count(self.max_bytes)}")
-        settled = time.time_ns() - wanted.ctime > _TIMESTAMP_TICK
+            raise Unavailable(f"it is larger than {byte_count(self.max_bytes)}")
         chunks = (
             self._copy(blob)
             if (blob := self.known.get(wanted.version)) and blob.size == size
-            else self._compress(file, offset, size)
+            else self._compress(file, offset, size, _is_public(wanted))
         )
-        now = Stat.of(os.fstat(file))
+        now = os.fstat(file)
+        same = (now.st_ino, now.st_size, now.st_mtime_ns) == (wanted.inode, wanted.size, wanted.mtime)
         # Removing a name moves ctime and leaves the content alone.
-        if (now.size, now.mtime) != (wanted.size, wanted.mtime) or (now.ctime != wanted.ctime and now.links):
-            raise _Failed("it changed while it was being stored")
-        if settled:
-            self._stored[key] = chunks
+        if not same or (now.st_ctime_ns != wanted.ctime and now.st_nlink):
+            raise Unavailable("it changed while it was being stored")
         return chunks
 
     def _copy(self, blob: Blob) -> list[bytes]:
@@ -124,11 +185,11 @@ class Snapshots:
             self.contents[blob.keys] = blob
         return list(blob.keys)
 
-    def _compress(self, file: int, offset: int, size: int) -> list[bytes]:
+    def _compress(self, file: int, offset: int, size: int, public: bool) -> list[bytes]:
         chunks, blocks = [], []
         for start in range(0, size, CHUNK_BYTES):
             block = self._read(file, offset + start, min(CHUNK_BYTES, size - start))
-            chunks += self._writer.add_content(block)
+            chunks += self._writer.add_content(block, public)
             blocks += [block] * (self.contents is not None)
         if self.contents is not None:
             self.contents[tuple(chunks)] = b"".join(blocks)
@@ -139,7 +200,7 @@ class Snapshots:
         try:
             data = os.pread(file, size, offset)
         except OSError as error:
-            raise _Failed(error.strerror) from None
+            raise Unavailable(error.strerror) from None
         if len(data) != size:
-            raise _Failed("it is shorter than its size says")
+            raise Unavailable("it is shorter than its size says")
         return data

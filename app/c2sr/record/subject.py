@@ -10,12 +10,16 @@ class Subject(ABC):
     """The constructor prepares and raises LaunchError; it gets an ExitStack for all that it opens. Nothing runs yet."""
 
     header: Header
-    entries: list[Entry]  # to store before the first call, such as the inherited descriptors
+    entries: list[Entry]  # to be stored, such as the inherited descriptors; the recorder takes them out
     root: int  # a descriptor of the programs' /
     proc: int  # and of a /proc with their pids
     runtime: bytes  # where they find the runtime
     listener: socket.socket  # a new Unix stream socket in their network namespace
     contained = False  # they must be given no way to reach the collector but that socket
+    needs_door = False  # they are in another network namespace than that socket
+    failure = "the runtime could not start; `c2sr doctor` says why"  # if nothing at all was recorded
+    notice = ""  # for the analyst; the recorder takes it out
+    stopped = ""  # why c2sr killed it, if it did
     status: int | None = None  # the command's once it has ended; 128 + N for signal N
 
     @abstractmethod
@@ -29,6 +33,9 @@ class Subject(ABC):
     @abstractmethod
     def signal(self, number: int) -> bool:
         """The recorder got this signal. Returns whether that ends the recording."""
+
+    def leave(self) -> None:  # noqa: B027
+        """The ring is closed while processes may still be running."""
 
     @abstractmethod
     def finish(self) -> None:

@@ -58,9 +58,14 @@ def walk(root: int, path: bytes, visit: Visitor | None = None) -> int | None:
             os.close(fd)
 
 
-def reopen(handle: int, flags: int = os.O_RDONLY) -> int:
-    """Really opens what an O_PATH descriptor stands for, without changing its access time if we may."""
+def open_quietly(path: bytes, flags: int, folder: int | None = None) -> int:
+    """Without changing its access time, if we may."""
     try:
-        return os.open(f"/proc/self/fd/{handle}", flags | os.O_NOATIME)
+        return os.open(path, flags | os.O_NOATIME, dir_fd=folder)
     except PermissionError:
-        return os.open(f"/proc/self/fd/{handle}", flags)
+        return os.open(path, flags, dir_fd=folder)
+
+
+def reopen(handle: int, flags: int = os.O_RDONLY) -> int:
+    """Really opens what an O_PATH descriptor stands for. It does not wait for somebody's lease."""
+    return open_quietly(b"/proc/self/fd/%d" % handle, flags | os.O_NONBLOCK)

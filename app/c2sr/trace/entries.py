@@ -132,7 +132,10 @@ def _plain(value: object) -> object:
 
 
 def to_map(entry: Entry) -> dict[str, object]:
-    return {"type": type(entry).__name__} | {f.name: _plain(getattr(entry, f.name)) for f in fields(entry)}
+    values: dict[str, object] = {"type": type(entry).__name__}
+    for name in entry.__slots__:
+        values[name] = _plain(getattr(entry, name))
+    return values
 
 
 def _typed(value: Any, kind: Any) -> object:

@@ -12,6 +12,7 @@ _PART = struct.Struct("<IHH")
 _OPEN_FILE = struct.Struct("<iIII???xHHq144s128s128s")
 _RESTART = -512
 PID_BITS = 22  # the bits above them count nested pid namespaces
+STORES = 0x3F02  # the number of that event
 
 
 class Note:
@@ -36,6 +37,12 @@ class Reason:
     """Why a program was not followed."""
 
     PRIVILEGED, NOT_64_BIT, NOT_INJECTED, OTHER_RECORDER, SECCOMP, STRICT_SECCOMP, SWITCHED_OFF = range(1, 8)
+
+
+class Look:
+    """What the runtime asks of the collector."""
+
+    PATH, CONTENT, MAPPING, INTENT, DOOR = range(5)
 
 
 class Moment:
@@ -126,6 +133,14 @@ def payload_size(head: bytes) -> int:
 def unpack(head: bytes, *payloads: bytes) -> Record:
     id, time, duration, *args, result, pid, tid, number, flags, _ = HEAD.unpack(head)
     return Record(id, time, duration, tuple(args), result, pid, tid, number, flags, _join(list(payloads)))
+
+
+def pack(record: Record) -> tuple[bytes, bytes]:
+    """The head and the payload."""
+    payload = b"".join(_PART.pack(len(data), *key) + data for key, data in record.parts.items())
+    arguments = (*record.args, 0, 0, 0, 0, 0, 0)[:6]
+    ending = record.result or 0, record.pid, record.tid, record.number, record.flags, len(payload)
+    return HEAD.pack(record.id, record.time, record.duration, *arguments, *ending), payload
 
 
 def split(heads: bytes, payloads: bytes) -> Iterator[tuple[bytes, bytes]]:

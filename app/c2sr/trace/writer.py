@@ -1,93 +1,105 @@
-"""Appends frames to a trace, and seals it."""
+"""Gathers entries, records and contents into frames, and seals the trace."""
 
 import hashlib
 import time
 from collections.abc import Callable
 from typing import BinaryIO
 
-import msgpack
-import zstandard
-
 from c2sr.trace.entries import Entry, Header, to_map
-from c2sr.trace.format import CHUNK_BYTES, FILE_HEAD, FRAME_HEAD, MAGIC, VERSION, Frame
-from c2sr.trace.packing import pack_heads
+from c2sr.trace.format import CHUNK_BYTES, Frame
+from c2sr.trace.output import Chunk, Entries, Job, Output, Records
 from c2sr.trace.records import HEAD
 
 Signer = Callable[[bytes, int], dict[str, bytes]]  # from the last link and the time, to more fields for the seal
-_BATCH_BYTES = 4 << 20
+BATCH_BYTES = 2 << 20
 _BATCH_ENTRIES = 1000
+_REMEMBERED_CHUNKS = 100_000  # twice over; one that is forgotten may be stored again
 
 
 class TraceWriter:
-    def __init__(self, file: BinaryIO, header: Header) -> None:
-        self._file = file
-        self._compressor = zstandard.ZstdCompressor(level=1)
+    def __init__(self, file: BinaryIO | Output, header: Header, batch_bytes: int = BATCH_BYTES) -> None:
+        self.output = file if isinstance(file, Output) else Output(file)
+        self._batch_bytes = batch_bytes
         self._entries: list[dict[str, object]] = []
-        self._heads, self._payloads = bytearray(), bytearray()
+        self._records = Records([], [], 1)
+        self._jobs: list[Job] = []
+        self._record_bytes = self._job_bytes = 0
         self._chunks: set[bytes] = set()
-        head = FILE_HEAD.pack(MAGIC, VERSION)
-        file.write(head)
-        self._chain = hashlib.sha256(head).digest()
-        self.loaded_bytes = self.records = 0  # what a reader will have to hold
-        self._frames = 0
+        self._older_chunks: set[bytes] = set()
+        self.records = 0
         self.written = 0  # before compression
-        self.add(header)
-        self.flush()
+        self.output.write([Entries([to_map(header)])])
 
     def add(self, entry: Entry) -> None:
         self._entries.append(to_map(entry))
         if len(self._entries) >= _BATCH_ENTRIES:
             self.flush()
 
-    def add_records(self, heads: bytes, payloads: bytes) -> None:
-        self._heads += heads
-        self._payloads += payloads
+    def add_records(self, heads: bytes, payloads: bytes, next_id: int = 0) -> None:
+        """With these, every finished call with an id below `next_id` has been added."""
+        if not heads:
+            return
+        self._records.heads.append(heads)
+        self._records.payloads.append(payloads)
+        self._records = self._records._replace(next_id=max(next_id, self._records.next_id))
         self.records += len(heads) // HEAD.size
-        self.loaded_bytes += len(heads) + len(payloads)
-        if len(self._heads) + len(self._payloads) >= _BATCH_BYTES:
+        self._record_bytes += len(heads) + len(payloads)
+        if self._record_bytes >= self._batch_bytes:
             self.flush()
 
-    def add_content(self, data: bytes) -> list[bytes]:
+    def add_content(self, data: bytes, public: bool = False) -> list[bytes]:
         """Stores the bytes unless they are stored already, and returns the keys of their chunks."""
         keys = []
         for start in range(0, len(data), CHUNK_BYTES):
-            chunk = data[start : start + CHUNK_BYTES]
-            keys.append(hashlib.sha256(chunk).digest())
-            if keys[-1] not in self._chunks:
-                self.add_chunk(keys[-1], self._compressor.compress(chunk), len(chunk))
+            block = data[start : start + CHUNK_BYTES]
+            keys.append(hashlib.sha256(block).digest())
+            self._add_chunk(Chunk(keys[-1], block, len(block), public=public))
         return keys
 
     def add_chunk(self, key: bytes, compressed: bytes, size: int) -> None:
-        if key not in self._chunks:
-            self._chunks.add(key)
-            self._write(Frame.CHUNK, key + compressed, size)
+        self._add_chunk(Chunk(key, compressed, size, compressed=True))
+
+    def _add_chunk(self, chunk: Chunk) -> None:
+        is_new = chunk.key not in self._chunks and chunk.key not in self._older_chunks
+        if len(self._chunks) >= _REMEMBERED_CHUNKS:
+            self._older_chunks, self._chunks = self._chunks, set()
+        self._chunks.add(chunk.key)
+        if is_new:
+            self._jobs.append(chunk)
+            self._job_bytes += chunk.size
+            if self._job_bytes >= self._batch_bytes // 2:
+                self._pass_on()
 
     def flush(self) -> None:
         """Entries go first, so that a cut trace never has calls without what was seen for them."""
         if self._entries:
-            self._compress(Frame.ENTRIES, msgpack.packb(self._entries))
-            self._entries.clear()
-        if self._heads:
-            self._compress(Frame.RECORDS, pack_heads(self._heads) + self._payloads)
-            self._heads.clear()
-            self._payloads.clear()
-        self._file.flush()
+            self._jobs.append(Entries(self._entries))
+            self._job_bytes += 300 * len(self._entries)
+            self._entries = []
+        if self._record_bytes:
+            self._jobs.append(self._records)
+            self._job_bytes += self._record_bytes
+            self._records, self._record_bytes = Records([], [], self._records.next_id), 0
+        if self._jobs:
+            self._pass_on()
 
-    def seal(self, sign: Signer | None = None) -> None:
-        self.flush()
-        now = time.time_ns()
-        self._compress(Frame.SEAL, msgpack.packb({"sealed": now, **(sign(self._chain, now) if sign else {})}))
-        self._file.flush()
-
-    def _compress(self, kind: Frame, data: bytes) -> None:
-        self._write(kind, self._compressor.compress(data), len(data))
-
-    def _write(self, kind: Frame, stored: bytes, size: int) -> None:
+    def _pass_on(self) -> None:
+        jobs, size = self._jobs, self._job_bytes
+        self._jobs, self._job_bytes = [], 0
         self.written += size
-        head = FRAME_HEAD.pack(kind, self._frames % (1 << 32), len(stored), size)
-        self._frames += 1
-        link = hashlib.sha256(self._chain + head)
-        link.update(stored)
-        self._chain = link.digest()
-        for piece in (head, stored, self._chain):
-            self._file.write(piece)
+        self._write(jobs, size)
+
+    def _write(self, jobs: list[Job], size: int) -> None:
+        self.output.write(jobs)
+
+    def settle(self) -> None:
+        """Returns when all that was added is in the file."""
+        self.flush()
+
+    def seal(self, sign: Signer | None = None, last: list[Entry] | None = None) -> None:
+        """`last` are a few short entries, for which there is room even in a trace that is full."""
+        self.settle()
+        if last:
+            self.output.write_ending(Frame.ENTRIES, [to_map(entry) for entry in last])
+        now = time.time_ns()
+        self.output.write_ending(Frame.SEAL, {"sealed": now, **(sign(self.output.chain, now) if sign else {})})

@@ -1,0 +1,131 @@
+"""Compresses frames and appends them to the chain, up to a limit of size."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from typing import BinaryIO, NamedTuple, Protocol
+
+import msgpack
+import zstandard
+
+from c2sr.trace.entries import OPEN_END
+from c2sr.trace.format import FILE_HEAD, FRAME_HEAD, HASH_BYTES, MAGIC, VERSION, Frame
+from c2sr.trace.packing import pack_heads
+
+ENDING_BYTES = 2048  # kept free for the last entries and the seal
+_USUAL_LEVEL, _HURRIED_LEVEL = 1, -4
+
+
+class Chunk(NamedTuple):
+    key: bytes
+    data: bytes
+    size: int
+    compressed: bool = False
+    public: bool = False  # it is no secret, so it may go into the cache
+
+
+class Entries(NamedTuple):
+    maps: list[dict[str, object]]
+
+
+class Records(NamedTuple):
+    heads: list[bytes]
+    payloads: list[bytes]
+    next_id: int  # with these, every finished call with a lower id is stored
+
+
+Job = Chunk | Entries | Records
+
+
+class Cache(Protocol):
+    def compressed(self, chunk: Chunk, compressor: zstandard.ZstdCompressor) -> bytes: ...
+
+
+class Output:
+    """Once a frame does not fit, `full` is set, and `first_missing` says from which event on something is lacking."""
+
+    def __init__(self, file: BinaryIO, max_size: int | None = None, cache: Cache | None = None) -> None:
+        self._file, self._cache = file, cache
+        self._room = OPEN_END if max_size is None else max_size - ENDING_BYTES
+        self._compressors = [zstandard.ZstdCompressor(level=level) for level in (_USUAL_LEVEL, _HURRIED_LEVEL)]
+        self._pieces = [FILE_HEAD.pack(MAGIC, VERSION)]
+        self.chain, self._size, self._frames = hashlib.sha256(self._pieces[0]).digest(), FILE_HEAD.size, 0
+        self._whole = self.chain, 0, 0  # the same three, as of the last write that worked
+        self.full = self._closed = False
+        self._left_out: set[bytes] = set()
+        self._next_id = self._stored_id = 1
+        self._first_left_out = OPEN_END
+
+    @property
+    def first_missing(self) -> int:
+        return min(self._stored_id, self._first_left_out)
+
+    def write(self, jobs: Sequence[Job], hurried: bool = False) -> None:
+        compressor = self._compressors[hurried]
+        for job in jobs:
+            if isinstance(job, Chunk):
+                if self.full or not self._append(Frame.CHUNK, job.key + self._chunk(job, compressor), job.size):
+                    self._left_out.add(job.key)
+            elif isinstance(job, Entries):
+                self._closed = self._closed or not self._add(Frame.ENTRIES, msgpack.packb(self._stored(job.maps)))
+            elif not self._closed:
+                data = b"".join([pack_heads(b"".join(job.heads)), *job.payloads])
+                self._closed = not self._append(Frame.RECORDS, compressor.compress(data), len(data))
+                self._next_id = self._next_id if self._closed else job.next_id
+        self._flush()
+
+    def write_ending(self, kind: Frame, content: object) -> None:
+        """Into the room that was kept for it."""
+        self._room = OPEN_END
+        self._add(kind, msgpack.packb(content))
+        self._flush()
+
+    def step_back(self) -> None:
+        """After a write has failed: cuts the file back to a whole frame, which may leave room for a last word."""
+        self._pieces.clear()
+        self.chain, self._size, self._frames = self._whole
+        os.ftruncate(self._file.fileno(), self._size)
+        self._file.seek(self._size)
+
+    def _chunk(self, chunk: Chunk, compressor: zstandard.ZstdCompressor) -> bytes:
+        if chunk.compressed:
+            return chunk.data
+        if chunk.public and self._cache:
+            return self._cache.compressed(chunk, self._compressors[0])
+        return compressor.compress(chunk.data)
+
+    def _stored(self, maps: list[dict[str, object]]) -> list[dict[str, object]]:
+        """Without the snapshots whose content did not fit."""
+        if not self._left_out:
+            return maps
+        kept = []
+        for values in maps:
+            chunks, event = values.get("chunks"), values.get("event")
+            if isinstance(chunks, list) and isinstance(event, int) and not self._left_out.isdisjoint(chunks):
+                self._first_left_out = min(self._first_left_out, event)
+            else:
+                kept.append(values)
+        return kept
+
+    def _add(self, kind: Frame, data: bytes) -> bool:
+        return self._append(kind, self._compressors[0].compress(data), len(data))
+
+    def _append(self, kind: Frame, stored: bytes, size: int) -> bool:
+        end = self._size + FRAME_HEAD.size + len(stored) + HASH_BYTES
+        if end > self._room and self._frames:
+            self.full = True
+            return False
+        head = FRAME_HEAD.pack(kind, self._frames % (1 << 32), len(stored), size)
+        link = hashlib.sha256(self.chain + head)
+        link.update(stored)
+        self.chain, self._size, self._frames = link.digest(), end, self._frames + 1
+        self._pieces += head, stored, self.chain
+        return True
+
+    def _flush(self) -> None:
+        data = memoryview(b"".join(self._pieces))
+        self._pieces.clear()
+        while data:
+            data = data[self._file.write(data) :]
+        self._file.flush()
+        self._whole, self._stored_id = (self.chain, self._size, self._frames), self._next_id
