@@ -1,17 +1,23 @@
 """Real programs print, write and exit the same with the recorder as without it, and the trace shows their work."""
 
 import os
+import re
 import shutil
 import signal
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-from incidents import ENV, PROGRAMS, PYTHON
+from c2sr.model.builder import build
+from c2sr.trace.reader import Trace
+from incidents import ENV, PROGRAMS, PYTHON, kinds
 
 SCRIPTS = PROGRAMS / "harmless"
+FIREFOX = shutil.which("firefox-esr", path=ENV["PATH"])
+CRASHES = {signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGSYS, signal.SIGABRT, signal.SIGTRAP}
 
 
 @pytest.fixture
@@ -93,6 +99,15 @@ def test_node(alike):
     assert run.events("read", holding=b"from the server")
 
 
+def test_static_go(alike, tmp_path):
+    env = {**ENV, "HOME": str(tmp_path), "CGO_ENABLED": "0", "GOPROXY": "off", "GOTOOLCHAIN": "local"}
+    subprocess.run(["go", "build", "-o", tmp_path / "routines", SCRIPTS / "routines.go"], env=env, check=True)
+    assert b"INTERP" not in subprocess.check_output(["readelf", "-l", tmp_path / "routines"])
+    run = alike([tmp_path / "routines"], 5, "result")
+    assert b"nil pointer" in run.stdout and b"user defined signal 1" in run.stdout
+    assert run.events("read", holding=b"from the server") and "ls" in programs(run)
+
+
 def test_sqlite(alike):
     script = """
         sqlite3 rows.db 'create table t (n unique)' 'insert into t select value from generate_series(1, 5000)' \
@@ -120,3 +135,37 @@ def test_nginx_with_workers(alike):
     ]
     assert [event.data.head() for event in run.events("sendfile")] == [b"the old page\n", b"the new page\n"]
     assert len(run.events("setuid")) == (4 if os.geteuid() == 0 else 0)
+
+
+def browse(folder, *recorder):
+    """Returns what the page reported, and a picture of it."""
+    (folder / "profile").mkdir()
+    # With pids of its own too, so that a browser that hangs does not outlive the test.
+    private = ["unshare", "-np", "--mount-proc", "--kill-child", *(["-c", "--keep-caps"] if os.geteuid() else [])]
+    powerless = ["setpriv", "--inh-caps=-all", "--ambient-caps=-all"]
+    browser = [FIREFOX, "--headless", "--profile", "profile", "--screenshot", folder / "page.png"]
+    words = [*private, PYTHON, SCRIPTS / "with_site.py", *powerless, *recorder, *browser, "http://127.0.0.1:8000/"]
+    env = {**ENV, "HOME": str(folder), "TMPDIR": str(folder), "MOZ_CRASHREPORTER_DISABLE": "1"}
+    env |= dict.fromkeys(["DBUS_SESSION_BUS_ADDRESS", "DBUS_SYSTEM_BUS_ADDRESS"], "disabled:")
+    done = subprocess.run(words, cwd=folder, env=env, input=b"", capture_output=True, timeout=120)
+    assert done.returncode == 0 and not re.search(rb"sandbox violation|exited on signal", done.stderr), done.stderr
+    return done.stdout, (folder / "page.png").read_bytes()
+
+
+@pytest.fixture(scope="module")
+def browsed(tmp_path_factory):
+    return browse(tmp_path_factory.mktemp("browser"))
+
+
+@pytest.mark.skipif(FIREFOX is None, reason="firefox-esr is not installed, and Ubuntu has no such package")
+@pytest.mark.parametrize("options", [[], ["--enter-sandboxes"]], ids=["default", "entered"])
+def test_firefox(browsed, work, options):
+    path = Path(work.parent, "browser.c2sr")
+    assert browse(work, sys.executable, "-m", "c2sr", "record", "-o", path, *options, "--") == browsed
+    assert browsed[0] == b"/report?499999500000\n"
+    model = build(Trace.open(path))
+    path.unlink()  # it is large
+    (talk, *_) = model.resource("tcp:127.0.0.1:8000").conversations
+    assert b"A harmless page" in talk.content(sent=False).head()
+    assert not {process.signal for process in model.processes} & CRASHES
+    assert kinds(model.gaps) - {"mapping"} == (set() if options else {"seccomp"})
