@@ -156,7 +156,6 @@ def left(key, size):
     ("inner", "kind", "message"),
     [
         ([chunk(b"abc", b"k" * 32)], "malformed", "does not match its SHA-256"),
-        ([chunk(b"abc"), chunk(b"abc")], "malformed", "stored twice"),
         ([left(b"k" * 32, 3)], "missing", "damaged or absent"),
         ([chunk(b"abc"), left(chunk(b"abc")[1][:32], 4)], "malformed", "do not add up"),
         ([(Frame.RECORDS, b"no zstd", 5)], "malformed", "zstd"),
@@ -167,6 +166,10 @@ def left(key, size):
 def test_what_frames_hold_is_checked(inner, kind, message):
     (problem,) = verified(chained([HEADER, *inner, SEAL])).problems
     assert problem.kind == kind and message in problem.message
+
+
+def test_a_long_recording_may_store_a_chunk_again():
+    assert verified(chained([HEADER, chunk(b"abc"), chunk(b"abc"), SEAL])).ok
 
 
 def test_reading_a_chunk_checks_its_key(tmp_path):

@@ -11,7 +11,7 @@ from c2sr.errors import Error
 from c2sr.text import byte_count, count
 from c2sr.trace.damage import Problem, about
 from c2sr.trace.entries import Entry, Header
-from c2sr.trace.format import CHUNK_BYTES, HASH_BYTES, Frame
+from c2sr.trace.format import CHUNK_BYTES, HASH_BYTES, UNPACKED_BYTES, Frame
 from c2sr.trace.frames import MALFORMED, Progress, chunk_content, decompress
 from c2sr.trace.packing import unpack_records
 from c2sr.trace.records import HEAD, Note
@@ -19,7 +19,7 @@ from c2sr.trace.seal import Seal
 from c2sr.trace.survey import MAX_RUNS, Head, Run, State, Survey
 from c2sr.trace.unpacking import EntryUnpacker
 
-_FREE_BYTES, _BYTES_PER_BYTE = 4 << 30, 1000
+_FREE_BYTES, _BYTES_PER_BYTE = UNPACKED_BYTES
 _LOCATED = ("changed", "dropped", "moved", "repeated", "cut", "unsealed", "unchecked")
 _FIELDS = np.dtype(
     {
@@ -104,10 +104,7 @@ class Audit:
             raise ValueError("the header is missing")
         if head.kind == Frame.CHUNK:
             chunk_content(body[:HASH_BYTES], body[HASH_BYTES:], head.size)
-            if not self._chunks.execute(
-                "insert or ignore into chunks values (?, ?)", (body[:HASH_BYTES], head.size)
-            ).rowcount:
-                raise ValueError("its content is stored twice")
+            self._chunks.execute("insert or ignore into chunks values (?, ?)", (body[:HASH_BYTES], head.size))
             return
         data = decompress(body, head.size)
         if head.kind == Frame.ENTRIES:
