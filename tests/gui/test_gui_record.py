@@ -150,3 +150,32 @@ def test_a_process_that_has_ended_is_not_taken_for_another(analyst, dialog):
     analyst.settle()
     analyst.click(dialog.start_button)
     assert dialog.message.text() == "No process is selected"
+
+
+def test_a_running_process_is_recorded_and_runs_on(analyst, dialog, tmp_path):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:
+        pick(analyst, dialog, process)
+        analyst.click(dialog.start_button)
+
+        def is_recorded():
+            process.stdin.write(b"ping")
+            assert process.stdout.read(4) == b"ping"
+            if not dialog.recording:
+                pytest.skip(dialog.message.text()) if "ptrace" in dialog.message.text() else pytest.fail("it ended")
+            return dialog.recording.size and any(c2sr.Trace(tmp_path / "t.c2sr").events('data contains "ping"'))
+
+        analyst.until(is_recorded)
+        assert "not contained" in dialog.message.text()
+        analyst.click(dialog.stop_button)
+        assert not dialog.kill_button.isVisible()
+        analyst.settle()
+        assert analyst.workspace.investigation.model.header.attached == process.pid
+        assert process.communicate(b"still here")[0] == b"still here"
+
+
+def test_the_size_limit(analyst, dialog, tmp_path):
+    analyst.type(dialog.form.limit, "3", enter=False)
+    start(analyst, dialog, "cat /dev/urandom", isolate=True)
+    analyst.settle()
+    assert (tmp_path / "t.c2sr").stat().st_size <= 3_000_000 and c2sr.verify_trace(tmp_path / "t.c2sr").ok
+    assert any("limit of 3.0 MB" in gap.message for gap in analyst.workspace.investigation.model.gaps)
