@@ -27,12 +27,12 @@ def c2sr(*words, cwd=None, stdin=b"", env=None, under=(), **options):
 class Recording:
     """Records `command` with `folder/work` as its folder. A string is a shell script."""
 
-    def __init__(self, folder, command, status=0, **options):
+    def __init__(self, folder, command, status=0, flags=(), **options):
         self.work = folder / "work"
         self.work.mkdir(exist_ok=True)
         self.path = folder / "incident.c2sr"
         words = ["sh", "-c", command] if isinstance(command, str) else command
-        done = c2sr("record", "--force", "-o", self.path, "--", *words, cwd=self.work, **options)
+        done = c2sr("record", "--force", *flags, "-o", self.path, "--", *words, cwd=self.work, **options)
         assert done.returncode == status, done.stderr
         self.stdout, self.stderr = done.stdout, done.stderr
         self.trace = Trace.open(self.path)

@@ -188,8 +188,8 @@ struct ring {
   uint32_t channels_used;
   uint32_t threads_lost; /* found no free channel */
   uint32_t guarded_count;
-  uint32_t spaces; /* nested pid namespaces so far */
-  uint32_t renames;
+  uint32_t spaces;                /* nested pid namespaces so far */
+  uint32_t renames, flag_changes; /* what makes a process forget a folder's path, or O_APPEND */
   int64_t runtime_bytes;
   uint64_t proc_device;                       /* of the stage's real /proc */
   struct file_identity streams[RING_STREAMS]; /* files behind stdin, stdout and stderr */

@@ -90,8 +90,8 @@ void descriptors_follow(struct thread *thread, bool done) {
     break;
   case SYS_fcntl:
     if (known && ((int)args[1] == F_DUPFD || (int)args[1] == F_DUPFD_CLOEXEC)) known->alone = 0;
-    if ((int)args[1] == F_SETFL && (!known || !known->mode || S_ISREG(known->mode)))
-      for (uint32_t fd = 0; fd <= LOAD(highest); fd++) table[fd].knows_flags = false;
+    if ((int)args[1] == F_SETFL && done && identify(thread, &(struct file_use){0}, args[0]))
+      INCREMENT(ring->flag_changes);
     break;
   case SYS_lseek:
     if (known && done && !failed(call->record.result)) known->position = call->record.result;

@@ -25,7 +25,11 @@ bool snapshot_program(struct thread *thread, uint64_t id, int dirfd, const char 
   if (!file->regular || has_snapshot(&file->stat)) return false;
   lock_file(thread, &file->stat);
   bool fresh = !has_snapshot(&file->stat);
+  /* Such as /proc/self/exe, which would lead the collector to its own. */
+  bool is_own = fresh && (after_prefix(path, "/proc/") || after_prefix(path, "/dev/"));
+  if (is_own) file->fd = kernel(SYS_openat, dirfd, path, O_PATH | O_CLOEXEC);
   if (fresh) take_snapshot(thread, id, dirfd, path[0] ? path : NULL, file);
+  if (is_own && file->fd >= 0) kernel(SYS_close, file->fd);
   unlock_file(thread);
   return fresh;
 }
@@ -84,11 +88,18 @@ static void before_change(struct thread *thread) {
     look_before_change(thread, i, found ? &before->stat : NULL);
   }
   await_looks();
+  int following = call->number == SYS_truncate ? 0 : AT_SYMLINK_NOFOLLOW;
+  if (found && !following) found = look_up(call, first, &before->stat, following);
   if (!found || !S_ISREG(before->stat.st_mode) || same_content(&before->stat)) return;
   lock_file(thread, &before->stat);
-  before->changed = look_up(call, first, &before->stat, AT_SYMLINK_NOFOLLOW) &&
+  before->changed = look_up(call, first, &before->stat, following) &&
                     S_ISREG(before->stat.st_mode) && !same_content(&before->stat);
   unlock_file(thread);
+}
+
+static void after_truncate(struct thread *thread) {
+  struct stat stat;
+  if (look_up(&thread->call, 0, &stat, 0)) set_version(&stat, false);
 }
 
 static void note_written(struct thread *thread, const struct stat *stat, int argument) {
@@ -114,7 +125,7 @@ static void after_open(struct thread *thread) {
   file->changed = true;
   if (!examine(thread, file, call->record.result) || (flags & O_PATH)) return;
   if (known) {
-    known->knows_flags = true;
+    known->flag_changes = LOAD(ring->flag_changes) + 1;
     known->appends = flags & O_APPEND;
     if (file->stat.st_blocks || created) track_position(thread, known);
   }
@@ -169,6 +180,7 @@ void files_after(struct thread *thread) {
   enum family family = family_of(call);
   if (!failed(call->record.result)) {
     if (family == FAMILY_OPEN) after_open(thread);
+    if (call->number == SYS_truncate) after_truncate(thread);
     if (family == FAMILY_MAP) after_map(thread);
     if (family == FAMILY_READ) after_read(thread, SIDE_TARGET);
     if (family == FAMILY_TRANSFER) after_read(thread, SIDE_SOURCE);

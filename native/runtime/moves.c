@@ -76,12 +76,13 @@ static bool appends(const struct call *call, const struct file_use *file) {
   struct descriptor *known = file->known;
   if (call->number == SYS_pwritev2 && (call->args[5] & (RWF_APPEND | NO_APPEND)))
     return call->args[5] & RWF_APPEND;
-  if (known && known->knows_flags) return known->appends;
+  uint32_t changes = LOAD(ring->flag_changes) + 1;
+  if (known && known->flag_changes == changes) return known->appends;
   long flags = kernel(SYS_fcntl, file->fd, F_GETFL);
   bool found = flags > 0 && (flags & O_APPEND);
   if (known) {
     known->appends = found;
-    known->knows_flags = true;
+    known->flag_changes = changes;
   }
   return found;
 }

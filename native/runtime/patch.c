@@ -10,7 +10,8 @@
 #include <sys/mman.h>
 
 #define HOT 6 /* calls; a patch costs about as much as this many signals */
-#define SITES 512
+#define SITES 256
+#define SITE_CHOICES 4
 #define AREAS 32
 #define AREA_STUBS 128
 #define CACHE_LINE 64
@@ -44,9 +45,10 @@ static struct {
   struct stub *stubs;
   uint32_t used;
 } areas[AREAS];
-static struct {
+static struct site {
   uint64_t address;
   uint32_t calls;
+  bool tried;
 } sites[SITES];
 static uint32_t lock, range_count;
 
@@ -223,15 +225,23 @@ static void patch(uint8_t *site, long number) {
   protect(low, size, PROT_READ | PROT_EXEC);
 }
 
+static struct site *site_at(uint64_t address) {
+  struct site *first = &sites[hash_mix(0, address) % (SITES - SITE_CHOICES)], *coldest = first;
+  for (struct site *site = first; site < first + SITE_CHOICES; site++) {
+    if (site->address == address) return site;
+    if (site->calls < coldest->calls) coldest = site;
+  }
+  *coldest = (struct site){.address = address};
+  return coldest;
+}
+
 /* A call has come from this `syscall` instruction by a signal. A site is tried once. */
-void consider_patch(uint64_t site, long number) {
+void consider_patch(uint64_t address, long number) {
   if (!thread_of_base) return;
-  size_t at = hash_mix(0, site) % SITES;
-  if (sites[at].address != site) sites[at].calls = 0;
-  sites[at].address = site;
-  if (sites[at].calls > HOT || ++sites[at].calls < HOT || !REPLACE(lock, 0, 1)) return;
-  sites[at].calls = HOT + 1;
-  patch((uint8_t *)site, number);
+  struct site *site = site_at(address);
+  if (site->tried || ++site->calls < HOT || !REPLACE(lock, 0, 1)) return;
+  site->tried = true;
+  patch((uint8_t *)address, number);
   STORE(lock, 0);
 }
 

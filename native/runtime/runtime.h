@@ -56,10 +56,11 @@ struct handlers {
 
 /* What is remembered of a descriptor, to spare asking the kernel at every call. */
 struct descriptor {
-  uint32_t mode;  /* 0 while nothing is known */
-  uint32_t stamp; /* differs from that of whatever had the number before */
-  uint32_t alone; /* see descriptors.c */
-  bool knows_flags, appends;
+  uint32_t mode;         /* 0 while nothing is known */
+  uint32_t stamp;        /* differs from that of whatever had the number before */
+  uint32_t alone;        /* see descriptors.c */
+  uint32_t flag_changes; /* the ring's count when `appends` was noted, plus one */
+  bool appends;
   bool timely; /* writes set the file's time by our clock */
   struct file_identity identity;
   int64_t position;

@@ -17,7 +17,9 @@ _SMALLEST = 128 << 10
 
 def _open_folder() -> int | None:
     home = os.environ.get("XDG_CACHE_HOME", "")
-    path = os.path.join(home if os.path.isabs(home) else os.path.expanduser("~/.cache"), "c2sr")
+    path = os.path.join(home if os.path.isabs(home) else os.path.join(os.environ.get("HOME", ""), ".cache"), "c2sr")
+    if not os.path.isabs(path):
+        return None
     try:
         existing = path
         while not os.path.exists(existing) and existing.strip("/"):
