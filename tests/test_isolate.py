@@ -83,6 +83,12 @@ def test_a_program_is_found_on_the_analysts_path(work, tmp_path):
     assert c2sr("cat", run.path, work / "out").stdout == b"genuine"
 
 
+def test_a_static_suspect_is_followed(work):
+    run = Isolated(work, [compiled("hostile.c", work, "-static")])
+    assert not run.model.gaps and run.content("out").head() == b"genuine"
+    assert run.reconstruct().verdict == "consistent"
+
+
 def test_exposed_folders_are_copies_without_ways_out(work, tmp_path):
     (shown := tmp_path / "shown/deep").mkdir(parents=True)
     (shown / "data").write_text("shown\n")
@@ -274,28 +280,39 @@ def test_nothing_outlives_the_recorder(work, number):
 
 
 @pytest.mark.parametrize(
-    ("script", "status"),
+    ("script", "status", "said"),
     [
-        ("x = bytearray(b'x') * (150 << 20); time.sleep(60)", 137),
-        ("sys.exit(errno_of(open('/dev/shm/f', 'wb', 0).writelines, [bytes(1 << 20)] * 99))", errno.ENOSPC),
-        ("sys.exit(errno_of(lambda: [os.fork() or time.sleep(1) or os._exit(0) for _ in range(99)]))", errno.EAGAIN),
+        ("x = bytearray(b'x') * (150 << 20); time.sleep(60)", 137, b"of memory"),
+        ("sys.exit(errno_of(open('/dev/shm/f', 'wb', 0).writelines, [bytes(1 << 20)] * 99))", errno.ENOSPC, b""),
+        (
+            "sys.exit(errno_of(lambda: [os.fork() or time.sleep(1) or os._exit(0) for _ in range(99)]))",
+            errno.EAGAIN,
+            b"",
+        ),
         (
             "for _ in range(999): os.urandom(1 << 16); os.write(os.open('/dev/null', 1), os.urandom(1 << 16))\n"
             "time.sleep(60)",
             137,
+            b"--max-size allows more",
         ),
     ],
     ids=["memory", "disk", "processes", "trace"],
 )
-def test_caps(work, script, status):
+def test_caps(work, script, status, said):
     memory = "120 << 20" if "bytearray" in script else "4 << 30"
     small = f"i.CAPS, i.MAX_TRACE_BYTES = i.Caps({memory}, 8 << 20, 1000, 20), {1 << 30 if status != 137 else 30 << 20}"
     recorder = f"import c2sr.cli, c2sr.record.isolated as i; {small}; c2sr.cli.main()"
     words = [*RECORD, "t.c2sr", PYTHON, "-c", "import os, sys, time\n" + ERRNO + script]
-    done = subprocess.run([sys.executable, "-c", recorder, *words], cwd=work, env=ENV, stdin=subprocess.DEVNULL)
+    done = subprocess.run([sys.executable, "-c", recorder, *words], cwd=work, env=ENV, input=b"", capture_output=True)
+    assert said in done.stderr
     # The limit on processes holds for every user but the host's root, and then the watchdog acts.
     assert done.returncode == status or (status, done.returncode) == (errno.EAGAIN, 137)
     assert b"sealed and whole" in c2sr("info", work / "t.c2sr").stdout
+
+
+def test_max_size_ends_the_suspect_too(work):
+    run = Isolated(work, "exec cat /dev/urandom > /dev/null", "--max-size", "8M", status=128 + signal.SIGKILL)
+    assert run.path.stat().st_size <= 8e6 and not run.trace.flaw and b"was stopped" in run.stderr
 
 
 def test_an_ordinary_user_isolates():

@@ -71,7 +71,8 @@ def run(suite: str, patterns: tuple[str, ...], recorded: bool) -> Outcomes:
     with tempfile.TemporaryDirectory(prefix="c2sr-suite-") as name, tempfile.TemporaryFile() as log:
         folder = Path(name)
         folder.chmod(0o755)  # some tests change their user
-        words = ["setpriv", "--inh-caps=-all", "--ambient-caps=-all"]
+        # A shell starts a job in the background with SIGINT ignored, which fails several tests.
+        words = ["env", "--default-signal", "setpriv", "--inh-caps=-all", "--ambient-caps=-all"]
         words += [C2SR, "record", "-o", "trace.c2sr", "--"] * recorded
         words += [PYTHON, "-c", _RUNNER, f"{folder}/report", "-v", suite]
         words += ["--ignore=*VSOCK*"]  # a network namespace does not contain that family

@@ -61,7 +61,6 @@ class Isolated(Subject):
         self._signals: deque[tuple[int, int]] = deque()
         self._requests = 0
         self._over = False
-        self.stopped = ""  # why it was killed, if it was
         with _setting_up():
             self._relay = Relay(inheritable())
             cleanup.callback(self._pass_on_the_rest)
