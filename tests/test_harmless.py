@@ -77,7 +77,8 @@ def test_tar(alike):
         mkfifo in/pipe; truncate -s 5M in/sparse; chmod 751 in/deep
         tar -czSf all.tgz --format=gnu --sort=name --mtime=@1000000 in missing; echo "packed $?"
         tar -xpf - -z -C out < all.tgz; find out/in -printf '%p %y %m %n %T@ %l\\n' | sort
-        head -c 9999 all.tgz | tar -tz 2>&1 | sort; echo more >> in/hard; tar -df all.tgz in/deep/file"""
+        head -c 9999 all.tgz | tar -tz 2> complaints; echo "listed $?"
+        echo more >> in/hard; tar -df all.tgz in/deep/file"""
     run = alike(script, 1, "out/in/hard")
     assert b"packed 2" in run.stdout and b"out/in/pipe p" in run.stdout and "gzip" in programs(run)
 
