@@ -1,5 +1,8 @@
 """Holds an index against the whole model."""
 
+import random
+
+import c2sr
 from c2sr.api import event_value
 from c2sr.index import rows
 from c2sr.index.index import Index
@@ -33,3 +36,26 @@ def check_agreement(path):
     assert index.tables.processes == list(map(_process, model.processes))
     assert index.tables.gaps == model.gaps
     return index
+
+
+def _outcome(trace, *arguments):
+    try:
+        content = trace._content(*arguments)
+    except c2sr.Error as error:
+        return type(error), str(error)
+    return content.size, [(start, content.read(start, min(end, start + 200_000))) for start, end in content.known()]
+
+
+def check_contents(path, seed=0, questions=8):
+    """What a large trace answers by passes, against what a small one answers from its model."""
+    small, large, chance = c2sr.Trace(path), c2sr.Trace(path), random.Random(seed)
+    small._prefers_model, large._prefers_model = lambda: True, lambda: False
+    assert large.resources() == small.resources()
+    # Each kind of content gets its turn, and the libraries do not crowd the others out.
+    used = [event for event in small._model.events if event.resource and not event.resource.name.startswith("/usr/")]
+    for _ in range(questions):
+        resource = chance.choice(used).resource
+        at = chance.choice([None, chance.choice(used).id, chance.choice(resource.events).id + chance.randrange(2)])
+        talk = chance.choice([None, *(c.number for c in resource.conversations)])
+        question = resource.name, at, talk, chance.choice([None, "sent", "received"]) if talk else None, False
+        assert _outcome(large, *question) == _outcome(small, *question), question

@@ -6,7 +6,7 @@ import shutil
 import pytest
 import zstandard
 
-from agreement import check_agreement
+from agreement import check_agreement, check_contents
 from c2sr.index import store
 from c2sr.trace.format import Frame
 from c2sr.trace.packing import pack_heads, unpack_records
@@ -33,8 +33,10 @@ SCRIPTS = {
 def test_scripts(record, name):
     if name in ("sqlite", "git") and not shutil.which(name.replace("sqlite", "sqlite3")):
         pytest.skip(f"{name} is not installed")
-    index = check_agreement(record(SCRIPTS[name]).path)
+    path = record(SCRIPTS[name]).path
+    index = check_agreement(path)
     assert index.tables.asked < len(index)
+    check_contents(path, questions=4)
 
 
 def test_a_client_is_named_by_its_request(record):
@@ -71,8 +73,10 @@ def churned(folder, seed, count=2500):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_random_calls(tmp_path, seed):
-    index = check_agreement(churned(tmp_path, seed))
+    path = churned(tmp_path, seed)
+    index = check_agreement(path)
     assert index.tables.asked < 0.75 * len(index)
+    check_contents(path, seed, questions=4)
 
 
 def test_a_server_s_loop_needs_no_model(record, work):

@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 Path = str | os.PathLike[str]
 Direction = Literal["sent", "received"]
+_SMALL_RECORDS, _LARGE_RECORDS = 20_000, 500_000  # the whole model takes about 2 kB for each
+_ROWS_PER_QUESTION = 100  # that the index's loop makes in the time that the model takes for one event
 
 
 @dataclass(frozen=True)
@@ -166,6 +168,7 @@ class Trace:
 
     def __init__(self, path: Path) -> None:
         self._trace = reader.Trace.open(path, lazy=True)
+        self._spent = 0  # on passes, in the model's events
 
     @cached_property
     def _model(self) -> Model:
@@ -237,17 +240,30 @@ class Trace:
     def processes(self) -> list[Process]:
         return [_process_value(row) for row in self._index.tables.processes]
 
+    def _prefers_model(self) -> bool:
+        """A pass of the index answers one question. The whole model costs more, and answers all."""
+        if "_model" in vars(self) or (self._trace.loadable and self._trace.records <= _SMALL_RECORDS):
+            return True
+        self._spent += 2 * (self._index.tables.asked + len(self._index) // _ROWS_PER_QUESTION)
+        return self._trace.loadable and self._trace.records <= min(self._spent, _LARGE_RECORDS)
+
     def resources(self) -> list[Resource]:
+        if self._prefers_model():
+            model, counts = self._model, [len(resource.events) for resource in self._model.resources]
+        else:
+            from c2sr.index import focus
+
+            model, counts = focus.resources(self._index)
         return [
             Resource(
                 resource.name,
                 str(resource.kind),
                 resource.label or None,
-                len(resource.events),
-                summary.describe_resource(self._model, resource),
+                events,
+                summary.describe_resource(model, resource),
                 [_conversation_value(talk) for talk in resource.conversations],
             )
-            for resource in self._model.resources
+            for resource, events in zip(model.resources, counts, strict=True)
         ]
 
     def _content(
@@ -255,8 +271,12 @@ class Trace:
     ) -> Content:
         if direction not in (None, "sent", "received"):
             raise Error(f"the direction is sent or received, not {direction}")
-        found = self._model.resource(os.fsdecode(resource))
-        return content_of(self._model, found, at, conversation, direction == "sent" if direction else None, decoded)
+        name, sent = os.fsdecode(resource), direction == "sent" if direction else None
+        if self._prefers_model():
+            return content_of(self._model, self._model.resource(name), at, conversation, sent, decoded)
+        from c2sr.index import focus
+
+        return focus.content(self._index, name, at, conversation, sent, decoded)
 
     def cat(
         self,

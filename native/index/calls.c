@@ -47,7 +47,8 @@ static void read_parts(struct call *call, struct bytes rest) {
   const uint8_t *value;
   while (next_part(&rest, &part, &value)) {
     call->tags |= TAG(part.tag < LAST_TAG ? part.tag : LAST_TAG);
-    if (part.tag == PART_DATA && part.index == 0) call->data_size += part.size;
+    if (part.tag == PART_DATA) call->data_size += part.size;
+    call->odd |= part.tag == PART_DATA && part.index;
     if (part.tag == PART_OFFSET) read_offset(call, part, value);
   }
 }

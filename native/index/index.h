@@ -33,7 +33,7 @@ enum action {
 
 struct rule {
   uint8_t action;
-  int8_t fd, source, dirfd, path, offset, source_offset, stat, choice; /* arguments, or -1 */
+  int8_t fd, source, dirfd, path, offset, source_offset, stat, time, choice; /* arguments, or -1 */
   uint8_t keyed; /* a bit for each argument that an outcome may depend on */
   uint8_t choice_count;
   uint32_t choices[CHOICES]; /* with any other value of `choice`, ask */
@@ -48,7 +48,8 @@ enum form {
   FORM_MESSAGE = 8,
   FORM_PEEKED = 16,
   FORM_RESULT = 32,
-  FORM_TOLD = 64, /* the row does not say all, and the index holds the event's summary */
+  FORM_TOLD = 64,  /* the row does not say all, and the index holds the event's summary */
+  FORM_ZONE = 128, /* it gave a time or random bytes */
 };
 
 struct row {
@@ -138,6 +139,12 @@ struct call {
   const uint8_t *payload; /* if there is just one record */
 };
 
+/* The last event that came to a file by a resource's name. */
+struct use {
+  uint64_t id;
+  uint32_t file;
+};
+
 enum pause { PAUSE_DONE, PAUSE_FRAME, PAUSE_ASK, PAUSE_BREATH };
 
 struct indexer {
@@ -153,6 +160,10 @@ struct indexer {
   uint64_t next_stop;    /* ask about the first event with at least this id */
   /* The place of a call with several records is GROUPED plus where its count and records are. */
   uint32_t *groups, groups_used;
+
+  struct use *uses; /* by resource, for events up to `until` */
+  uint32_t use_count;
+  uint64_t until;
 
   struct frame *frames;
   uint32_t frame_count, frame; /* the last one looked for */

@@ -30,6 +30,6 @@ HIDDEN struct description *description_of(struct indexer *indexer, uint32_t tabl
 HIDDEN void note_descriptor(struct indexer *indexer, struct descriptor *descriptor);
 HIDDEN void note_description(struct indexer *indexer, struct description *description);
 
-/* memos.c. `context` and `start` say where a path begins. */
+/* memos.c. `context` and `start` say where a path begins, or what shape a payload has. */
 HIDDEN const struct memo *recall(struct indexer *indexer, const struct rule *rule, uint32_t context,
                                  uint32_t start, int64_t result);

@@ -18,6 +18,7 @@ struct attempt {
   const struct actor *actor;
   struct description nothing; /* stands in where a number is no descriptor */
   struct row row;
+  uint32_t file, source_file;
 };
 
 static bool failed(const struct call *call) {
@@ -41,6 +42,7 @@ static struct description *target(struct attempt *attempt, int position) {
   if (description) {
     attempt->row.resource = description->resource;
     attempt->row.conversation = description->conversation;
+    attempt->file = description->file;
   }
   return description;
 }
@@ -119,6 +121,7 @@ static bool try_move(struct attempt *attempt) {
   uint32_t allowed = MOVE_TAGS | (end.gives ? 0 : TAG(PART_ADDRESS));
   if (!end.description || !source.description || call->tags & ~allowed) return false;
   attempt->row.source = source.description->resource + 1;
+  attempt->source_file = source.description->file;
   if (failed(call)) return true;
   if (!is_count(call->result) || !prepare(attempt, &end, SIDE_TARGET)) return false;
   attempt->row.form |= FORM_LOGGED;
@@ -172,6 +175,7 @@ static bool use_memo(struct attempt *attempt, const struct memo *memo) {
   if (!memo) return false;
   attempt->row.resource = memo->outcome.resource;
   attempt->row.form |= memo->form;
+  attempt->file = memo->outcome.file;
   return true;
 }
 
@@ -215,8 +219,11 @@ static bool try_path(struct attempt *attempt) {
 
 static bool try_timing(struct attempt *attempt) {
   const struct call *call = attempt->call;
+  struct bytes time;
   if (!failed(call) && !is_count(call->result)) return false;
-  return use_memo(attempt, recall(attempt->indexer, attempt->rule, 0, 0, failed(call)));
+  if (!pointed(call, attempt->rule->time, &time)) return false;
+  return use_memo(attempt,
+                  recall(attempt->indexer, attempt->rule, call->tags, time.size, failed(call)));
 }
 
 static bool try_rule(struct attempt *attempt) {
@@ -268,6 +275,11 @@ static inline void append_row(struct indexer *indexer, const struct row *row) {
 
 void add_row(struct indexer *indexer, const struct row *row) { append_row(indexer, row); }
 
+static void note_use(struct indexer *indexer, uint32_t resource, uint32_t file) {
+  if (resource < indexer->use_count && file && indexer->call.id <= indexer->until)
+    indexer->uses[resource] = (struct use){indexer->call.id, file};
+}
+
 static bool try_call(struct indexer *indexer) {
   const struct call *call = &indexer->call;
   indexer->repeated = NONE;
@@ -292,6 +304,8 @@ static bool try_call(struct indexer *indexer) {
               .call = call->number,
               .form = FORM_RESULT}};
   if (!try_rule(&attempt)) return false;
+  note_use(indexer, attempt.row.resource, attempt.file);
+  note_use(indexer, attempt.row.source - 1, attempt.source_file);
   append_row(indexer, &attempt.row);
   return true;
 }

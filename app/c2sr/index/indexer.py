@@ -4,7 +4,7 @@ import gc
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from c2sr._native._index import ffi, lib
 from c2sr.errors import Error
@@ -46,7 +46,12 @@ class Focus:
     """What a pass keeps beyond the index. This one keeps nothing."""
 
     wanted: memoryview | None = None  # a byte for each row, which is set if the model must be asked about it
-    watches_all = False  # the model follows the content of every file
+    uses: Any = None  # a struct use for each resource, which the loop fills in up to the event `until`
+    until = 0
+
+    def watches(self, file: FileKey) -> bool:
+        """Whether the model must follow its content."""
+        return False
 
     def take(self, done: "Pass", row: int, event: Event) -> None:
         """Gets each event that the model was asked about."""
@@ -113,7 +118,11 @@ class Pass:
         self._store = Store(trace.file, self._counts)
         loop.frames, loop.frame_count = self._store.frames, len(self._counts)
         rules.teach(loop)
-        self.builder = LeanBuilder(trace, loop, lambda key: watched is None or key in watched, focus.keeps)
+        if focus.uses is not None:
+            loop.uses, loop.use_count, loop.until = focus.uses, len(focus.uses), focus.until
+        self.builder = LeanBuilder(
+            trace, loop, lambda key: watched is None or key in watched or focus.watches(key), focus.keeps
+        )
         for entry in trace.entries:
             self.builder.add_entry(entry)
         # An entry that names an event takes effect at the first call from there on.
@@ -229,7 +238,7 @@ def run_passes(trace: Trace, make_focus: Callable[[], F], progress: Progress | N
     passes = 0
     while True:
         focus, passes = make_focus(), passes + 1
-        watched = None if focus.watches_all or passes == _CAREFUL_PASS else missed
+        watched = None if passes == _CAREFUL_PASS else missed
         done = Pass(trace, focus, watched, progress or (lambda _: None))
         if not done.missed:
             return done, focus

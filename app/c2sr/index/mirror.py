@@ -8,7 +8,7 @@ from typing import Any
 
 from c2sr._native._index import ffi, lib
 from c2sr.model.content import Content
-from c2sr.model.entities import Description, Descriptor, Event, Medium, Message, Process
+from c2sr.model.entities import Description, Descriptor, Event, Kind, Medium, Message, Process
 from c2sr.model.names import Names
 from c2sr.model.tree import Node
 from c2sr.syscalls.table import Family
@@ -58,6 +58,7 @@ class FileCopies:
         self._indexer, self._names, self._watched = indexer, names, watched
         self.all = indexer.files = ffi.new("struct file[]", 1024)
         self.numbers: dict[Node, int] = {}
+        self.nodes: dict[int, Node] = {}
         self._keys: list[FileKey] = [(0, b"")]
         self._states: list[object] = [None]
         self.contents: dict[tuple[tuple[bytes, ...], int], int] = {}  # by chunks and size, from 1
@@ -75,6 +76,7 @@ class FileCopies:
             old, self.all = self.all, ffi.new("struct file[]", 2 * number)
             ffi.memmove(self.all, old, ffi.sizeof(old))
             self._indexer.files = self.all
+        self.nodes[number] = node
         self._keys.append((self.event, node.name))
         self._states.append(None)
         self.all[number].watched = self._watched(self._keys[-1])
@@ -180,19 +182,18 @@ class Mirror:
         node = description.place.node if description.place else None
         naming = -1 if node is None else self._naming if description.renames == self._names.renames else _NEVER
         position = description.position
-        if (resource and resource.index < 0) or abs(position) >= _NEVER:
+        if (resource and resource.index < 0) or (node and not node.type) or abs(position) >= _NEVER:
             naming, position = _NEVER, 0
         nature, takes, gives = lib.NATURE_OTHER, False, False
-        if node and node.type in (0, stat.S_IFREG):
-            nature = lib.NATURE_REGULAR if node.history and node.type else nature
+        if node and node.type == stat.S_IFREG:
+            nature = lib.NATURE_REGULAR if node.history else nature
         elif talk is None:
-            nature = nature if kind else lib.NATURE_PLAIN
+            nature = nature if kind or (resource and resource.kind == Kind.TIMING) else lib.NATURE_PLAIN
         elif not talk.datagrams and talk.resource is resource and (kind is None or kind.type == SOCK_STREAM):
-            # The first request names a client's peer.
-            follows = not self._kept(description)
+            # The first request names a client's peer, and the first message dates an inherited stream.
             client = talk.medium == Medium.SOCKET and not talk.serving
-            nature, takes = lib.NATURE_STREAM, follows and (bool(talk.messages) or not client)
-            gives = follows and (talk.sent > 0 or not client)
+            takes = not self._kept(description) and bool(talk.messages or (talk.opened and not client))
+            nature, gives = lib.NATURE_STREAM, takes and (talk.sent > 0 or not client)
         numbers = resource.index if resource else -1, talk.number if talk else -1, self._files.number(node)
         return serial, position, 0, 0, naming, *numbers, nature, takes, gives, False
 

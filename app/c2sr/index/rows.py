@@ -24,6 +24,7 @@ MESSAGE: int = lib.FORM_MESSAGE
 PEEKED: int = lib.FORM_PEEKED
 RESULT: int = lib.FORM_RESULT
 TOLD: int = lib.FORM_TOLD
+ZONE: int = lib.FORM_ZONE
 
 _TAKES = (Family.READ, Family.RECEIVE, Family.TRANSFER)
 _MOVES = (*_TAKES, Family.WRITE, Family.SEND, Family.RANDOM)
@@ -63,6 +64,8 @@ def form_of(event: Event, files: FileCopies) -> tuple[int, int, int]:
     offset, messages = event.offset, event.messages
     if event.result is not None:
         form |= RESULT
+    if event.resource and event.resource.zones and event.resource.zones[-1].event is event:
+        form |= ZONE
     if offset is not None:
         form |= OFFSET if abs(offset) < _LARGEST else TOLD
     if messages:

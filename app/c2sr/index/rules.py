@@ -43,7 +43,7 @@ _CHOICES: dict[str, tuple[str, list[int]]] = {
     "recvfrom": _PLAIN_RECEIVE,
     "recvmsg": _PLAIN_RECEIVE,
 }
-_ARGUMENTS = ("fd", "source", "dirfd", "path", "offset", "source_offset", "stat")
+_ARGUMENTS = ("fd", "source", "dirfd", "path", "offset", "source_offset", "stat", "time")
 
 
 def _rule(call: Syscall) -> dict[str, object]:
