@@ -1,26 +1,39 @@
 /* What is done to whole columns once all rows are in. */
 #include "internal.h"
 
-static inline int64_t value_at(const void *values, int width, size_t at) {
-  return width == sizeof(int64_t) ? ((const int64_t *)values)[at] : ((const int32_t *)values)[at];
+static inline int64_t value_at(const char *values, int width, size_t at) {
+  int64_t wide;
+  int32_t half;
+  if (width == sizeof wide) memcpy(&wide, values + at * sizeof wide, sizeof wide);
+  else memcpy(&half, values + at * sizeof half, sizeof half), wide = half;
+  return wide;
 }
 
-int narrowest(const void *values, int width, size_t count) {
+static inline uint64_t magnitudes(const char *values, int width, size_t count) {
   uint64_t bits = 0;
   for (size_t at = 0; at < count; at++) {
     int64_t value = value_at(values, width, at);
     bits |= value < 0 ? ~value : value;
   }
-  return bits <= INT8_MAX ? 1 : bits <= INT16_MAX ? 2 : bits <= INT32_MAX ? 4 : 8;
+  return bits;
 }
 
-void narrow(const void *values, int width, size_t count, void *to, int to_width) {
+static inline void squeeze(char *values, int width, size_t count, int to_width) {
   for (size_t at = 0; at < count; at++) {
     int64_t value = value_at(values, width, at);
-    if (to_width == sizeof(int8_t)) ((int8_t *)to)[at] = value;
-    else if (to_width == sizeof(int16_t)) ((int16_t *)to)[at] = value;
-    else ((int32_t *)to)[at] = value;
+    memcpy(values + at * to_width, &value, to_width);
   }
+}
+
+/* The constant widths let the compiler make a plain loop of each case. */
+int narrow(void *values, int width, size_t count) {
+  uint64_t bits = width == 8 ? magnitudes(values, 8, count) : magnitudes(values, 4, count);
+  int to_width = bits <= INT8_MAX ? 1 : bits <= INT16_MAX ? 2 : bits <= INT32_MAX ? 4 : 8;
+  if (to_width == width) return width;
+  if (to_width == 1) squeeze(values, width, count, 1);
+  if (to_width == 2) squeeze(values, width, count, 2);
+  if (to_width == 4) squeeze(values, width, count, 4);
+  return to_width;
 }
 
 void tally(const struct indexer *indexer, uint64_t *first, uint64_t *last, uint32_t *calls) {

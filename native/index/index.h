@@ -214,9 +214,8 @@ void remember(struct indexer *indexer, const struct description *outcome, uint8_
 void forget_memos(struct indexer *indexer);
 
 /* columns.c */
-/* The fewest bytes, 1, 2, 4 or 8, that hold each of these signed numbers. */
-int narrowest(const void *values, int width, size_t count);
-void narrow(const void *values, int width, size_t count, void *to, int to_width);
+/* Packs signed numbers of 4 or 8 bytes, in place, into as few as hold each. Returns how many. */
+int narrow(void *values, int width, size_t count);
 /* `first` and `last` have a place for each actor, and `calls` one for each of 65,536 numbers. */
 void tally(const struct indexer *indexer, uint64_t *first, uint64_t *last, uint32_t *calls);
 /* So that they can be read as signed. */

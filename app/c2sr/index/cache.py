@@ -54,6 +54,8 @@ def _folder(make: bool) -> Path:
     if not os.path.isabs(base):
         raise FileNotFoundError("there is no home folder")
     folder = Path(base, "c2sr", "index")
+    if make and next(each for each in folder.parents if each.exists()).stat().st_uid != os.geteuid():
+        raise PermissionError("it is somebody else's home, as under sudo")
     for each in (folder.parents[1], folder.parent, folder) if make else ():
         each.mkdir(0o700, parents=True, exist_ok=True)
     _require_private(folder.lstat(), stat.S_IFDIR)

@@ -10,7 +10,7 @@ from c2sr._native._index import ffi, lib
 from c2sr.errors import Error
 from c2sr.index import rows, rules
 from c2sr.index.lean import LeanBuilder
-from c2sr.index.memory import Code, narrowed, pointer, resident, zeros
+from c2sr.index.memory import Code, keep_freed_pages, narrowed, pointer, resident, zeros
 from c2sr.index.mirror import FileKey
 from c2sr.index.store import Store
 from c2sr.index.tables import Actor, ProcessRow, ResourceRow, Tables
@@ -82,6 +82,7 @@ class Pass:
         self._area = zeros("B", ffi.sizeof("struct indexer"), dense=False)
         self._loop = ffi.cast("struct indexer *", pointer(self._area))
         self._row = ffi.new("struct row *")
+        keep_freed_pages()
         self._order()
         self._prepare(watched)
         self._run()

@@ -12,6 +12,7 @@ from c2sr.text import byte_count
 Code = Literal["b", "h", "i", "q", "B", "H", "I", "Q"]
 SIGNED: dict[int, Code] = {1: "b", 2: "h", 4: "i", 8: "q"}
 _HUGE_PAGE = 2 << 20
+_LARGEST_KEPT = 30 << 20
 
 
 def zeros(code: Code, count: int, dense: bool = True) -> memoryview:
@@ -26,19 +27,27 @@ def zeros(code: Code, count: int, dense: bool = True) -> memoryview:
     return memoryview(area)[:size].cast(code)
 
 
+def keep_freed_pages() -> None:
+    """glibc would hand each frame's buffers back to the kernel, and fault them in again: a sixth of a pass.
+
+    It keeps blocks that are smaller than the largest that it has seen freed. This one is never touched.
+    """
+    bytes(_LARGEST_KEPT)
+
+
 def pointer(array: memoryview | bytearray) -> Any:
     """Valid for as long as the caller keeps `array`."""
     return ffi.cast("void *", ffi.from_buffer(array))
 
 
 def narrowed(values: memoryview) -> memoryview:
-    """Signed numbers of 4 or 8 bytes, in as few as hold them."""
-    width = lib.narrowest(pointer(values), values.itemsize, len(values))
-    if width == values.itemsize:
-        return values
-    narrow = zeros(SIGNED[width], len(values))
-    lib.narrow(pointer(values), values.itemsize, len(values), pointer(narrow), width)
-    return narrow
+    """Signed numbers of 4 or 8 bytes from `zeros`, in as few as hold them. `values` is spoilt."""
+    width = lib.narrow(pointer(values), values.itemsize, len(values))
+    size, area = width * len(values), values.obj
+    assert isinstance(area, mmap.mmap)
+    if (spare := size + -size % mmap.PAGESIZE) < len(area):
+        area.madvise(mmap.MADV_DONTNEED, spare)
+    return memoryview(area)[:size].cast(SIGNED[width])
 
 
 def resident() -> int:
