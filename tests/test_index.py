@@ -2,15 +2,18 @@
 
 import random
 import shutil
+import stat
 
 import pytest
 import zstandard
 
 from agreement import check_agreement, check_contents
 from c2sr.index import store
+from c2sr.syscalls.structs import Stat
+from c2sr.syscalls.table import BY_NAME
 from c2sr.trace.format import Frame
 from c2sr.trace.packing import pack_heads, unpack_records
-from c2sr.trace.records import HEAD, Flag, Note, split
+from c2sr.trace.records import HEAD, Flag, Note, Record, pack, split
 from incidents import PROGRAMS, PYTHON, Recording, Site
 from test_trace import FORMAT_1, chained, file_of, forged, frame, frames_of
 
@@ -150,6 +153,20 @@ def test_meddled_records(tmp_path, monkeypatch):
     for seed in range(12):
         with file_of(meddled(data, seed)) as path:
             assert len(check_agreement(path)) > 500
+
+
+@pytest.mark.timeout(30)
+def test_a_file_that_is_forged_into_its_own_folder_hangs_nothing():
+    linked = Stat(1, 1, 2, stat.S_IFREG, *[0] * 9).pack()
+    steps = [("stat", b"/f", linked), ("stat", b"/f/x", linked), ("rename", b"/g", b"/f/y"), *[("access", b"/f/y")] * 3]
+    packed = [
+        pack(Record(id, 0, 0, (), 0, 7, 7, BY_NAME[name].number, 0, {(tag, 0): part for tag, part in enumerate(parts)}))
+        for id, (name, *parts) in enumerate(steps, 1)
+    ]
+    heads, payloads = map(b"".join, zip(*packed, strict=True))
+    header, *_, seal = frames_of(FORMAT_1.read_bytes())
+    with file_of(chained([header, frame(Frame.RECORDS, pack_heads(heads) + payloads), seal])) as path:
+        assert len(check_agreement(path)) == len(steps)
 
 
 def test_payloads_past_the_frame_s_end_are_cut():

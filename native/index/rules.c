@@ -261,6 +261,7 @@ static inline void append_row(struct indexer *indexer, const struct row *row) {
   indexer->places[at] = place_of_call(indexer);
   indexer->ids[at] = indexer->ids[indexer->start];
   indexer->start = indexer->end;
+  if (!columns->time) return; /* a pass that is only after contents */
   columns->time[at] = row->time;
   columns->result[at] = row->result;
   columns->actor[at] = row->actor;

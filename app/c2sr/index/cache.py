@@ -77,12 +77,14 @@ def load(file: Frames) -> Stored | None:
         fd = os.open(_folder(make=False) / (key.hex() + _SUFFIX), os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
         try:
             _require_private(os.fstat(fd), stat.S_IFREG)
-            whole = memoryview(mmap.mmap(fd, 0, prot=mmap.PROT_READ))
+            mapped = mmap.mmap(fd, 0, prot=mmap.PROT_READ)
             with contextlib.suppress(OSError):
                 os.utime(fd)  # the least recently used go first
         finally:
             os.close(fd)
-        return _parse(whole, key)
+        stored = _parse(memoryview(mapped), key)
+        mapped.madvise(mmap.MADV_DONTNEED)  # the checksum has touched every page, and few questions do
+        return stored
     except (OSError, ValueError, TypeError, struct.error, msgpack.UnpackException):
         return None
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from c2sr._native._index import lib
 from c2sr.errors import Error
 from c2sr.index import cache, rows
-from c2sr.index.indexer import Focus, run_passes
+from c2sr.index.indexer import ForIndex, run_passes
 from c2sr.index.store import Store
 from c2sr.index.tables import Tables
 from c2sr.model.entities import Conversation, Event, Image, Kind, Medium, Process, Resource, Thread
@@ -87,5 +87,5 @@ class Index:
 
 
 def _build(trace: Trace, progress: Progress | None) -> tuple[dict[str, memoryview], Tables]:
-    done, _ = run_passes(trace, Focus, progress)
+    done, _ = run_passes(trace, ForIndex, progress)
     return done.columns, done.tables()

@@ -43,8 +43,9 @@ _NARROWED = ("offset", "source", "content", "actor", "resource", "conversation",
 
 
 class Focus:
-    """What a pass keeps beyond the index. This one keeps nothing."""
+    """What a pass keeps. This one keeps no more than the lean model."""
 
+    makes_columns = False
     wanted: memoryview | None = None  # a byte for each row, which is set if the model must be asked about it
     uses: Any = None  # a struct use for each resource, which the loop fills in up to the event `until`
     until = 0
@@ -62,6 +63,10 @@ class Focus:
 
     def finish(self, done: "Pass") -> None:
         """The last chance to `require` a file."""
+
+
+class ForIndex(Focus):
+    makes_columns = True
 
 
 F = TypeVar("F", bound=Focus)
@@ -107,7 +112,7 @@ class Pass:
 
     def _prepare(self, watched: set[FileKey] | None) -> None:
         loop, trace, focus = self._loop, self._trace, self._focus
-        for name, code in (_DENSE | _SPARSE).items():
+        for name, code in (_DENSE | _SPARSE).items() if focus.makes_columns else ():
             self.columns[name] = zeros(code, loop.records, dense=name in _DENSE)
             setattr(loop.columns, name, pointer(self.columns[name]))
         self.columns["groups"] = zeros("i", loop.records * 3 // 2, dense=False)

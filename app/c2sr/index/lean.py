@@ -1,7 +1,7 @@
 """The model's builder, made to let go of each event and to say when the file tree changes."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from c2sr.index.memos import Memos
 from c2sr.index.mirror import FileCopies, FileKey, Mirror
@@ -10,6 +10,7 @@ from c2sr.model.builder import Builder
 from c2sr.model.content import Content
 from c2sr.model.entities import Conversation, Event, Medium, Process, Resource
 from c2sr.model.facts import Fact
+from c2sr.model.names import Names
 from c2sr.model.tree import Node
 from c2sr.syscalls.structs import Stat
 from c2sr.syscalls.table import Family
@@ -22,37 +23,39 @@ _HEAD_BYTES = 2048
 _STALE_VERSIONS = 16
 
 
+class _Names(Names):
+    """Tells the loop's copies what they cannot tell from an event: a stat or a fact may concern any node."""
+
+    builder: "LeanBuilder"
+
+    def note_stat(self, node: Node, event: int, status: Stat) -> None:
+        holder, identity = self.node_with(status.identity), node.identity
+        super().note_stat(node, event, status)
+        del node.stats[1:]
+        for other in (node,) if holder is node else (node, holder):
+            if other in self.builder.files.numbers:
+                self.builder.mirror.seen.append(other)
+                if holder is not node or identity != node.identity:
+                    self.builder.memos.changed(other)
+
+    def note_fact(self, fact: Fact, event: int) -> None:
+        super().note_fact(fact, event)
+        if isinstance(fact, PathFact) and fact.target:
+            self.builder.memos.forget_all()
+
+
 class LeanBuilder(Builder):
     """Its model has every process, resource, conversation and gap, but no more of the rest than `finish` needs."""
 
     def __init__(
         self, trace: Trace, indexer: Any, watched: Callable[[FileKey], bool], kept: Callable[[Conversation], bool]
     ) -> None:
-        super().__init__(trace.header, trace.blob)
+        super().__init__(trace.header, trace.blob, _Names)
+        cast(_Names, self.names).builder = self
         self._indexer, self._kept = indexer, kept
         self.files = FileCopies(indexer, self.names, watched)
         self.mirror = Mirror(indexer, self.names, self.files, lambda d: bool(d.conversation and kept(d.conversation)))
         self.memos = Memos(indexer, self.model.root, self.mirror, self.files)
-        self._note_stat, self._note_fact = self.names.note_stat, self.names.note_fact
-        self.names.note_stat, self.names.note_fact = self._on_stat, self._on_fact  # type: ignore
-
-    def _on_stat(self, node: Node, event: int, status: Stat) -> None:
-        identity = status.identity
-        holder, known = self.names.node_with(identity), node.identity == identity
-        self._note_stat(node, event, status)
-        del node.stats[1:]
-        if node in self.files.numbers:
-            self.mirror.seen.append(node)
-        if holder is not node or not known:
-            for other in (node, holder):
-                if other in self.files.numbers:
-                    self.files.update(other)
-                    self.memos.changed(other)
-
-    def _on_fact(self, fact: Fact, event: int) -> None:
-        self._note_fact(fact, event)
-        if isinstance(fact, PathFact) and fact.target:
-            self.memos.forget_all()
 
     def _register(self, process: Process) -> Process:
         self.mirror.adopt(process)
@@ -72,7 +75,6 @@ class LeanBuilder(Builder):
         return event
 
     def add(self, record: Record) -> Event:
-        self.files.event = record.id
         event = super().add(record)
         node, kind, target, renames = self._before
         if renames != self.names.renames or (node and kind and node.type != kind):

@@ -2,7 +2,6 @@
 
 import errno
 import stat
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -10,20 +9,10 @@ from c2sr._native._index import ffi, lib
 from c2sr.index.mirror import FileCopies, Mirror
 from c2sr.index.rules import ACTIONS
 from c2sr.model.entities import Event
-from c2sr.model.tree import Binding, Node, walk
+from c2sr.model.tree import Node, walk
 from c2sr.syscalls.structs import AT_FDCWD
 
 Link = Node | tuple[Node, bytes]  # what an answer can depend on: a node's identity, or a name in a folder
-
-
-class _Entries(dict[bytes, list[Binding]]):
-    def __init__(self, folder: Node, changed: Callable[[Link], None]) -> None:
-        super().__init__(folder.entries)
-        self._folder, self._changed = folder, changed
-
-    def setdefault(self, name: bytes, default: Any = None, /) -> Any:
-        self._changed((self._folder, name))
-        return super().setdefault(name, default)
 
 
 class Memos:
@@ -55,8 +44,8 @@ class Memos:
         elif links := self._links(event):
             for link in links:
                 self._dependent.setdefault(link, set()).add(memo)
-                if isinstance(link, tuple) and not isinstance(link[0].entries, _Entries):
-                    link[0].entries = _Entries(link[0], self.changed)
+                if isinstance(link, tuple):
+                    link[0].watcher = self.changed
             self._candidate, self._version = memo, self._version_of(event.node)
 
     def _version_of(self, node: Node | None) -> int:
@@ -78,14 +67,9 @@ class Memos:
         root = event.process.root or self._root
         walk(root, start, path, detour=lambda folder, name, _: steps.append((folder, name)))
         for node in {start, *(folder for folder, _ in steps)}:
-            if node.type != stat.S_IFDIR or self._is_in_proc(node):
+            if node.type != stat.S_IFDIR or (node.path + b"/").startswith(b"/proc/") or node is self._proc:
                 return []
         return [*steps, place.node] if place.node else [*steps]
-
-    def _is_in_proc(self, node: Node | None) -> bool:
-        while node and node is not self._proc:
-            node = node.parent
-        return node is not None
 
     def learn(self, event: Event, form: int) -> None:
         """After the call's effects, and after the mirror has published them."""

@@ -13,7 +13,7 @@ from c2sr.model.names import Names
 from c2sr.model.tree import Node
 from c2sr.syscalls.table import Family
 
-FileKey = tuple[int, bytes]  # the event that first came to it, and its name then: the same in every pass
+FileKey = tuple[int, bytes]  # the event that first saw it, and its name: the same in every pass
 _NEVER = 1 << 62
 _SECOND = 10**9
 _FD_LIMIT = 1 << 31
@@ -62,7 +62,6 @@ class FileCopies:
         self._keys: list[FileKey] = [(0, b"")]
         self._states: list[object] = [None]
         self.contents: dict[tuple[tuple[bytes, ...], int], int] = {}  # by chunks and size, from 1
-        self.event = 0
 
     def number(self, node: Node | None) -> int:
         """0 for a node of unknown type, about which the model may yet change its mind."""
@@ -77,7 +76,7 @@ class FileCopies:
             ffi.memmove(self.all, old, ffi.sizeof(old))
             self._indexer.files = self.all
         self.nodes[number] = node
-        self._keys.append((self.event, node.name))
+        self._keys.append((node.stats[0][0] if node.stats else node.created, node.name))
         self._states.append(None)
         self.all[number].watched = self._watched(self._keys[-1])
         return number
@@ -89,7 +88,7 @@ class FileCopies:
         history, identity = node.history, node.identity
         owns = identity is not None and self._names.node_with(identity) is node
         file = self.all[number]
-        mtime = history._mtime if history else None
+        mtime = history.mtime if history else None
         blob = history.current.blob if history and mtime is not None and not history.generated else None
         state = identity, owns, history and (len(history.versions), history.retouched, mtime, blob)
         if state == self._states[number] and not altered:
@@ -213,7 +212,7 @@ class Mirror:
         indexer, process, record = self._indexer, event.process, event.record
         altered = event.call.family not in _LOOKS
         for node in (event.node, event.source_node):
-            if node:
+            if node in self._files.numbers:
                 self._files.update(node, altered)
         while self.seen:
             self._files.update(self.seen.pop(), altered)

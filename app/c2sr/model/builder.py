@@ -5,6 +5,7 @@ import os
 import posixpath
 import stat
 import struct
+from collections.abc import Callable
 from dataclasses import replace
 
 from c2sr.model import gaps
@@ -36,10 +37,10 @@ _MOVES_BYTES = (Family.READ, Family.RECEIVE, Family.WRITE, Family.SEND, Family.T
 
 
 class Builder:
-    def __init__(self, header: Header, blobs: BlobSource) -> None:
+    def __init__(self, header: Header, blobs: BlobSource, names: Callable[[Model, Facts], Names] = Names) -> None:
         self.model = Model(header)
         self._facts = Facts()
-        self.names = Names(self.model, self._facts)
+        self.names = names(self.model, self._facts)
         self.streams = Streams(self.model, self.names)
         self._files = Files(self.model, self.names, blobs)
         self._adoption = Adoption(self.model, self.names, self.streams, self._files)

@@ -9,7 +9,7 @@ from c2sr.model.entities import Description, Event
 from c2sr.model.history import History, Origin
 from c2sr.model.model import Model
 from c2sr.model.names import Names, open_flags
-from c2sr.model.tree import Listing, Node, Place
+from c2sr.model.tree import MAX_DEPTH, Listing, Node, Place
 from c2sr.syscalls.structs import Stat, folder_entries
 from c2sr.syscalls.table import Family
 from c2sr.trace.entries import Snapshot
@@ -260,6 +260,8 @@ class Files:
     @staticmethod
     def _is_inside(folder: Node | None, node: Node | None) -> bool:
         """The kernel refuses such a rename, but a forged trace could use it to make the tree a loop."""
-        while folder is not None and folder is not node:
+        for _ in range(MAX_DEPTH):
+            if folder is None or folder is node:
+                break
             folder = folder.parent
         return folder is not None

@@ -41,7 +41,7 @@ class History:
 
     def restart(self, event: int, origin: Origin, size: int, mtime: int | None = None) -> None:
         self._base, self.current = Content(size), Content(size)
-        self._mtime = mtime
+        self.mtime = mtime  # None once a recorded call has changed the content
         self._blurred = False  # unknown bytes were written, so a later read says nothing about the base
         self.versions.append(Version(event, origin, 0, self._base))
 
@@ -62,7 +62,7 @@ class History:
             self._step(Version(event, Origin.RESIZED, size, Content()))
 
     def _step(self, version: Version) -> None:
-        self._mtime = None
+        self.mtime = None
         self.versions.append(version)
         _apply(self.current, version)
 
@@ -85,20 +85,20 @@ class History:
         """A stat showed the file. Unless its thread was the last to write, it may predate a write that we know."""
         if self.generated:
             return
-        retimed = self._mtime not in (None, stat.mtime) and not self.retouched
-        resized = stat.size != self.current.size and (alone or self._mtime is not None or stat.size > self.current.size)
+        retimed = self.mtime not in (None, stat.mtime) and not self.retouched
+        resized = stat.size != self.current.size and (alone or self.mtime is not None or stat.size > self.current.size)
         if retimed or resized:
             self.restart(event, Origin.OUTSIDE, stat.size, stat.mtime)
 
     def reconcile(self, event: int, stat: Stat, snapshot: Content | None, offset: int = 0) -> None:
         """The runtime found the file other than a recorded process last saw or left it."""
-        explained = self._mtime == stat.mtime or self.retouched
+        explained = self.mtime == stat.mtime or self.retouched
         checkable = snapshot is not None and snapshot.size == stat.size and (self.current.complete or self._blurred)
         if stat.size != self.current.size or not (explained or checkable):
             self.restart(event, Origin.OUTSIDE, stat.size)
         if snapshot is not None:
             self.learn(event, offset, snapshot)
-        self._mtime, self.retouched = stat.mtime, False
+        self.mtime, self.retouched = stat.mtime, False
 
     @property
     def modified(self) -> bool:

@@ -160,7 +160,7 @@ class Names:
         node.type = node.type or kind
         if status:
             self.note_stat(node, event, status)
-        return place._replace(node=node)
+        return Place(place.folder, place.name, node, place.rest)
 
     @staticmethod
     def _is_another(node: Node, status: Stat | None, kind: int) -> bool:
@@ -172,7 +172,8 @@ class Names:
     def note_stat(self, node: Node, event: int, status: Stat) -> None:
         node.stats.append((event, status))
         node.type = node.type or status.type
-        node.identity, self._by_identity[status.identity] = status.identity, node
+        node.identity = status.identity
+        self._by_identity[node.identity] = node
         if node.type == stat.S_IFREG and node.history is None:
             node.history = History(0, Origin.FOUND, status.size, status.mtime)
 

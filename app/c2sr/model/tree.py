@@ -44,6 +44,7 @@ class Node:
     target: bytes | None = None
     entries: dict[bytes, list[Binding]] = field(default_factory=dict)
     listings: list[Listing] = field(default_factory=list)
+    watcher: "Callable[[tuple[Node, bytes]], None] | None" = None  # is told of each name that is bound here
 
     @property
     def path(self) -> bytes:
@@ -62,6 +63,8 @@ class Node:
 
     def bind(self, name: bytes, node: "Node | None", event: int, made: bool) -> None:
         """What is found under a name that was never seen before is taken to have been there all along."""
+        if self.watcher:
+            self.watcher((self, name))
         if replaced := self.child(name):
             replaced.names -= 1
         bindings = self.entries.setdefault(name, [])
