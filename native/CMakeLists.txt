@@ -27,7 +27,12 @@ target_include_directories(core PUBLIC include ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_options(core PUBLIC ${warnings} -O2 -fPIC -ffreestanding -fvisibility=hidden -mgeneral-regs-only
   -fno-stack-protector -fno-strict-aliasing -fno-tree-loop-distribute-patterns -fcf-protection=none
   -fasynchronous-unwind-tables -U_FORTIFY_SOURCE $<$<C_COMPILER_ID:GNU>:-mstringop-strategy=unrolled_loop>)
-target_link_options(core PUBLIC -nostdlib)
+# A call passes through a dozen files, with caches that the kernel has just made cold. The compiler itself
+# emits calls of what support.c has, which therefore cannot be optimised along with the rest.
+set(whole_program $<$<C_COMPILER_ID:GNU>:-flto -flto-partition=one>)
+target_compile_options(core PUBLIC ${whole_program})
+set_source_files_properties(runtime/support.c PROPERTIES COMPILE_OPTIONS -fno-lto)
+target_link_options(core PUBLIC -nostdlib -O2 ${whole_program})
 
 add_library(c2sr-runtime MODULE runtime/injected.c runtime/preload.c runtime/start.c)
 target_link_libraries(c2sr-runtime PRIVATE core)

@@ -3,6 +3,7 @@
 #define _GNU_SOURCE
 #include <limits.h>
 #include <linux/futex.h>
+#include <malloc.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
@@ -84,6 +85,10 @@ void ring_guard(struct reader *reader) {
 void ring_unguard(void) { syscall(SYS_set_robust_list, NULL, sizeof(struct robust_list_head)); }
 
 bool ring_has_rung(const struct reader *reader) { return LOAD(reader->ring->bell) != reader->bell; }
+
+bool ring_is_awaited(const struct reader *reader) {
+  return (int32_t)(LOAD(reader->ring->looks_awaited) - reader->served) > 0;
+}
 
 void ring_set_stream(struct reader *reader, unsigned index, uint64_t device, uint64_t inode) {
   reader->ring->streams[index % RING_STREAMS] = (struct file_identity){device, inode};
@@ -246,3 +251,9 @@ void ring_close(struct reader *reader) {
 }
 
 void adopt_orphans(void) { prctl(PR_SET_CHILD_SUBREAPER, 1); }
+
+/* Batches come and go by the megabyte, and fresh pages cost more than copying into them. */
+void keep_freed_memory(void) {
+  mallopt(M_MMAP_THRESHOLD, 16 << 20);
+  mallopt(M_TRIM_THRESHOLD, 32 << 20);
+}

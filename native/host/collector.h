@@ -29,6 +29,7 @@ void ring_set_stage(struct reader *reader, const uint8_t *watched, size_t calls,
 void ring_guard(struct reader *reader);
 void ring_unguard(void);
 bool ring_has_rung(const struct reader *reader);
+bool ring_is_awaited(const struct reader *reader);
 void ring_wait(struct reader *reader, int64_t nanoseconds);
 void ring_drain(struct reader *reader, struct batch *batch);
 /* Takes what a dead thread left. `into` has room for INTENT_BYTES. Returns the bytes taken. */
@@ -43,6 +44,7 @@ void ring_distrust(struct reader *reader, uint64_t device, uint64_t inode);
 void ring_close(struct reader *reader);
 
 void adopt_orphans(void);
+void keep_freed_memory(void);
 
 /* cffi: #define ANSWER_BYTES ... */
 /* cffi: #define INTENT_BYTES ... */

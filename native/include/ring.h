@@ -182,7 +182,7 @@ struct ring {
   _Alignas(64) uint64_t next_id;
   _Alignas(64) uint32_t bell; /* the collector's futex */
   uint32_t collector_sleeps;
-  uint32_t looks_asked, looks_served;
+  uint32_t looks_asked, looks_awaited, looks_served;
   _Alignas(64) uint32_t collector; /* a robust futex: its thread's id, then COLLECTOR_GONE */
   uint32_t on_stage;
   uint32_t channels_used;

@@ -262,7 +262,7 @@ static long run(struct thread *thread) {
   return quiet ? run_in_kernel(thread) : run_logged(thread);
 }
 
-void dispatch(struct thread *thread) {
+__attribute__((hot)) void dispatch(struct thread *thread) {
   greg_t *regs = thread->regs;
   long number = (int)regs[REG_RAX];
   const uint64_t args[6] = {regs[REG_RDI], regs[REG_RSI], regs[REG_RDX],

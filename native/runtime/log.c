@@ -5,6 +5,7 @@
 #include <linux/futex.h>
 
 #define PATIENCE (100 * MILLISECOND)
+#define PREFETCH_BYTES 384
 #define BELL_BYTES (CHANNEL_BYTES / 2)
 
 uint64_t take_id(void) { return INCREMENT(ring->next_id) - 1; }
@@ -37,15 +38,24 @@ bool await_drained(struct channel *channel, uint64_t end, uint64_t kept) {
   return alive;
 }
 
-/* Copies to `offset` bytes past the last published record. */
-static void put(struct thread *thread, size_t offset, const void *data, size_t size) {
+static __attribute__((noinline)) void put_slowly(struct thread *thread, uint64_t start,
+                                                 const void *data, size_t size) {
   struct channel *channel = &ring->channels[thread->slot];
-  uint64_t start = channel->head + offset;
   bool fits = start + size - LOAD(channel->tail) <= CHANNEL_BYTES;
   if (!fits && !await_drained(channel, start + size, CHANNEL_BYTES)) return;
   size_t at = start % CHANNEL_BYTES, first = MIN(size, CHANNEL_BYTES - at);
   memcpy(store->data[thread->slot] + at, data, first);
-  if (first < size) memcpy(store->data[thread->slot], (const char *)data + first, size - first);
+  memcpy(store->data[thread->slot], (const char *)data + first, size - first);
+}
+
+/* Copies to `offset` bytes past the last published record. */
+static inline __attribute__((always_inline)) void put(struct thread *thread, size_t offset,
+                                                      const void *data, size_t size) {
+  const struct channel *channel = &ring->channels[thread->slot];
+  uint64_t start = channel->head + offset, at = start % CHANNEL_BYTES;
+  if (at + size <= CHANNEL_BYTES && start + size - LOAD(channel->tail) <= CHANNEL_BYTES)
+    memcpy(store->data[thread->slot] + at, data, size);
+  else put_slowly(thread, start, data, size);
 }
 
 static void publish(struct thread *thread, const struct record *record) {
@@ -54,6 +64,12 @@ static void publish(struct thread *thread, const struct record *record) {
   if (recording_is_over()) return;
   uint64_t size = sizeof *record + record->size, filled = channel->head - LOAD(channel->tail);
   PUBLISH(channel->head, channel->head + size);
+  /* The collector has read these lines since we last wrote them; the next call need not wait for
+   * them. */
+  for (size_t ahead = 0; ahead < PREFETCH_BYTES; ahead += CACHE_LINE)
+    __asm__("prefetchw %0"
+            :
+            : "m"(store->data[thread->slot][(channel->head + ahead) % CHANNEL_BYTES]));
   if (filled < BELL_BYTES && filled + size >= BELL_BYTES) ring_bell();
 }
 

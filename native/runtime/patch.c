@@ -14,7 +14,6 @@
 #define SITE_CHOICES 4
 #define AREAS 32
 #define AREA_STUBS 128
-#define CACHE_LINE 64
 #define JUMP_BYTES 5
 #define REACH (2000UL << 20)
 #define AREA_STEP (1UL << 20)

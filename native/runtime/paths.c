@@ -148,6 +148,8 @@ void ask_snapshot(struct thread *thread, uint64_t id, int dirfd, const char *pat
 
 void await_looks(void) {
   uint32_t asked = LOAD(ring->looks_asked), served;
-  while ((int32_t)(asked - (served = LOAD(ring->looks_served))) > 0)
+  while ((int32_t)(asked - (served = LOAD(ring->looks_served))) > 0) {
+    STORE(ring->looks_awaited, asked);
     if (!await_change(&ring->looks_served, served)) return;
+  }
 }

@@ -16,6 +16,7 @@
 #include <stddef.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/un.h> /* which declares memcpy, and so must come before our macro */
 #include <time.h>
 #include <ucontext.h>
 
@@ -27,6 +28,7 @@
 #pragma GCC visibility push(hidden)
 
 #define PAGE 4096UL
+#define CACHE_LINE 64
 #define SECOND 1000000000L
 #define MILLISECOND 1000000L
 #define SIGNAL_COUNT 64
@@ -187,6 +189,8 @@ void return_from_signal(void);
 /* support.c */
 void *memcpy(void *to, const void *from, size_t size);
 void *memset(void *to, int byte, size_t size);
+#define memcpy(to, from, size)                                                                     \
+  (__builtin_constant_p(size) ? __builtin_memcpy(to, from, size) : (memcpy)(to, from, size))
 bool same_bytes(const void *one, const void *other, size_t size);
 size_t strlen(const char *text);
 const char *after_prefix(const char *text, const char *prefix);

@@ -8,7 +8,7 @@
 
 typedef uint64_t __attribute__((aligned(1))) word;
 
-void *memcpy(void *to, const void *from, size_t size) {
+void *(memcpy)(void *to, const void *from, size_t size) {
   char *at = to;
   const char *source = from;
   if (size > SHORT_BYTES) {
@@ -63,9 +63,14 @@ char *append_number(char *to, uint64_t number, unsigned base) {
 }
 
 uint64_t hash_text(const char *text) {
-  uint64_t hash = 1;
-  while (*text) hash = hash_mix(hash, (unsigned char)*text++);
-  return hash;
+  uint64_t hash = 1, eight = 0;
+  for (size_t i = 0; text[i]; i++) {
+    eight = eight << 8 | (unsigned char)text[i];
+    if (i % 8 < 7) continue;
+    hash = hash_mix(hash, eight);
+    eight = 0;
+  }
+  return hash_mix(hash, eight);
 }
 
 void *allocate(size_t size) {

@@ -1,11 +1,13 @@
 """Moves records from the ring into the trace, and does the looks that they ask for."""
 
 import struct
+import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from c2sr.record.mapped import MappedFiles
-from c2sr.record.ring import CHANNELS, Batch, Ring
+from c2sr.record.ring import CHANNELS, Batch, Notice, Ring
 from c2sr.record.snapshots import Snapshots
 from c2sr.text import count
 from c2sr.trace.entries import OPEN_END, Entry, Gap
@@ -13,10 +15,16 @@ from c2sr.trace.records import Look, Note, Part, Record, pack, unpack
 from c2sr.trace.writer import TraceWriter
 
 _IDENTITY = struct.Struct("<QQ")
+_MAX_QUEUED_BYTES = 16 << 20
+_LONGEST_DELAY_SECONDS = 0.5
 
 
-def _size(batch: Batch) -> int:
-    return len(batch.heads) + len(batch.payloads) + len(batch.packed_notices) + 1000
+class _Looks(NamedTuple):
+    """Those of one drain."""
+
+    notices: Iterator[Notice]
+    batch: Batch
+    since: float
 
 
 class Collector:
@@ -26,11 +34,10 @@ class Collector:
         self._ring, self._writer, self._observer = ring, writer, observer
         self.snapshots = Snapshots(writer, root, proc, self.emit)
         self._mapped = MappedFiles(ring, self.snapshots)
-        self._backlog: deque[Batch] = deque()
-        self._backlog_bytes = self._threads_lost = 0
+        self._queue: deque[_Looks] = deque()
+        self._queued_bytes = self._threads_lost = 0
         self._corrupt = False
-        self.next_id = 1
-        self.max_backlog = 0  # bytes that may be drained ahead, so that programs need not wait for a long look
+        self.next_id = 1  # every finished call with a lower id is stored, with its looks
         self.open_door: Callable[[], None] = lambda: None
 
     def emit(self, entry: Entry) -> None:
@@ -38,27 +45,39 @@ class Collector:
         if self._observer:
             self._observer(entry)
 
-    def collect(self) -> Batch:
-        """Stores one drain. `more` says that there is another to be had at once."""
-        batch = self._backlog.popleft() if self._backlog else self._ring.drain()
-        self._backlog_bytes = self._backlog_bytes - _size(batch) if self._backlog else 0
-        for notice in batch.notices():
-            if notice.record.number == Note.LOOK:
-                self._look(notice.record)
-                self._drain_ahead()
+    def collect(self, patient: bool = False) -> Batch:
+        """Stores one drain. `more` says that there is more to do at once.
+
+        A program waits for a full channel, and seldom for its looks. So `patient` lets those wait for the drains.
+        """
+        batch = self._ring.drain()
+        self._queue.append(_Looks(batch.notices(), batch._replace(heads=b"", payloads=b""), time.monotonic()))
+        self._queued_bytes += len(batch.packed_notices)
+        interrupted = self._do_looks(patient)
         self.snapshots.forget_folders()
-        if not batch.more:
-            self._ring.serve(batch.looks_asked)
-            self.next_id = min(batch.next_id, OPEN_END)
         self._note_losses(batch)
         self._writer.add_records(batch.heads, batch.payloads, self.next_id)
-        self._drain_ahead()
-        return batch._replace(more=True) if self._backlog else batch
+        return batch._replace(more=True) if interrupted else batch
 
-    def _drain_ahead(self) -> None:
-        if self._backlog_bytes < self.max_backlog and self._ring.has_rung():
-            self._backlog.append(self._ring.drain())
-            self._backlog_bytes += _size(self._backlog[-1])
+    def _do_looks(self, patient: bool) -> bool:
+        """Returns whether it stopped for a drain."""
+        while self._queue:
+            notices, batch, since = self._queue[0]
+            may_wait = patient and self._queued_bytes < _MAX_QUEUED_BYTES and not self._ring.is_awaited()
+            if may_wait and self._writer.is_behind and time.monotonic() - since < _LONGEST_DELAY_SECONDS:
+                return False
+            for notice in notices:
+                if notice.record.number == Note.LOOK:
+                    self._look(notice.record)
+                    if patient and self._queued_bytes < _MAX_QUEUED_BYTES and self._ring.has_rung():
+                        return True
+            self._queue.popleft()
+            self._queued_bytes -= len(batch.packed_notices)
+            if not batch.more:
+                self.snapshots.forget_folders()
+                self._ring.serve(batch.looks_asked)
+                self.next_id = min(batch.next_id, OPEN_END)
+        return False
 
     def _look(self, note: Record) -> None:
         kind, fd, offset, length = note.args[:4]

@@ -13,7 +13,7 @@ from c2sr.record.cache import ChunkCache
 from c2sr.record.collector import Collector
 from c2sr.record.host import STANDARD_NAMES
 from c2sr.record.porter import Porter
-from c2sr.record.ring import Ring
+from c2sr.record.ring import Ring, keep_freed_memory
 from c2sr.record.settings import Settings
 from c2sr.record.spool import SpoolingWriter
 from c2sr.record.subject import Subject
@@ -26,7 +26,6 @@ from c2sr.trace.writer import BATCH_BYTES, Signer
 
 _IDLE_SECONDS = 0.01
 _FLUSH_SECONDS = 0.5
-_MAX_BACKLOG = 48 << 20
 _LAST_DRAIN_SECONDS = 10  # a program can go on filling a ring that is closed
 _QUIET_WAIT_SECONDS = 1.0
 _RELAYED = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
@@ -132,7 +131,7 @@ class Recorder:
             cleanup.callback(collector.close)
             porter = Porter(ring, subject.listener, subject.contained)
             cleanup.callback(porter.close)
-            collector.max_backlog, collector.open_door = _MAX_BACKLOG, lambda: porter.open_door(subject.root)
+            collector.open_door = lambda: porter.open_door(subject.root)
             collector.snapshots.follows_roots = not subject.contained
             self._start(subject, ring, collector, porter.ticket(self._settings.enter_sandboxes))
             cleanup.callback(subject.leave)
@@ -191,7 +190,7 @@ class Recorder:
         while not self._leave and not writer.output.full:
             running = subject.poll()
             self._take_entries(subject, collector)
-            batch = collector.collect()
+            batch = collector.collect(patient=running)
             self._watch_first_call(batch.heads, batch.payloads)
             if not running and not batch.more:
                 return True
@@ -221,6 +220,7 @@ class Recorder:
 def record_here(settings: Settings, say: Callable[[str], None]) -> int:
     """Gives this whole process over to one recording: its environment, its descriptors and its signals."""
     recorder = Recorder(settings, say)
+    keep_freed_memory()
     for number in _RELAYED:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda number, _: recorder.pass_signal(number))

@@ -36,6 +36,10 @@ def adopt_orphans() -> None:
     lib.adopt_orphans()
 
 
+def keep_freed_memory() -> None:
+    lib.keep_freed_memory()
+
+
 class Notice(NamedTuple):
     """A record that the collector must act on: a look, or one whose thread waits."""
 
@@ -124,6 +128,10 @@ class Ring:
     def has_rung(self) -> bool:
         """Whether a thread has asked for a drain since the last."""
         return bool(lib.ring_has_rung(self._reader))
+
+    def is_awaited(self) -> bool:
+        """Whether a thread waits for looks that are not done."""
+        return bool(lib.ring_is_awaited(self._reader))
 
     def drain(self) -> Batch:
         done = self._batch

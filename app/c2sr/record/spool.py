@@ -9,8 +9,8 @@ from c2sr.trace.entries import Header
 from c2sr.trace.output import Job, Output
 from c2sr.trace.writer import TraceWriter
 
-_MAX_BYTES = 48 << 20
-_HURRY_BYTES = 12 << 20  # with this much waiting, speed counts for more than size
+_MAX_BYTES = 96 << 20
+_HURRY_BYTES = 8 << 20  # with this much waiting, speed counts for more than size
 _NICENESS = 10
 
 
@@ -37,6 +37,10 @@ class SpoolingWriter(TraceWriter):
             self._bytes += size
             self._changed.notify_all()
 
+    @property
+    def is_behind(self) -> bool:
+        return self._bytes > _HURRY_BYTES
+
     def settle(self) -> None:
         super().settle()
         with self._changed:
@@ -50,7 +54,7 @@ class SpoolingWriter(TraceWriter):
             while True:
                 with self._changed:
                     self._changed.wait_for(lambda: self._queue)
-                self.output.write(self._queue[0][0], hurried=self._bytes > _HURRY_BYTES)
+                self.output.write(self._queue[0][0], hurried=self.is_behind)
                 with self._changed:
                     self._bytes -= self._queue.popleft()[1]
                     self._changed.notify_all()

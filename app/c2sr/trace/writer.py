@@ -92,6 +92,11 @@ class TraceWriter:
     def _write(self, jobs: list[Job], size: int) -> None:
         self.output.write(jobs)
 
+    @property
+    def is_behind(self) -> bool:
+        """Whether much is waiting to be written."""
+        return False
+
     def settle(self) -> None:
         """Returns when all that was added is in the file."""
         self.flush()
