@@ -182,3 +182,38 @@ def test_a_programs_own_seccomp_sandbox_holds(record, work, mode, entering):
         assert recording.content("out").read() == (work / "out").read_bytes()
     else:
         assert kinds(recording.model.gaps) == {"seccomp"} and not recording.events(holding=b"inside")
+
+
+def test_a_program_that_checks_for_a_debugger_finds_none_and_is_still_recorded(record, work):
+    script = "import ctypes; print([ctypes.CDLL(None).ptrace(0, 0, 0, 0) for _ in range(2)])"
+    recording = record([PYTHON, "-c", script])
+    assert recording.content("stdout").read() == b"[0, -1]\n" and recording.model.gaps == []
+    assert recording.reconstruct().verdict == "consistent"
+
+
+def test_a_tracers_child_is_let_go_and_its_many_calls_leave_few_gaps(record, work):
+    script = """if True:
+        import ctypes, os
+        c = ctypes.CDLL(None)
+        if (child := os.fork()) == 0:
+            c.ptrace(0, 0, 0, 0), os.execv("/bin/echo", ["echo", "traced"])
+        signals = set()
+        while os.WIFSTOPPED(status := os.wait()[1]):
+            signals.add(os.WSTOPSIG(status)), c.ptrace(24, child, 0, 0)
+        print(signals)"""
+    recording = record([PYTHON, "-c", script])
+    assert recording.stdout == b"traced\n{5}\n"
+    assert sorted(gap.kind for gap in recording.model.gaps) == ["program", "unsupported"]
+
+
+def test_a_program_that_finds_the_vdso_by_itself(record, work):
+    words = ["sh", "-c", "/lib64/ld-linux-x86-64.so.2 --list /bin/true | cut -d'(' -f1; busybox date > date"]
+    recording = record(words)
+    assert recording.stdout == natively(words, work)[1] and b"vdso" in recording.stdout
+    assert any(event.image.name == "busybox" for event in recording.events(resource="clock:realtime"))
+
+
+def test_more_threads_than_channels_run_on_and_leave_a_gap(record):
+    script = "import threading as t; t.stack_size(1 << 18); all = t.Barrier(1100)\n"
+    recording = record([PYTHON, "-c", script + "[t.Thread(target=all.wait).start() for _ in range(1100)]; print(1)"])
+    assert recording.stdout == b"1\n" and kinds(recording.model.gaps) == {"thread"}

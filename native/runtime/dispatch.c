@@ -2,6 +2,7 @@
 #include "runtime.h"
 
 #include <linux/prctl.h>
+#include <linux/ptrace.h>
 #include <linux/seccomp.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -134,11 +135,9 @@ static long run_signal(struct thread *thread) {
 static long run_clock(struct thread *thread) {
   const struct call *call = &thread->call;
   long result;
-  /* A program that we have kept from the vDSO asks the kernel for what it would have got there. */
-  bool meant =
-      (call->record.flags & FLAG_VDSO) || (vdso_is_hidden && call->number == SYS_clock_gettime &&
-                                           readable(call->args[1], sizeof(struct timespec)));
-  if (meant && call_vdso(call->number, call->args[0], call->args[1], &result)) return result;
+  if ((call->record.flags & FLAG_VDSO) &&
+      call_vdso(call->number, call->args[0], call->args[1], &result))
+    return result;
   return run_as_given(thread);
 }
 
@@ -159,6 +158,8 @@ static long run_in_kernel(struct thread *thread) {
   case SYS_rt_sigprocmask: return run_sigprocmask(thread);
   case SYS_sigaltstack: return run_sigaltstack(thread);
   case SYS_prctl: return run_prctl(thread);
+  case SYS_ptrace:
+    return call->args[0] == PTRACE_TRACEME ? run_trace_me(thread) : run_as_given(thread);
   case SYS_getrlimit:
   case SYS_setrlimit:
   case SYS_prlimit64: return run_limit(thread);

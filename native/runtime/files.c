@@ -72,8 +72,8 @@ static void before_open(struct thread *thread) {
   look_before_change(thread, path, before->changed ? &before->stat : NULL);
   if (before->changed && S_ISLNK(before->stat.st_mode))
     before->changed = look_up(call, path, &before->stat, 0);
-  /* Whoever opens /dev/null or a terminal changes nothing that the collector has yet to see. */
-  if (!before->changed || S_ISREG(before->stat.st_mode)) await_looks();
+  if (!before->changed || (S_ISREG(before->stat.st_mode) && (open_flags(call) & O_TRUNC)))
+    await_looks();
 }
 
 /* A file that somebody else has changed must not take its old content along to a new name. */

@@ -11,14 +11,8 @@ extern void *__libc_stack_end __attribute__((weak));
 #pragma weak _r_debug
 
 /* The loader binds these two straight to the vDSO, so the runtime exports its own. */
-EXPORTED time_t time(time_t *now) {
-  return call_from_function(SYS_time, (long)now, 0, 0, FLAG_VDSO);
-}
-
-EXPORTED int gettimeofday(void *now, void *zone) {
-  return call_from_function(SYS_gettimeofday, (long)now, (long)zone, 0, FLAG_VDSO);
-}
-
+EXPORTED time_t time(time_t *now) { return hooked_time(now); }
+EXPORTED int gettimeofday(void *now, void *zone) { return hooked_gettimeofday(now, zone); }
 EXPORTED int __gettimeofday(void *now, void *zone) __attribute__((alias("gettimeofday")));
 
 /* The two freed slots become an ignored entry, so the auxiliary vector still follows the list. */

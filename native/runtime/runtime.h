@@ -97,6 +97,7 @@ struct call {
 struct process {
   volatile char selector; /* tells the kernel whether to intercept */
   bool borrows_memory, remembers_descriptors;
+  bool was_forked, believes_it_is_traced; /* since its last execve */
   uint32_t released, threads;
   struct ticket ticket;
   struct handlers handlers;
@@ -373,6 +374,7 @@ void finish_start(struct thread *thread);
 /* surroundings.c */
 void note_namespaces(struct thread *thread, uint64_t flags);
 void surroundings_after(struct thread *thread);
+long run_trace_me(struct thread *thread);
 long run_limit(struct thread *thread);
 
 /* seccomp.c */
@@ -388,10 +390,12 @@ void stage_commit(struct thread *thread, long number);
 void stage_shift_deadline(struct thread *thread);
 
 /* vdso.c */
-extern bool vdso_is_hidden;
 int64_t read_clock(clockid_t clock);
 bool call_vdso(long number, uint64_t a, uint64_t b, long *result);
 void find_vdso(uintptr_t vdso);
+uintptr_t copy_vdso(uintptr_t vdso);
+time_t hooked_time(time_t *now);
+int hooked_gettimeofday(void *now, void *zone);
 void hook_vdso(uintptr_t loader);
 void unhook_vdso(void);
 

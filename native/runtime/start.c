@@ -86,8 +86,7 @@ struct thread *start_program(uint64_t *auxiliary, const char *first_argument, bo
   if (auxiliary_value(auxiliary, AT_HWCAP2) & HWCAP2_FSGSBASE) bases_start();
   struct thread *thread = first_thread(ours ? (int)ticket->slot : -1);
   if (!thread) return NULL;
-  if (vdso) vdso[0] = AT_IGNORE; /* a program that looks for it itself now asks the kernel */
-  vdso_is_hidden = vdso;
+  if (vdso && !(vdso[1] = copy_vdso(vdso[1]))) vdso[0] = AT_IGNORE;
   signals_start(thread);
   arm_dispatch(thread);
   note_interpreter(thread, executed, first_argument);

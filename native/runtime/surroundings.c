@@ -1,4 +1,5 @@
-/* Calls that change where a process stands: its user, its root, its namespaces and its limits. */
+/* Calls that change where a process stands: its user, its root, its namespaces, its limits, its
+ * tracer. */
 #include "runtime.h"
 
 #include <linux/sched.h>
@@ -44,6 +45,20 @@ void surroundings_after(struct thread *thread) {
   case SYS_unshare: note_namespaces(thread, args[0]); break;
   case SYS_setns: note_namespaces(thread, (int)args[1] ? args[1] : ANY_NAMESPACE); break;
   }
+}
+
+/* A tracer is told of each of our signals, and the thread stands still until it answers. So a
+ * debugger's new child is let go. A program that asks by itself has no debugger for a parent: it
+ * wants to know whether it has one already, as malware does, and gets the answer that it would. */
+long run_trace_me(struct thread *thread) {
+  struct process *process = thread->process;
+  if (process->was_forked) {
+    let_go(thread, REASON_DEBUGGED);
+    return RESTART;
+  }
+  long result = process->believes_it_is_traced ? -EPERM : 0;
+  process->believes_it_is_traced = true;
+  return result;
 }
 
 static rlim_t with_our_space(rlim_t limit) {

@@ -257,6 +257,7 @@ void start_child(struct thread *child) {
   struct call *call = &child->call;
   uint64_t flags = call->mask;
   if (!(flags & CLONE_VM)) after_fork(child);
+  if (!(flags & CLONE_THREAD)) child->process->was_forked = true;
   if (call->space) {
     child->process->ticket.space = call->space;
     child->process->ticket.marks &= ~MARK_NEXT_SPACE;

@@ -1,11 +1,13 @@
 /* Clocks and randomness that never enter the kernel. glibc's loader keeps pointers to the vDSO's
- * functions, which we replace. */
+ * functions, which we replace. A program that looks for them itself finds a copy of the vDSO's
+ * tables, whose symbols lead to us. */
 #include "runtime.h"
 
 #include <elf.h>
 #include <sys/mman.h>
 
-bool vdso_is_hidden;
+#define MAX_VDSO_BYTES (4 * PAGE)
+
 static int (*vdso_clock_gettime)(clockid_t clock, struct timespec *time);
 static int (*vdso_gettimeofday)(void *time, void *zone);
 static time_t (*vdso_time)(time_t *time);
@@ -47,6 +49,12 @@ static long hooked_getrandom(void *buffer, size_t size, unsigned flags, void *st
   return call_from_function(SYS_getrandom, (long)buffer, size, flags, FLAG_VDSO);
 }
 
+time_t hooked_time(time_t *now) { return call_from_function(SYS_time, (long)now, 0, 0, FLAG_VDSO); }
+
+int hooked_gettimeofday(void *now, void *zone) {
+  return call_from_function(SYS_gettimeofday, (long)now, (long)zone, 0, FLAG_VDSO);
+}
+
 static const Elf64_Phdr *find_segment(uintptr_t base, uint32_t type) {
   const Elf64_Ehdr *header = (void *)base;
   const Elf64_Phdr *segments = (void *)(base + header->e_phoff);
@@ -79,6 +87,27 @@ void find_vdso(uintptr_t vdso) {
   vdso_gettimeofday = find_symbol(vdso, "__vdso_gettimeofday");
   vdso_time = find_symbol(vdso, "__vdso_time");
   vdso_getrandom = find_symbol(vdso, "__vdso_getrandom");
+}
+
+static uintptr_t hook_for(uintptr_t function) {
+  if (function == (uintptr_t)vdso_clock_gettime) return (uintptr_t)hooked_clock_gettime;
+  if (function == (uintptr_t)vdso_gettimeofday) return (uintptr_t)hooked_gettimeofday;
+  if (function == (uintptr_t)vdso_time) return (uintptr_t)hooked_time;
+  return function == (uintptr_t)vdso_getrandom ? (uintptr_t)hooked_getrandom : function;
+}
+
+/* Returns the copy, or 0. None of its code is ever run. */
+uintptr_t copy_vdso(uintptr_t vdso) {
+  static _Alignas(PAGE) char copy[MAX_VDSO_BYTES];
+  const Elf64_Phdr *whole = find_segment(vdso, PT_LOAD);
+  const uint32_t *hash = (void *)find_dynamic(vdso, DT_HASH);
+  if (!whole || !hash || whole->p_filesz > sizeof copy) return 0;
+  memcpy(copy, (void *)vdso, whole->p_filesz);
+  Elf64_Sym *symbols = (void *)find_dynamic((uintptr_t)copy, DT_SYMTAB);
+  for (uint32_t i = 0; symbols && i < hash[1]; i++)
+    if (ELF64_ST_TYPE(symbols[i].st_info) == STT_FUNC)
+      symbols[i].st_value = hook_for(vdso + symbols[i].st_value) - (uintptr_t)copy;
+  return (uintptr_t)copy;
 }
 
 /* Replaces each pointer of `old` in the loader's read-only data with its partner in `new`. */

@@ -31,6 +31,7 @@ from c2sr.trace.records import PID_BITS, Flag, Part, Record, Side
 _CLONE_VM, _CLONE_FILES, _CLONE_THREAD = 0x100, 0x400, 0x10000
 _CLOSE_RANGE_UNSHARE, _CLOSE_RANGE_CLOEXEC = 2, 4
 _FIONCLEX, _FIOCLEX, _FICLONE, _FICLONERANGE = 0x5450, 0x5451, 0x40049409, 0x4020940D
+_TRACE_ME = 0
 _MAX_TRANSFER_BYTES = 1 << 31
 _PROGRESS_STEP = 4096
 _MOVES_BYTES = (Family.READ, Family.RECEIVE, Family.WRITE, Family.SEND, Family.TRANSFER)
@@ -207,7 +208,7 @@ class Builder:
             self._clone(event)
         elif family == Family.RANDOM:
             event.data = logged_data(event, event.result or 0)
-        elif family == Family.UNSUPPORTED:
+        elif family == Family.UNSUPPORTED and (name != "ptrace" or event.value("request") != _TRACE_ME):
             self._gap("unsupported", f"what {name} did is not recorded", event, event.id)
         elif name == "attach":
             self._attach(event)

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_right
 
-from c2sr.model import dns
+from c2sr.model import dns, gaps
 from c2sr.model.entities import Conversation, Medium
 from c2sr.model.model import Model
 from c2sr.text import decode
@@ -25,7 +25,7 @@ def finish(model: Model, ending: Ending | None, flaw: str) -> None:
     if flaw:
         after = model.events[-1].id if model.events else 0
         model.gaps.append(Gap("incomplete", f"the trace is not complete: {flaw}", after, OPEN_END))
-    model.gaps.sort(key=lambda gap: gap.first)
+    model.gaps[:] = gaps.folded(model.gaps)
 
 
 def _name_hosts(model: Model, conversations: list[Conversation]) -> None:

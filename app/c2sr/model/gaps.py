@@ -1,6 +1,11 @@
 """What the model says where the runtime could not follow."""
 
+from dataclasses import replace
+
+from c2sr.trace.entries import Gap
 from c2sr.trace.records import Reason
+
+_LISTED_ALIKE = 3
 
 _WHY = {
     Reason.PRIVILEGED: "it gains privileges (set-uid, set-gid or file capabilities)",
@@ -15,6 +20,7 @@ _LET_GO = {
     ),
     Reason.STRICT_SECCOMP: ("seccomp", "went into seccomp's strict mode"),
     Reason.SWITCHED_OFF: ("switched-off", "took over the interception of its calls"),
+    Reason.DEBUGGED: ("program", "asked to be traced by its parent, as a debugger's child does"),
     Reason.NOT_64_BIT: ("program", "made a 32-bit system call"),
 }
 
@@ -27,3 +33,18 @@ def let_go(name: str, reason: int) -> tuple[str, str]:
     """A gap's kind and message."""
     kind, what = _LET_GO.get(reason, ("switched-off", "left the recording"))
     return kind, f"{name} {what}; from there on it ran unrecorded, with all that it started"
+
+
+def folded(gaps: list[Gap]) -> list[Gap]:
+    """In order. Where a process leaves the same gap again and again, one from the first to the last stands for all."""
+    alike: dict[tuple[str, str, int], list[Gap]] = {}
+    for gap in sorted(gaps, key=lambda gap: gap.first):
+        alike.setdefault((gap.kind, gap.message, gap.pid), []).append(gap)
+    found = []
+    for first, *rest in alike.values():
+        if len(rest) < _LISTED_ALIKE:
+            found += first, *rest
+        else:
+            last = max(gap.last for gap in (first, *rest))
+            found.append(replace(first, message=f"{first.message} ({len(rest) + 1:,} times)", last=last))
+    return sorted(found, key=lambda gap: gap.first)

@@ -9,7 +9,7 @@ from c2sr.trace.entries import Header
 from c2sr.trace.output import Job, Output
 from c2sr.trace.writer import TraceWriter
 
-_MAX_BYTES = 96 << 20
+_MAX_BYTES = 72 << 20
 _HURRY_BYTES = 8 << 20  # with this much waiting, speed counts for more than size
 _NICENESS = 10
 

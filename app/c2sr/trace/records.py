@@ -36,7 +36,7 @@ class Side:
 class Reason:
     """Why a program was not followed."""
 
-    PRIVILEGED, NOT_64_BIT, NOT_INJECTED, OTHER_RECORDER, SECCOMP, STRICT_SECCOMP, SWITCHED_OFF = range(1, 8)
+    PRIVILEGED, NOT_64_BIT, NOT_INJECTED, OTHER_RECORDER, SECCOMP, STRICT_SECCOMP, SWITCHED_OFF, DEBUGGED = range(1, 9)
 
 
 class Look:
