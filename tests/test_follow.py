@@ -132,8 +132,8 @@ def test_another_user_cannot_read_what_root_logs(record):
 
 @as_root
 def test_a_set_uid_program_keeps_its_privileges_and_leaves_a_gap(record, work, public):
-    if os.statvfs(public).f_flag & os.ST_NOSUID:
-        pytest.skip("the temporary folder is mounted nosuid")
+    if os.statvfs(public).f_flag & os.ST_NOSUID or "NoNewPrivs:\t1" in Path("/proc/self/status").read_text():
+        pytest.skip("set-uid has no effect here")
     for name in ("id", "env"):
         os.chown(shutil.copy(f"/usr/bin/{name}", public), 65533, 65533)
         (public / name).chmod(0o4755)
