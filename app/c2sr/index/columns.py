@@ -54,6 +54,7 @@ class BaseColumns:
     conversation: Column
     program_names: list[str]
     resources: list[Resource]
+    file_size: float
 
     def __len__(self) -> int:
         return len(self.id)
@@ -68,6 +69,7 @@ class Columns(BaseColumns):
 
     def __init__(self, model: Model) -> None:
         self.model, self.resources = model, model.resources
+        self.file_size = model.budget.file_size
         events = model.events
 
         def column(values: Iterable[int]) -> Column:
@@ -108,6 +110,7 @@ class IndexColumns(BaseColumns):
 
     def __init__(self, index: Index) -> None:
         self.index, self.resources, self.program_names = index, index.resources, index.tables.programs
+        self.file_size = index.trace.size
         self.id, self.time, self.call, self.result = map(self._stored, ("id", "time", "call", "result"))
         self.resource, self.conversation, self._form = map(self._stored, ("resource", "conversation", "form"))
 

@@ -12,7 +12,7 @@ import numpy as np
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 
 from c2sr.errors import Error
-from c2sr.index.columns import BaseColumns, Mask
+from c2sr.index.columns import BaseColumns, Mask, Need
 from c2sr.index.fields import FIELDS, BytesField, NameField, NumberField
 from c2sr.text import encode
 from c2sr.trace.frames import Progress
@@ -42,6 +42,8 @@ _ORDER = {"<": operator.lt, ">": operator.gt, "<=": operator.le, ">=": operator.
 _ESCAPE = re.compile(rb"\\(x[0-9a-fA-F]{2}|[nrt0\\\"'])")
 _ESCAPED = {b"n": b"\n", b"r": b"\r", b"t": b"\t", b"0": b"\0"}
 _PROGRESS_STEP = 2048
+_LARGE_BYTES = 1 << 20
+_SEARCHED_BYTES, _SEARCHED_PER_BYTE = 2 << 30, 100_000  # holes and repeated reads take no room in a trace
 
 _Test = Callable[[BaseColumns, Mask, Progress], Mask]  # is only asked about the rows in the mask
 
@@ -152,9 +154,16 @@ def _bytes_test(name: str, field: BytesField, verb: Token | None, values: list[T
     holds = _predicate(name, verb, values, field.folded)
 
     def test(columns: BaseColumns, rows: Mask, progress: Progress) -> Mask:
-        found = np.zeros_like(rows)
+        found, searched = np.zeros_like(rows), 0
+        reads_data = field.need in (Need.DATA, Need.DATA_OR_PROGRAM)
         for step, (row, event) in enumerate(columns.events(rows, field.need)):
-            if step % _PROGRESS_STEP == 0:
+            size = sum(end - start for start, end in event.data.known()) if reads_data and event.data else 0
+            if (searched := searched + size) > _SEARCHED_BYTES + _SEARCHED_PER_BYTE * columns.file_size:
+                raise Error(
+                    f"`{name}` has more bytes to search than the limit for a trace of this size; "
+                    "put a test before it that leaves fewer events"
+                )
+            if step % _PROGRESS_STEP == 0 or size > _LARGE_BYTES:
                 progress(row / len(rows))
             found[row] = holds(field.read(event))
         return found

@@ -6,6 +6,7 @@ from typing import Any, cast
 from c2sr.index.memos import Memos
 from c2sr.index.mirror import FileCopies, FileKey, Mirror
 from c2sr.model import dns
+from c2sr.model.budget import Budget
 from c2sr.model.builder import Builder
 from c2sr.model.content import Content
 from c2sr.model.entities import Conversation, Event, Medium, Process, Resource
@@ -51,6 +52,7 @@ class LeanBuilder(Builder):
         self, trace: Trace, indexer: Any, watched: Callable[[FileKey], bool], kept: Callable[[Conversation], bool]
     ) -> None:
         super().__init__(trace.header, trace.blob, _Names)
+        self.model.budget = Budget(trace.size)
         cast(_Names, self.names).builder = self
         self._indexer, self._kept = indexer, kept
         self.files = FileCopies(indexer, self.names, watched)

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from c2sr.model import gaps
 from c2sr.model.adoption import Adoption
+from c2sr.model.budget import Budget, Cost
 from c2sr.model.entities import Description, Descriptor, Event, Image, Kind, Medium, Process, Resource, Thread
 from c2sr.model.facts import Facts
 from c2sr.model.files import BlobSource, Files, logged_data
@@ -96,6 +97,7 @@ class Builder:
             self._mappings.after(event)
         except (struct.error, ValueError) as error:
             self._gap("malformed", f"this {event.call.name} call cannot be understood: {error}", event, event.id)
+        self._charge(event)
         for events in (self.model.events, event.thread.events, event.process.events):
             events.append(event)
         touched = ((event.resource, event.node), (event.source, event.source_node), *event.loaded)
@@ -103,6 +105,17 @@ class Builder:
             if resource:
                 self._list(resource, event, node)
         return event
+
+    def _charge(self, event: Event) -> None:
+        budget, family = self.model.budget, event.family
+        if event.data and event.data.piece_count > 1:
+            budget.spend(Cost.PIECE * event.data.piece_count, "copying between files")
+        elif (
+            family == Family.EXEC
+            or event.call.name == "close_range"
+            or (event.child and event.child.tid == event.child.process.pid)
+        ):
+            budget.spend(Cost.DESCRIPTOR * len(event.process.descriptors), "inherited descriptors")
 
     def finish(self, flaw: str) -> Model:
         self._mappings.finish()
@@ -429,6 +442,7 @@ class Builder:
 
 def build(trace: Trace, progress: Progress | None = None) -> Model:
     builder = Builder(trace.header, trace.blob)
+    builder.model.budget = Budget(trace.size)
     for entry in trace.entries:
         builder.add_entry(entry)
     for number, record in enumerate(trace.calls):

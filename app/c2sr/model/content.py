@@ -135,6 +135,10 @@ class Content:
         return (len(self._pieces) == 1 and self._pieces[0][:2] == (0, self.size)) or not self.unknown()
 
     @property
+    def piece_count(self) -> int:
+        return len(self._pieces)
+
+    @property
     def blob(self) -> Blob | None:
         """The stored content, if this is exactly that."""
         source = self._pieces[0].source if len(self._pieces) == 1 else None

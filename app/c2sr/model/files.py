@@ -4,6 +4,7 @@ import os
 import stat
 from collections.abc import Callable
 
+from c2sr.model.budget import Cost
 from c2sr.model.content import Content
 from c2sr.model.entities import Description, Event
 from c2sr.model.history import History, Origin
@@ -54,6 +55,8 @@ class Files:
             snapshot = self._by_version.get(status.version)  # another process asked for it, a moment later
         blob = self._blobs(snapshot.chunks, snapshot.size) if snapshot else None
         if snapshot and blob is not None:
+            if history.current.piece_count and getattr(history.current.blob, "keys", None) != tuple(snapshot.chunks):
+                self._model.budget.spend(Cost.COMPARED_KILOBYTE * snapshot.size >> 10, "comparing of files")
             history.reconcile(event, status, Content.of(blob), snapshot.offset)
         elif fresh:
             history.reconcile(event, status, None)

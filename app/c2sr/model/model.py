@@ -5,6 +5,7 @@ import stat
 from bisect import bisect_left
 
 from c2sr.errors import Error
+from c2sr.model.budget import Budget
 from c2sr.model.entities import Event, Kind, Process, Resource
 from c2sr.model.tree import Node, walk
 from c2sr.text import decode, encode
@@ -14,6 +15,7 @@ from c2sr.trace.entries import Gap, Header
 class Model:
     def __init__(self, header: Header) -> None:
         self.header = header
+        self.budget = Budget()
         self.events: list[Event] = []
         self.processes: list[Process] = []  # the first is the command's
         self.resources: list[Resource] = []

@@ -3,6 +3,7 @@
 import errno
 import stat
 
+from c2sr.model.budget import Cost
 from c2sr.model.entities import Description, Event, Kind, Resource
 from c2sr.model.facts import Fact, Facts
 from c2sr.model.history import History, Origin
@@ -86,6 +87,8 @@ class Names:
                 if description.place and description.place.node:
                     return description.place.node
                 reached.append(description)
+            if follows and name in folder.entries and (child := folder.child(name)) and child.target:
+                self._model.budget.spend(Cost.LINK_BYTE * len(child.target), "following of links")
             return None
 
         place = walk(root, start, path, follow, detour=detour)
@@ -141,6 +144,7 @@ class Names:
     def complete(self, place: Place, event: int) -> Place:
         """A call got through, so the folders on its way exist even if nobody looked at them."""
         for name in place.rest:
+            self._model.budget.spend(Cost.NAME, "folders")
             folder = place.folder.child(place.name) or Node(stat.S_IFDIR)
             if folder.parent is None:
                 place.folder.bind(place.name, folder, event, made=False)

@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
-import msgpack
 import zstandard
 
 from c2sr.errors import Error
 from c2sr.text import byte_count
 from c2sr.trace import format, records
-from c2sr.trace.entries import Entry, Header, from_map
+from c2sr.trace.entries import Entry, Header
 from c2sr.trace.format import FRAME_HEAD, Frame
 from c2sr.trace.frames import MALFORMED, Frames, Location, Progress, open_file
 from c2sr.trace.packing import record_count, unpack_records
+from c2sr.trace.unpacking import EntryUnpacker
 
 E = TypeVar("E", bound=Entry)
 Visitor = Callable[[Location, bytearray, memoryview], None]  # gets a frame of records, its heads and its payloads
@@ -87,6 +87,7 @@ class Trace:
     def scan(self, visit: Visitor | None = None, progress: Progress | None = None) -> _Scan:
         """Unpacks the frames one at a time, up to the first that is malformed."""
         entries: list[Entry] = []
+        unpacker = EntryUnpacker()
         flaw, frames = self.file.flaw, self._scan.frames if self._scan else self.file.frames
         for number, frame in enumerate(frames):
             if progress:
@@ -97,23 +98,22 @@ class Trace:
                     if visit:
                         visit(frame, heads, payloads)
                 elif not self._scan:
-                    entries += self._entries(frame)
+                    entries += self._entries(frame, unpacker)
             except MALFORMED as error:
                 flaw, frames = _malformed(frame, error), frames[:number]
                 break
         self._scan = self._scan or _Scan(entries, flaw, frames)
         return self._scan
 
-    def _entries(self, frame: Location) -> list[Entry]:
+    def _entries(self, frame: Location, unpacker: EntryUnpacker) -> list[Entry]:
         data = self.file.unpack(frame)
-        listed = msgpack.unpackb(data) if frame.kind == Frame.ENTRIES else []
-        return [entry for values in listed if (entry := from_map(values))]
+        return unpacker.unpack(data, frame.stored) if frame.kind == Frame.ENTRIES else []
 
     def _find_header(self) -> Header:
-        flaw = self.file.flaw
+        flaw, unpacker = self.file.flaw, EntryUnpacker()
         for frame in self.file.frames:
             try:
-                entries = self._entries(frame)
+                entries = self._entries(frame, unpacker)
             except MALFORMED as error:
                 flaw = _malformed(frame, error)
                 break
