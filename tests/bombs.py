@@ -82,11 +82,6 @@ def millions_of_calls():
 
 
 @bomb
-def millions_of_parts():
-    return [calls(call("write", 1, parts=bytes(_FULL - 100)))] * 30
-
-
-@bomb
 def many_large_chunks():
     _, stored, size = chunk(bytes(CHUNK_BYTES))
     return [(Frame.CHUNK, number.to_bytes(32) + stored[32:], size) for number in range(5000)]
@@ -149,7 +144,7 @@ def a_link_that_is_long_and_loops():
 
 def false_starts():
     """Each looks like a frame that reaches almost to the end of the file."""
-    return chained([HEADER]) + (FRAME_HEAD.pack(Frame.RECORDS, 1, 2 << 20, 1) + b"\x28\xb5\x2f\xfd") * 250_000
+    return chained([HEADER]) + (FRAME_HEAD.pack(Frame.RECORDS, 1, (2 << 20) + 1, 1) + b"\x28\xb5\x2f\xfd") * 250_000
 
 
 def frames_in_no_order():

@@ -167,14 +167,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   if (!reader) set_up();
   input = data, input_end = data + size;
   honest = true, sum_logged = sum_drained = reader->first = 0;
-  reader->ring->channels_used = RING_CHANNELS;
+  /* To go through all the channels is slow, so the last is seldom used. */
+  size_t used = COUNT(slots) - (take(1) != UINT8_MAX);
+  reader->ring->channels_used = slots[used - 1] + 1;
   for (size_t i = 0; i < COUNT(slots); i++) {
     uint64_t start = reader->tails[slots[i]] = take_number();
     reader->ring->channels[slots[i]] = (struct channel){.head = start, .tail = start, .store = i};
   }
   for (int steps = 0; steps < MAX_STEPS && input < input_end; steps++) {
     enum step step = take(1) % STEP_COUNT;
-    unsigned slot = slots[take(1) % COUNT(slots)];
+    unsigned slot = slots[take(1) % used];
     if (step == STEP_LOG) {
       log_record(slot);
     } else if (step == STEP_DRAIN) {

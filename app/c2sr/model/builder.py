@@ -1,5 +1,6 @@
 """Builds the model one call at a time: processes and descriptor tables here, resources in the modules beside it."""
 
+import contextlib
 import fcntl
 import os
 import posixpath
@@ -78,12 +79,14 @@ class Builder:
         thread = self._threads.get(record.tid)
         if thread is None or thread.process.pid != record.pid:
             thread = self._threads[record.tid] = Thread(record.tid, self._process(record.pid))
-        call = INWARD_VMSPLICE if record.flags & Flag.INWARD else by_number(record.number)
+        reads = record.flags & Flag.INWARD and record.number == INWARD_VMSPLICE.number
+        call = INWARD_VMSPLICE if reads else by_number(record.number)
         event = Event(record, record.id, record.time, call, record.result, thread, thread.process.image)
         if call.family in (Family.CLOCK, Family.RANDOM):
             event.resource = self.model.name_resource(timing_name(event), Kind.TIMING)
         elif call.family == Family.STORES:
-            self._mappings.locate(event)
+            with contextlib.suppress(struct.error):  # `add` meets it again, and leaves a gap
+                self._mappings.locate(event)
         else:
             self.names.locate(event)
             self.streams.locate(event)

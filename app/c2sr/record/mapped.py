@@ -42,7 +42,7 @@ class MappedFiles:
         if length and (moment == Moment.UNMAPPED or time.monotonic() > held.rests_until):
             self._store(note.id, held, offset, length)
         if moment == Moment.UNMAPPED:
-            held.ranges = list(self._without(held.ranges, note.pid, offset, offset + length))
+            held.ranges = list(self._without(held.ranges, note.pid, offset, offset + length))[:_MAX_RANGES]
 
     @staticmethod
     def _without(ranges: list[tuple[int, int, int]], pid: int, start: int, end: int) -> Iterator[tuple[int, int, int]]:
@@ -73,7 +73,8 @@ class MappedFiles:
         """A process that is killed cannot say that its mappings end. Yields the events that it would have logged."""
         for held in self._files.values():
             gone = [each for each in held.ranges if all_gone or self._is_gone(each[0])]
-            held.ranges = [each for each in held.ranges if each not in gone]
+            ended = set(gone)
+            held.ranges = [each for each in held.ranges if each not in ended]
             for pid, start, end in dict.fromkeys(each for each in gone if each[1] < each[2]):
                 if (event := self._ring.take_id()) >> 63:
                     return

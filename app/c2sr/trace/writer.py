@@ -16,6 +16,12 @@ _BATCH_ENTRIES = 1000
 _REMEMBERED_CHUNKS = 100_000  # twice over; one that is forgotten may be stored again
 
 
+def _rough_size(value: object) -> int:
+    if isinstance(value, list):
+        return sum(map(_rough_size, value))
+    return len(value) if isinstance(value, bytes) else 0
+
+
 class TraceWriter:
     def __init__(self, file: BinaryIO | Output, header: Header, batch_bytes: int = BATCH_BYTES) -> None:
         self.output = file if isinstance(file, Output) else Output(file)
@@ -23,7 +29,7 @@ class TraceWriter:
         self._entries: list[dict[str, object]] = []
         self._records = Records([], [], 1)
         self._jobs: list[Job] = []
-        self._record_bytes = self._job_bytes = 0
+        self._entry_bytes = self._record_bytes = self._job_bytes = 0
         self._chunks: set[bytes] = set()
         self._older_chunks: set[bytes] = set()
         self.records = 0
@@ -31,8 +37,10 @@ class TraceWriter:
         self.output.write([Entries([to_map(header)])])
 
     def add(self, entry: Entry) -> None:
-        self._entries.append(to_map(entry))
-        if len(self._entries) >= _BATCH_ENTRIES:
+        self._entries.append(values := to_map(entry))
+        # A program chooses its paths, and long ones must not make a frame larger than a reader takes.
+        self._entry_bytes += sum(map(_rough_size, values.values()))
+        if len(self._entries) >= _BATCH_ENTRIES or self._entry_bytes >= BATCH_BYTES:
             self.flush()
 
     def add_records(self, heads: bytes, payloads: bytes, next_id: int = 0) -> None:
@@ -74,8 +82,8 @@ class TraceWriter:
         """Entries go first, so that a cut trace never has calls without what was seen for them."""
         if self._entries:
             self._jobs.append(Entries(self._entries))
-            self._job_bytes += 300 * len(self._entries)
-            self._entries = []
+            self._job_bytes += 300 * len(self._entries) + self._entry_bytes
+            self._entries, self._entry_bytes = [], 0
         if self._record_bytes:
             self._jobs.append(self._records)
             self._job_bytes += self._record_bytes
