@@ -15,9 +15,9 @@ from c2sr.trace.verify import Verification, affected, headline, meaning, sealing
 
 _HEADINGS = (
     Heading("Problem", 112),
-    Heading("At byte", 100, "In the file as it is now"),
+    Heading("At byte", 96, "In the file as it is now"),
     Heading("What was found", fixed_pitch=False),
-    Heading("Events (UTC)", 395, "Those concerned, or else the nearest that can be read", fixed_pitch=False),
+    Heading("Events (UTC)", 440, "Those concerned, or else the nearest that can be read", fixed_pitch=False),
 )
 _FACTS_PIXELS = 104
 
@@ -50,7 +50,7 @@ class VerifyDialog(QDialog):
             each.field.textChanged.connect(lambda: self._reset(""))
         self.finished.connect(lambda: self._reset(""))
         self._reset("")
-        self.resize(1120, 240)
+        self.resize(1160, 240)
 
     def present(self, path: str | None) -> None:
         self.show()
