@@ -20,15 +20,26 @@ from c2sr.index.index import Index
 from c2sr.trace.reader import Trace
 
 _FILTER = 'call in {sendfile, read} and resource contains "1" and result > 0'
+_SITE_PAGES = 50_000
+_RANDOM_PAGES = """
+math.randomseed(os.time())
+request = function() return wrk.format("GET", "/" .. math.random(%d) .. ".html") end
+"""
 _HEADINGS = "Recording", "Events", "Resources", "Asked", "Build", "CPU", "Events a second", "Peak", "Reopen", "Filter"
 
 
-def record_nginx(folder: Path, output: Path, events: int) -> None:
-    """Runs wrk for a second at a time, until the trace is long enough."""
+def record_nginx(folder: Path, output: Path, events: int, pages: int) -> None:
+    """Runs wrk for a second at a time, until the trace is long enough. With `pages`, it asks for them at random."""
     (run := folder / "run").mkdir()
     nginx = Nginx(folder, 1 / 3)
     nginx.prepare()
     url = "http://{}/page.html".format(*re.findall(r"listen (\S+);", (folder / "nginx.conf").read_text()))
+    wrk = ["wrk", "-t1", "-c16", "-d1s", url]
+    for page in range(1, pages + 1):
+        (folder / f"{page}.html").write_text(f"<p>{page}</p>\n" * 20)
+    if pages:
+        (folder / "ask.lua").write_text(_RANDOM_PAGES % pages)
+        wrk += ["-s", str(folder / "ask.lua")]
     with subprocess.Popen([C2SR, "record", "-o", output, "--", *nginx.command], cwd=run, env=ENV) as recorder:
         pid = run / "nginx.pid"
         while not (pid.exists() and pid.stat().st_size):
@@ -37,7 +48,7 @@ def record_nginx(folder: Path, output: Path, events: int) -> None:
             time.sleep(0.01)
         try:
             while Trace.open(output, lazy=True).records < events:
-                subprocess.run(["wrk", "-t1", "-c16", "-d1s", url], env=ENV, check=True, stdout=subprocess.DEVNULL)
+                subprocess.run(wrk, env=ENV, check=True, stdout=subprocess.DEVNULL)
         finally:
             os.kill(int(pid.read_text()), signal.SIGQUIT)
 
@@ -50,7 +61,8 @@ def record(name: str, output: Path) -> None:
             words = [C2SR, "record", "-o", str(output), "--", *commands[name]]
             subprocess.run(words, cwd=folder, env=ENV, check=True, stdout=subprocess.DEVNULL)
         else:
-            record_nginx(Path(folder), output, round(float(name.removeprefix("nginx-")) * 1e6))
+            kind, _, millions = name.partition("-")
+            record_nginx(Path(folder), output, round(float(millions) * 1e6), _SITE_PAGES * (kind == "site"))
 
 
 def measure_here(path: str) -> dict[str, float]:
@@ -94,8 +106,9 @@ def row(name: str, path: Path, repeats: int) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    names = ["nginx-1", "nginx-3", "nginx-10", "tar", "find"]
-    parser.add_argument("names", nargs="*", default=names, help="tar, find, nginx-N for N million events, or a trace")
+    names = ["nginx-1", "nginx-3", "nginx-10", "site-10", "tar", "find"]
+    choices = "tar, find, nginx-N for N million events on one page, site-N for as many on 50,000 pages, or a trace"
+    parser.add_argument("names", nargs="*", default=names, help=choices)
     parser.add_argument("--keep", type=Path, metavar="DIR", help="leave the recordings here, and use them again")
     parser.add_argument("--repeats", type=int, default=3, help="the table has the medians")
     parser.add_argument("--here", help=argparse.SUPPRESS)
@@ -103,7 +116,7 @@ def main() -> None:
     if options.here:
         print(json.dumps(measure_here(options.here)))
         return
-    if unknown := [n for n in options.names if not re.fullmatch(r"tar|find|nginx-\d+(\.\d+)?|.*\.c2sr", n)]:
+    if unknown := [n for n in options.names if not re.fullmatch(r"tar|find|(nginx|site)-\d+(\.\d+)?|.*\.c2sr", n)]:
         parser.error(f"there is no recording named {unknown[0]}")
     print("|", " | ".join(_HEADINGS), "|\n" + "|---" * len(_HEADINGS) + "|")
     with tempfile.TemporaryDirectory() as scratch:
