@@ -181,7 +181,8 @@ struct indexer {
   uint32_t changed_descriptor_count, changed_description_count;
   uint32_t changed_descriptors[DESCRIPTORS], changed_descriptions[DESCRIPTIONS];
 
-  int32_t repeated; /* the memo for the call asked about, if it has been seen before; else -1 */
+  int32_t memo;  /* the one for the call asked about, or -1 */
+  bool repeated; /* that call has been seen before */
   uint32_t key_size, keys_used;
   uint8_t key[KEY_BYTES];
   struct memo memos[MEMOS];

@@ -49,15 +49,17 @@ const struct memo *recall(struct indexer *indexer, const struct rule *rule, uint
   for (struct memo *memo = set; memo < set + WAYS; memo++) {
     if (memo->hash != hash) continue;
     if (answers(indexer, memo)) return memo;
-    indexer->repeated = memo - indexer->memos;
+    indexer->memo = memo - indexer->memos;
+    indexer->repeated = true;
     return NULL;
   }
-  /* Learning costs more than asking, and most paths come once. So the first time is only noted. */
   struct memo *taken = &set[indexer->rows % WAYS];
   for (struct memo *memo = set; memo < set + WAYS; memo++)
     if (!memo->hash) taken = memo;
   taken->hash = hash;
   taken->epoch = 0;
+  indexer->memo = taken - indexer->memos;
+  indexer->repeated = false;
   return NULL;
 }
 
@@ -68,7 +70,7 @@ void forget_memos(struct indexer *indexer) {
 
 void remember(struct indexer *indexer, const struct description *outcome, uint8_t form) {
   if (indexer->key_size > ALL_KEYS_BYTES - indexer->keys_used) forget_memos(indexer);
-  struct memo *memo = &indexer->memos[indexer->repeated];
+  struct memo *memo = &indexer->memos[indexer->memo];
   memo->epoch = indexer->memo_epoch;
   memo->key_at = indexer->keys_used;
   memo->key_size = indexer->key_size;

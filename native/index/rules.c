@@ -283,7 +283,7 @@ static void note_use(struct indexer *indexer, uint32_t resource, uint32_t file) 
 
 static bool try_call(struct indexer *indexer) {
   const struct call *call = &indexer->call;
-  indexer->repeated = NONE;
+  indexer->memo = NONE;
   if (call->odd || !call->found || call->number >= RULES ||
       call->flags & ~indexer->harmless_flags || call->id >= indexer->next_stop ||
       (indexer->wanted && indexer->wanted[indexer->rows]))

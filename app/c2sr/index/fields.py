@@ -41,6 +41,10 @@ def _calls(columns: BaseColumns) -> tuple[Column, list[list[str]]]:
     return columns.call, [[by_number(number).name] for number in range(int(columns.call.max(initial=0)) + 1)]
 
 
+def _names(columns: BaseColumns) -> list[tuple[str, ...]]:
+    return [(r.name, r.title) if r.label else (r.name,) for r in columns.resources]
+
+
 def _data(event: Event) -> Iterable[bytes]:
     """Each known run of bytes by itself, so that no match spans an unknown range."""
     return (event.data.read(start, end) for start, end in event.data.known()) if event.data else ()
@@ -68,11 +72,11 @@ FIELDS: dict[str, Field] = {
     "process.name": NameField("the running program's file name", lambda c: (c.program, [[n] for n in c.program_names])),
     "resource": NameField(
         "the resource's name; a peer also goes by HOST:PORT",
-        lambda c: (c.resource, [[r.name, r.title] for r in c.resources]),
+        lambda c: (c.resource, _names(c)),
     ),
     "source": NameField(
         "the resource that a transfer, rename or link takes from",
-        lambda c: (c.source, [[r.name, r.title] for r in c.resources]),
+        lambda c: (c.source, _names(c)),
     ),
     "kind": NameField(
         "random-access, sequential or timing", lambda c: (c.resource, [[r.kind] for r in c.resources]), list(Kind)

@@ -145,7 +145,7 @@ def _name_test(name: str, field: NameField, verb: Token | None, values: list[Tok
         # The last place is where the code for "none", -1, lands. An event without a resource is not of the
         # kind `timing`, so `kind != timing` keeps it.
         table = np.array([*(holds(map(encode, choices)) for choices in names), verb == "!="], np.bool_)
-        return rows & table[codes]
+        return rows & table.take(codes)
 
     return test
 

@@ -7,6 +7,7 @@ from c2sr._native._index import lib
 from c2sr.errors import Error
 from c2sr.index import cache, rows
 from c2sr.index.indexer import ForIndex, run_passes
+from c2sr.index.memory import rare_collections
 from c2sr.index.store import Store
 from c2sr.index.tables import Tables
 from c2sr.model.entities import Conversation, Event, Image, Kind, Medium, Process, Resource, Thread
@@ -24,7 +25,8 @@ class Index:
     def __init__(self, trace: Trace, progress: Progress | None = None) -> None:
         self.trace = trace
         worthwhile = trace.records >= CACHED_RECORDS
-        stored = cache.load(trace.file) if worthwhile else None
+        with rare_collections():
+            stored = cache.load(trace.file) if worthwhile else None
         self.was_cached = stored is not None
         self.columns, self.tables = stored or _build(trace, progress)
         # Only a trace with no malformed frame is cached, so the chain's check has the last word.

@@ -10,7 +10,7 @@ from c2sr._native._index import ffi, lib
 from c2sr.errors import Error
 from c2sr.index import rows, rules
 from c2sr.index.lean import LeanBuilder
-from c2sr.index.memory import Code, keep_freed_pages, narrowed, pointer, resident, zeros
+from c2sr.index.memory import Code, keep_freed_pages, narrowed, pointer, rare_collections, resident, zeros
 from c2sr.index.mirror import FileKey
 from c2sr.index.store import Store
 from c2sr.index.tables import Actor, ProcessRow, ResourceRow, Tables
@@ -245,7 +245,8 @@ def run_passes(trace: Trace, make_focus: Callable[[], F], progress: Progress | N
     while True:
         focus, passes = make_focus(), passes + 1
         watched = None if passes == _CAREFUL_PASS else missed
-        done = Pass(trace, focus, watched, progress or (lambda _: None))
+        with rare_collections():
+            done = Pass(trace, focus, watched, progress or (lambda _: None))
         if not done.missed:
             return done, focus
         missed = missed | done.missed

@@ -72,7 +72,8 @@ class LeanBuilder(Builder):
         event = super().preview(record)
         node = event.node
         self._before = node, node and node.type, node and node.target, self.names.renames
-        if (memo := self._indexer.repeated) >= 0:
+        # Learning costs more than asking, and most paths come once. A file that has been open is a better bet.
+        if (memo := self._indexer.memo) >= 0 and (self._indexer.repeated or node in self.files.numbers):
             self.memos.consider(event, memo)
         return event
 

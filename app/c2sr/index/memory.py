@@ -1,8 +1,10 @@
 """Large arrays without numpy, which takes longer to import than a small trace takes to index."""
 
 import contextlib
+import gc
 import mmap
 import struct
+from collections.abc import Iterator
 from typing import Any, Literal
 
 from c2sr._native._index import ffi, lib
@@ -13,6 +15,7 @@ Code = Literal["b", "h", "i", "q", "B", "H", "I", "Q"]
 SIGNED: dict[int, Code] = {1: "b", 2: "h", 4: "i", 8: "q"}
 _HUGE_PAGE = 2 << 20
 _LARGEST_KEPT = 30 << 20
+_ALLOCATIONS_PER_COLLECTION = 100_000
 
 
 def zeros(code: Code, count: int, dense: bool = True) -> memoryview:
@@ -33,6 +36,17 @@ def keep_freed_pages() -> None:
     It keeps blocks that are smaller than the largest that it has seen freed. This one is never touched.
     """
     bytes(_LARGEST_KEPT)
+
+
+@contextlib.contextmanager
+def rare_collections() -> Iterator[None]:
+    """Most of a model's objects stay alive, so looking for garbage among them as often as usual is wasted."""
+    usual = gc.get_threshold()
+    gc.set_threshold(usual[0] and max(usual[0], _ALLOCATIONS_PER_COLLECTION))
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def pointer(array: memoryview | bytearray) -> Any:

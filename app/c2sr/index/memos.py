@@ -38,7 +38,7 @@ class Memos:
         self._candidate = -1
 
     def consider(self, event: Event, memo: int) -> None:
-        """Before the effects of a call that the loop has seen before."""
+        """Before the effects of a call that is likely to come again."""
         if ACTIONS[event.call.number] == lib.ACTION_TIMING:
             self._candidate = memo
         elif links := self._links(event):
@@ -66,9 +66,12 @@ class Memos:
         steps = [(place.folder, place.name)]
         root = event.process.root or self._root
         walk(root, start, path, detour=lambda folder, name, _: steps.append((folder, name)))
-        for node in {start, *(folder for folder, _ in steps)}:
-            if node.type != stat.S_IFDIR or (node.path + b"/").startswith(b"/proc/") or node is self._proc:
-                return []
+        folders = {start, *(folder for folder, _ in steps)}
+        # A walk gets into /proc through /proc itself, unless it starts there.
+        if self._proc in folders or start.path.startswith(b"/proc/") or root.path.startswith(b"/proc/"):
+            return []
+        if any(folder.type != stat.S_IFDIR for folder in folders):
+            return []
         return [*steps, place.node] if place.node else [*steps]
 
     def learn(self, event: Event, form: int) -> None:
