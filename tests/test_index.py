@@ -23,6 +23,9 @@ SCRIPTS = {
         echo one > a; exec 3< a; for n in 1 2 3; do test -f a; test -f b; read x < a; done; mv a b; cat <&3
         ln b c; ln -s c d; for n in 1 2 3; do test -f a; test -f b; read x < d; done; rm c; test -f d
         mkdir e; cd e; for n in 1 2 3; do test -f ../b; done; mv ../e ../f; test -f x; ls -l .. /dev/stdout""",
+    "links": """
+        look() { for n in 1 2 3 4; do test -f way/x; test -r way/y; done; }
+        mkdir p q; touch p/y q/y; look; ln -s p way; look; rm way; look; ln -s q way; look; rm way; mkdir way; look""",
     "copies": "cp /bin/true one; ./one; cp one two; cat one two | wc -c; echo >> one; ./one; cat one > three",
     "sqlite": """sqlite3 db 'create table t (n)' 'insert into t values (1)' 'insert into t values (2)' \\
         'pragma journal_mode = wal' 'insert into t values (3)' 'select * from t'""",
