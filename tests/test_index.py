@@ -24,7 +24,7 @@ SCRIPTS = {
         ln b c; ln -s c d; for n in 1 2 3; do test -f a; test -f b; read x < d; done; rm c; test -f d
         mkdir e; cd e; for n in 1 2 3; do test -f ../b; done; mv ../e ../f; test -f x; ls -l .. /dev/stdout""",
     "links": """
-        look() { for n in 1 2 3 4; do test -f way/x; test -r way/y; done; }
+        look() { for n in 1 2 3 4; do test -f way/x; test -r way/y; done; true; }
         mkdir p q; touch p/y q/y; look; ln -s p way; look; rm way; look; ln -s q way; look; rm way; mkdir way; look""",
     "copies": "cp /bin/true one; ./one; cp one two; cat one two | wc -c; echo >> one; ./one; cat one > three",
     "sqlite": """sqlite3 db 'create table t (n)' 'insert into t values (1)' 'insert into t values (2)' \\

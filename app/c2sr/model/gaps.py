@@ -40,7 +40,7 @@ def folded(gaps: list[Gap]) -> list[Gap]:
     alike: dict[tuple[str, str, int], list[Gap]] = {}
     for gap in sorted(gaps, key=lambda gap: gap.first):
         alike.setdefault((gap.kind, gap.message, gap.pid), []).append(gap)
-    found = []
+    found: list[Gap] = []
     for first, *rest in alike.values():
         if len(rest) < _LISTED_ALIKE:
             found += first, *rest
