@@ -12,7 +12,6 @@ import zstandard
 from c2sr.trace.output import Chunk
 
 MAX_BYTES = 256 << 20
-_SMALLEST = 128 << 10
 
 
 def _open_folder() -> int | None:
@@ -40,7 +39,7 @@ class ChunkCache:
         self._room: int | None = None
 
     def compressed(self, chunk: Chunk, compressor: zstandard.ZstdCompressor) -> bytes:
-        if self._folder is None or chunk.size < _SMALLEST:
+        if self._folder is None:
             return compressor.compress(chunk.data)
         found = self._read(chunk)
         if found is None:

@@ -18,7 +18,7 @@ MAX_SNAPSHOT_BYTES = 4 << 30
 MAX_RANGE_BYTES = 256 << 20  # of a mapping, or of an unfinished write
 
 _REMEMBERED = 50_000  # paths; one that is forgotten is only noted again
-_FOLDERS_KEPT = 32
+_FOLDERS_KEPT, _PLAIN_DEPTH = 64, 64
 _OWN_ROOT = 4  # the argument of a look
 _PLAINLY = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 
@@ -37,7 +37,7 @@ class Snapshots:
         """`root` and `proc` are the programs' / and /proc."""
         self._writer, self._root, self.proc, self._emit = writer, root, proc, emit
         self._facts: dict[bytes, tuple[int, int, bytes]] = {}
-        self._folders: dict[bytes, int | None] = {}
+        self._folders: dict[bytes, int] = {}
         self.known: dict[tuple[int, ...], Blob] = {}  # file versions that another trace holds compressed
         self.withheld: set[tuple[int, int]] = set()  # files whose bytes are not all real
         self.contents: dict[tuple[bytes, ...], Blob | bytes] | None = None  # if set, gets all that is stored
@@ -45,16 +45,16 @@ class Snapshots:
         self.only_device: int | None = None
         self.follows_roots = False  # in a sandbox, some process's root is the host's
 
-    def _walk(self, event: int, path: bytes, root: int | None = None, prefix: bytes = b"") -> int | None:
-        def visit(name: bytes, status: Stat | None, target: bytes) -> None:
-            name = prefix + name
-            if self._facts.get(name) != (fact := (status.inode, status.type, target) if status else (0, 0, b"")):
-                self._facts[name] = fact
-                self._emit(PathFact(event, name, status, target) if status else Absent(event, name))
+    def _note(self, event: int, path: bytes, status: Stat | None, target: bytes = b"") -> None:
+        if self._facts.get(path) != (fact := (status.inode, status.type, target) if status else (0, 0, b"")):
+            if len(self._facts) > _REMEMBERED:
+                self._facts.clear()
+            self._facts[path] = fact
+            self._emit(PathFact(event, path, status, target) if status else Absent(event, path))
 
-        if len(self._facts) > _REMEMBERED:
-            self._facts.clear()
-        return walk(self._root if root is None else root, path, visit)
+    def _walk(self, event: int, path: bytes, root: int | None = None, prefix: bytes = b"") -> int | None:
+        root = self._root if root is None else root
+        return walk(root, path, lambda name, status, target: self._note(event, prefix + name, status, target))
 
     def _walk_for(self, note: Record, path: bytes) -> int | None:
         if not (note.args[_OWN_ROOT] and self.follows_roots):
@@ -77,28 +77,51 @@ class Snapshots:
     def forget_folders(self) -> None:
         """Before the programs are let go on, since they may then move them."""
         while self._folders:
-            if (handle := self._folders.popitem()[1]) is not None:
-                os.close(handle)
+            os.close(self._folders.popitem()[1])
 
-    def _open_directly(self, event: int, path: bytes, wanted: Stat) -> int | None:
-        """The short way to one of many files in a folder, where its own name is no link."""
-        folder, _, name = path.rpartition(b"/")
-        if folder not in self._folders:
-            if len(self._folders) >= _FOLDERS_KEPT:
-                self.forget_folders()
-            self._folders[folder] = self._walk(event, folder)
-        if (handle := self._folders[folder]) is None or self.only_device is not None:
+    def _plain_folder(self, event: int, path: bytes, depth: int = 0) -> int | None:
+        """The short way, for the many paths that lead through nothing but folders which were just seen."""
+        if not path or path in self._folders:
+            return self._folders[path] if path else self._root
+        above, _, name = path.rpartition(b"/")
+        if name in (b"", b".", b"..") or path == b"/proc" or depth > _PLAIN_DEPTH or path[:1] != b"/":
+            return None
+        if (parent := self._plain_folder(event, above, depth + 1)) is None:
             return None
         try:
-            found = os.stat(name, dir_fd=handle, follow_symlinks=False)
-            if (found.st_dev, found.st_ino) != wanted.identity or not stat.S_ISREG(found.st_mode):
-                return None
-            return open_quietly(name, _PLAINLY, handle)
+            folder = self._folders[path] = os.open(name, os.O_PATH | os.O_NOFOLLOW | os.O_DIRECTORY, dir_fd=parent)
         except (OSError, ValueError):
             return None
+        self._note(event, path, Stat.of(os.fstat(folder)))
+        return folder
+
+    def _plainly(self, note: Record) -> tuple[int, bytes, os.stat_result | None] | None:
+        """The folder, the last name and what that is. None where the path has to be walked."""
+        above, _, name = (note.part(0) or b"").rstrip(b"/").rpartition(b"/")
+        if len(self._folders) > _FOLDERS_KEPT:
+            self.forget_folders()
+        if note.args[_OWN_ROOT] or name in (b"", b".", b"..") or (folder := self._plain_folder(note.id, above)) is None:
+            return None
+        try:
+            found = os.stat(name, dir_fd=folder, follow_symlinks=False)
+        except FileNotFoundError:
+            return folder, name, None
+        except (OSError, ValueError):
+            return None
+        return None if stat.S_ISLNK(found.st_mode) else (folder, name, found)
+
+    def _open_plainly(self, note: Record, wanted: Stat) -> int | None:
+        folder, name, found = (self.only_device is None and self._plainly(note)) or (0, b"", None)
+        if found and (found.st_dev, found.st_ino) == wanted.identity and stat.S_ISREG(found.st_mode):
+            with contextlib.suppress(OSError):
+                return open_quietly(name, _PLAINLY, folder)
+        return None
 
     def look_at_path(self, note: Record) -> None:
-        if (handle := self._walk_for(note, note.part(0) or b"")) is not None:
+        path = note.part(0) or b""
+        if path[:1] == b"/" and (plain := self._plainly(note)):
+            self._note(note.id, path.rstrip(b"/"), Stat.of(plain[2]) if plain[2] else None)
+        elif (handle := self._walk_for(note, path)) is not None:
             os.close(handle)
 
     def look_at_content(self, note: Record, wanted: Stat) -> bool:
@@ -109,7 +132,7 @@ class Snapshots:
             self.look_at_path(note)
             return False
         try:
-            file = self._open_directly(note.id, path, wanted) if path and not note.args[_OWN_ROOT] else None
+            file = self._open_plainly(note, wanted)
             if file is None:
                 file = self.open(wanted.identity, self._walk_for(note, path) if path else None, note.pid, fd)
             try:

@@ -11,6 +11,7 @@ from c2sr.trace.writer import TraceWriter
 
 _MAX_BYTES = 72 << 20
 _HURRY_BYTES = 8 << 20  # with this much waiting, speed counts for more than size
+_LAST_RESORT_BYTES = 48 << 20  # and with this much, the program would soon have to wait
 _NICENESS = 10
 
 
@@ -54,7 +55,7 @@ class SpoolingWriter(TraceWriter):
             while True:
                 with self._changed:
                     self._changed.wait_for(lambda: self._queue)
-                self.output.write(self._queue[0][0], hurried=self.is_behind)
+                self.output.write(self._queue[0][0], self.is_behind + (self._bytes > _LAST_RESORT_BYTES))
                 with self._changed:
                     self._bytes -= self._queue.popleft()[1]
                     self._changed.notify_all()

@@ -67,10 +67,13 @@ class Stat(NamedTuple):
             rdev, device = (os.makedev(rest[i] & 0x7FFFFFFF, rest[i + 1] & 0x7FFFFFFF) for i in (8, 10))
             return cls(device, inode, links, mode, uid, gid, rdev, size, block_size, blocks, atime, mtime, ctime)
         fields = _STAT.unpack(data)
-        return cls._make((*fields[:10], *(fields[i] * _SECOND + fields[i + 1] for i in (10, 12, 14))))
+        times = fields[10] * _SECOND + fields[11], fields[12] * _SECOND + fields[13], fields[14] * _SECOND + fields[15]
+        return cls._make(fields[:10] + times)
 
     def pack(self) -> bytes:
-        return _STAT.pack(*self[:10], *(part for time in self[10:] for part in divmod(time, _SECOND)))
+        return _STAT.pack(
+            *self[:10], *divmod(self.atime, _SECOND), *divmod(self.mtime, _SECOND), *divmod(self.ctime, _SECOND)
+        )
 
     def pack_statx(self) -> bytes:
         times = (part for time in (self.atime, 0, self.ctime, self.mtime) for part in divmod(time, _SECOND))

@@ -125,16 +125,14 @@ OPEN_END = (1 << 63) - 1
 _TYPES = {kind.__name__: kind for kind in get_args(Entry)}
 
 
-def _plain(value: object) -> object:
-    if isinstance(value, Stat):
-        return value.pack()
-    return encode(value) if isinstance(value, str) else value
+_WRITERS: dict[object, Callable[[Any], bytes]] = {str: encode, Stat: Stat.pack}
+_FIELDS = {kind: [(f.name, _WRITERS.get(f.type)) for f in fields(kind)] for kind in get_args(Entry)}
 
 
 def to_map(entry: Entry) -> dict[str, object]:
     values: dict[str, object] = {"type": type(entry).__name__}
-    for name in entry.__slots__:
-        values[name] = _plain(getattr(entry, name))
+    for name, write in _FIELDS[type(entry)]:
+        values[name] = write(getattr(entry, name)) if write else getattr(entry, name)
     return values
 
 

@@ -12,8 +12,9 @@ from c2sr.trace.entries import OPEN_END
 from c2sr.trace.format import FILE_HEAD, FRAME_HEAD, HASH_BYTES, MAGIC, VERSION, Frame
 from c2sr.trace.packing import pack_heads
 
+SMALL_BYTES = 128 << 10  # below this, compressing a chunk is as quick as finding it in the cache
 ENDING_BYTES = 2048  # kept free for the last entries and the seal
-_USUAL_LEVEL, _HURRIED_LEVEL = 1, -4
+_LEVELS = 1, -1, -1000  # by hurry: the last hardly compresses at all
 
 
 class Chunk(NamedTuple):
@@ -47,7 +48,7 @@ class Output:
     def __init__(self, file: BinaryIO, max_size: int | None = None, cache: Cache | None = None) -> None:
         self._file, self._cache = file, cache
         self._room = OPEN_END if max_size is None else max_size - ENDING_BYTES
-        self._compressors = [zstandard.ZstdCompressor(level=level) for level in (_USUAL_LEVEL, _HURRIED_LEVEL)]
+        self._compressors = [zstandard.ZstdCompressor(level=level) for level in _LEVELS]
         self._pieces = [FILE_HEAD.pack(MAGIC, VERSION)]
         self.chain, self._size, self._frames = hashlib.sha256(self._pieces[0]).digest(), FILE_HEAD.size, 0
         self._whole = self.chain, 0, 0  # the same three, as of the last write that worked
@@ -60,9 +61,9 @@ class Output:
     def first_missing(self) -> int:
         return min(self._stored_id, self._first_left_out)
 
-    def write(self, jobs: Sequence[Job], hurried: bool = False) -> None:
-        compressor = self._compressors[hurried]
-        for job in jobs:
+    def write(self, jobs: Sequence[Job], hurry: int = 0) -> None:
+        compressor = self._compressors[hurry]
+        for job in self._with_small_chunks_compressed(jobs, compressor):
             if isinstance(job, Chunk):
                 if self.full or not self._append(Frame.CHUNK, job.key + self._chunk(job, compressor), job.size):
                     self._left_out.add(job.key)
@@ -87,10 +88,22 @@ class Output:
         os.ftruncate(self._file.fileno(), self._size)
         self._file.seek(self._size)
 
+    @staticmethod
+    def _with_small_chunks_compressed(jobs: Sequence[Job], compressor: zstandard.ZstdCompressor) -> list[Job]:
+        """In one call, since each call hands the interpreter over to the collector's thread and back."""
+        done = list(jobs)
+        small = {at: job for at, job in enumerate(jobs) if isinstance(job, Chunk) and job.size < SMALL_BYTES}
+        small = {at: chunk for at, chunk in small.items() if not chunk.compressed}
+        if len(small) > 1 and "multi_compress_to_buffer" in zstandard.backend_features:
+            results = compressor.multi_compress_to_buffer([chunk.data for chunk in small.values()])
+            for number, (at, chunk) in enumerate(small.items()):
+                done[at] = Chunk(chunk.key, results[number].tobytes(), chunk.size, compressed=True)
+        return done
+
     def _chunk(self, chunk: Chunk, compressor: zstandard.ZstdCompressor) -> bytes:
         if chunk.compressed:
             return chunk.data
-        if chunk.public and self._cache:
+        if chunk.public and self._cache and chunk.size >= SMALL_BYTES:
             return self._cache.compressed(chunk, self._compressors[0])
         return compressor.compress(chunk.data)
 

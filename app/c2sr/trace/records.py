@@ -108,22 +108,24 @@ class Record:
         return offset if offset >= 0 else None
 
 
-def _pieces(payload: bytes) -> Iterator[tuple[tuple[int, int], bytes]]:
-    """Stops where the payload makes no sense; the model then finds the call's data missing."""
-    at = 0
-    while at + _PART.size <= len(payload):
-        size, tag, index = _PART.unpack_from(payload, at)
-        at += _PART.size + size
-        if at <= len(payload):
-            yield (tag, index), payload[at - size : at]
-
-
-def _join(payloads: list[bytes]) -> dict[tuple[int, int], bytes]:
-    pieces: dict[tuple[int, int], list[bytes]] = {}
+def _join(payloads: tuple[bytes, ...]) -> dict[tuple[int, int], bytes]:
+    """Stops where a payload makes no sense; the model then finds the call's data missing."""
+    parts: dict[tuple[int, int], bytes] = {}
+    pieces: dict[tuple[int, int], list[bytes]] = {}  # of the few that come in several
     for payload in payloads:
-        for key, piece in _pieces(payload):
-            pieces.setdefault(key, []).append(piece)
-    return {key: b"".join(value) for key, value in pieces.items()}
+        at, end = 0, len(payload)
+        while at + _PART.size <= end:
+            size, tag, index = _PART.unpack_from(payload, at)
+            at += _PART.size + size
+            if at > end:
+                break
+            if (key := (tag, index)) in parts:
+                pieces.setdefault(key, [parts[key]]).append(payload[at - size : at])
+            else:
+                parts[key] = payload[at - size : at]
+    for key, value in pieces.items():
+        parts[key] = b"".join(value)
+    return parts
 
 
 def payload_size(head: bytes) -> int:
@@ -131,8 +133,9 @@ def payload_size(head: bytes) -> int:
 
 
 def unpack(head: bytes, *payloads: bytes) -> Record:
-    id, time, duration, *args, result, pid, tid, number, flags, _ = HEAD.unpack(head)
-    return Record(id, time, duration, tuple(args), result, pid, tid, number, flags, _join(list(payloads)))
+    values = HEAD.unpack(head)
+    result, pid, tid, number, flags = values[9:14]
+    return Record(values[0], values[1], values[2], values[3:9], result, pid, tid, number, flags, _join(payloads))
 
 
 def pack(record: Record) -> tuple[bytes, bytes]:
