@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -197,3 +198,52 @@ def test_what_cannot_be_attached_gets_one_message_and_no_trace(tmp_path):
         with attached(shell, tmp_path / "t.c2sr"):
             assert "another c2sr records it" in refusal("--pid", shell.pid)
         assert shell.communicate(b"\n")[0] == b"fine\n"
+
+
+def test_an_idle_process_survives_being_taken_again_and_again(tmp_path):
+    with running(tmp_path, "bash", "-c", "echo; read line; echo $line") as shell:
+        shell.stdout.readline()
+        for round in range(3):
+            with attached(shell, tmp_path / f"{round}.c2sr"):
+                pass
+        assert shell.communicate(b"alive\n")[0] == b"alive\n"
+
+
+def test_a_process_that_is_still_in_its_loader(tmp_path):
+    """A preloaded library that is a named pipe keeps it there."""
+    os.mkfifo(tmp_path / "slow.so")
+    with running(tmp_path, "env", "LD_PRELOAD=./slow.so", "/bin/echo", "loaded") as process:
+        with open(tmp_path / "slow.so", "wb") as pipe, attached(process, tmp_path / "t.c2sr", ends_by_itself=True):
+            pipe.close()
+        assert process.stdout.read() == b"loaded\n"
+
+
+def test_one_log_for_both_streams_and_a_mapping_from_before(tmp_path):
+    (tmp_path / "m").write_bytes(b"OLD!")
+    script = """if True:
+        import mmap, os, time
+        m = mmap.mmap(os.open("m", os.O_RDWR), 4)
+        m[:] = b"OLD!"
+        time.sleep(0.05), print(flush=True), os.dup2(os.open("log", 65), 1), os.dup2(1, 2), input()
+        os.system("cat m > /dev/null")
+        m[:] = b"NEW!"
+        os.system("cat m; echo two >&2; echo three")"""
+    with running(tmp_path, PYTHON, "-c", script) as process:
+        process.stdout.read()
+        with attached(process, tmp_path / "t.c2sr", ends_by_itself=True):
+            process.communicate(b"\n")
+    trace = c2sr.Trace(tmp_path / "t.c2sr")
+    assert trace.cat("log") == b"NEW!two\nthree\n" and kinds(trace.info().gaps) == {"before", "mapping"}
+    assert trace.reconstruct(next(trace.events('argv contains "three"')).id).verdict == "consistent"
+
+
+def test_a_child_in_a_root_of_its_own_without_proc(tmp_path):
+    (tmp_path / "jail").mkdir()
+    shutil.copy("/bin/busybox", tmp_path / "jail/sh")
+    script = "unshare -r --root=jail /sh -c 'exec 3> /early; echo; read _; echo one >&3; echo two > /late'; :"
+    with running(tmp_path, "sh", "-c", script) as tree:
+        tree.stdout.readline()
+        with attached(tree, tmp_path / "t.c2sr", ends_by_itself=True):
+            tree.communicate(b"\n")
+    trace = c2sr.Trace(tmp_path / "t.c2sr")
+    assert (trace.cat("jail/early"), trace.cat("jail/late"), trace.processes()[1].name) == (b"one\n", b"two\n", "sh")

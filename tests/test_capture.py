@@ -194,3 +194,16 @@ def test_any_mix_of_calls_on_shared_descriptors_gives_the_files_bytes(record, wo
     assert recording.content("f").read() == (work / "f").read_bytes()
     assert b"".join(event.data.read() for event in recording.events("read", "f")) == (work / "seen").read_bytes()
     assert not any("outside" in version.origin for version in history.versions)
+
+
+def test_corners_of_signals_splices_and_mappings(record, work):
+    program = compiled("corners.c", work)
+    native = subprocess.run([program], cwd=work, capture_output=True, check=True).stdout
+    assert record([program]).stdout == native and b"queued: 1 \nqueued: 2" in native
+
+
+def test_sendfile_from_a_file_that_differs_at_each_reading(record, work):
+    script = "import os; os.sendfile(os.open('out', 65), os.open('/proc/sys/kernel/random/uuid', 0), None, 99)"
+    recording = record([PYTHON, "-c", script])
+    assert recording.content("out").read() == (work / "out").read_bytes() and recording.model.gaps == []
+    assert recording.reconstruct().verdict == "consistent"

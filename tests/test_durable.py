@@ -142,3 +142,13 @@ def test_the_cache_of_compressed_files_is_used_and_not_believed(record, tmp_path
     entry.write_bytes(next(iter(cached.values())).read_bytes())
     assert record("bash -c true", env=env).content("/usr/bin/bash").read() == program
     assert kept == {path: path.stat().st_mtime_ns for path in kept}
+
+
+def test_a_trace_that_the_program_deletes_is_put_back(tmp_path):
+    done = run("record", "-o", "t.c2sr", "--", "sh", "-c", "rm ./*; echo gone", cwd=tmp_path)
+    assert b"was deleted" in done.stderr and c2sr.Trace(tmp_path / "t.c2sr").cat("stdout") == b"gone\n"
+
+
+def test_a_reader_sees_the_end_when_the_command_closes_its_output(tmp_path):
+    with recording(tmp_path, "--", "sh", "-c", "echo all; exec >&-; read _") as recorder:
+        assert recorder.stdout.read() == b"all\n"

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from c2sr.model.builder import build
+from c2sr.trace.entries import OPEN_END
 from c2sr.trace.reader import Trace
 from incidents import ENV, PYTHON, Site, compiled, kinds
 
@@ -94,7 +95,21 @@ def test_under_a_limit_on_the_address_space(record, work):
 
 def test_in_namespaces_of_its_own(record, work):
     script = "echo $$ > pid; sh -c 'echo $$ >> pid'; busybox sh -c 'echo static >> pid'"
-    recording = record(["unshare", "--user", "--map-root-user", "--net", "--pid", "--fork", "sh", "-c", script])
+    recording = record(
+        [
+            "unshare",
+            "--user",
+            "--map-root-user",
+            "--net",
+            "-m",
+            "--propagation=unchanged",
+            "--pid",
+            "--fork",
+            "sh",
+            "-c",
+            script,
+        ]
+    )
     assert recording.content("pid").read() == (work / "pid").read_bytes() == b"1\n2\nstatic\n"
     outer, first, second, *_ = recording.model.processes
     assert (first.parent, second.parent, first.status, recording.model.gaps) == (outer, first, 0, [])
@@ -217,3 +232,9 @@ def test_more_threads_than_channels_run_on_and_leave_a_gap(record):
     script = "import threading as t; t.stack_size(1 << 18); all = t.Barrier(1100)\n"
     recording = record([PYTHON, "-c", script + "[t.Thread(target=all.wait).start() for _ in range(1100)]; print(1)"])
     assert recording.stdout == b"1\n" and kinds(recording.model.gaps) == {"thread"}
+
+
+def test_the_gap_of_a_program_that_leaves_a_daemon_does_not_end_with_it(record):
+    script = "import ctypes, os, time; ctypes.CDLL(None).prctl(59, 0, 0, 0, 0); os.fork() or time.sleep(0.1)"
+    recording = record(f"{PYTHON} -c '{script}'; echo after > note")
+    assert [gap.last for gap in recording.model.gaps] == [OPEN_END]

@@ -193,6 +193,14 @@ void ring_drain(struct reader *reader, struct batch *batch) {
   }
 }
 
+int ring_next_intent(const struct reader *reader, unsigned channel, uint64_t *owner) {
+  for (; channel < least(LOAD(reader->ring->channels_used), RING_CHANNELS); channel++) {
+    *owner = LOAD(reader->ring->channels[channel].owner);
+    if (LOAD(reader->ring->channels[channel].has_intent)) return channel;
+  }
+  return -1;
+}
+
 size_t ring_take_intent(struct reader *reader, unsigned channel, uint8_t *into) {
   channel %= RING_CHANNELS;
   if (!LOAD(reader->ring->channels[channel].has_intent)) return 0;
@@ -240,6 +248,10 @@ void ring_answer(struct reader *reader, unsigned channel, uint32_t action, int64
 void ring_distrust(struct reader *reader, uint64_t device, uint64_t inode) {
   uint64_t *word = &reader->ring->files[file_hash(device, inode) % RING_FILES].version;
   __atomic_and_fetch(word, ~FILE_HAS_SNAPSHOT, __ATOMIC_SEQ_CST);
+}
+
+void ring_set_mapped(struct reader *reader, uint64_t device, uint64_t inode) {
+  STORE(reader->ring->mapped[file_hash(device, inode) % RING_MAPPED], true);
 }
 
 /* Programs that are still running carry on unrecorded. */

@@ -32,6 +32,8 @@ bool ring_has_rung(const struct reader *reader);
 bool ring_is_awaited(const struct reader *reader);
 void ring_wait(struct reader *reader, int64_t nanoseconds);
 void ring_drain(struct reader *reader, struct batch *batch);
+/* The first channel from this one on whose thread is in an announced call, and its owner. Or -1. */
+int ring_next_intent(const struct reader *reader, unsigned channel, uint64_t *owner);
 /* Takes what a dead thread left. `into` has room for INTENT_BYTES. Returns the bytes taken. */
 size_t ring_take_intent(struct reader *reader, unsigned channel, uint8_t *into);
 /* `path` has room for 256 bytes. Returns its length. */
@@ -41,6 +43,7 @@ void ring_serve(struct reader *reader, uint32_t looks);
 void ring_answer(struct reader *reader, unsigned channel, uint32_t action, int64_t result,
                  uint32_t argument, uint64_t offset, const uint8_t *data, size_t size);
 void ring_distrust(struct reader *reader, uint64_t device, uint64_t inode);
+void ring_set_mapped(struct reader *reader, uint64_t device, uint64_t inode);
 void ring_close(struct reader *reader);
 
 void adopt_orphans(void);

@@ -36,6 +36,13 @@ uint64_t image_at(int memory, uint64_t start) {
   return same ? start + header->e_entry : 0;
 }
 
+bool image_is_active(int memory, uint64_t entry) {
+  int32_t distance;
+  char active = 0;
+  return pread(memory, &distance, sizeof distance, entry - sizeof distance) == sizeof distance &&
+         pread(memory, &active, 1, entry + distance) == 1 && active;
+}
+
 /* The vDSO has one, for the clocks that it cannot read. */
 static uint64_t find_syscall(int memory, uint64_t vdso) {
   char code[VDSO_BYTES];

@@ -27,7 +27,8 @@
 #define MAX_THREADS 1000
 #define MAX_IMAGES 64
 #define PATIENCE_SECONDS 10
-#define CODE_64_BIT 0x33 /* the segment that such a thread runs in */
+#define GET_DISPATCH 0x4211 /* PTRACE_GET_SYSCALL_USER_DISPATCH_CONFIG */
+#define CODE_64_BIT 0x33    /* the segment that such a thread runs in */
 
 static pid_t pid;
 static int memory;
@@ -170,7 +171,7 @@ static bool stop_process(void) {
   return thread_count;
 }
 
-/* Notes the mapped code for patching, and returns how many runtimes the process has already. */
+/* Notes the mapped code for patching, and returns how many runtimes are at work in the process. */
 static size_t survey_memory(uint64_t entries[MAX_IMAGES]) {
   FILE *maps = fdopen(open_in_proc("maps", O_RDONLY), "r");
   char *line = NULL, rights[5];
@@ -181,7 +182,7 @@ static size_t survey_memory(uint64_t entries[MAX_IMAGES]) {
       continue;
     bool fixed = rights[0] == 'r' && rights[1] == '-' && rights[3] == 'p';
     if (fixed && !offset && count < MAX_IMAGES && (entries[count] = image_at(memory, start)))
-      count++;
+      count += image_is_active(memory, entries[count]);
     if (fixed && rights[2] == 'x' && inode && request.ranges < MAX_CODE_RANGES)
       memcpy(request.range[request.ranges++], (uint64_t[]){start, end}, sizeof *request.range);
   }
@@ -219,6 +220,13 @@ static const char *check_filters(pid_t tid) {
   return NULL;
 }
 
+/* Our own calls would be sent to the program's handler. Kernels before 6.4 do not tell. */
+static bool has_own_dispatch(pid_t tid) {
+  uint64_t configuration[4] = {0}; /* mode, selector, start, length */
+  ptrace(GET_DISPATCH, tid, sizeof configuration, configuration);
+  return configuration[0] && !image_at(memory, configuration[2]);
+}
+
 static enum injection_result take_process(bool stays) {
   if (!stop_process()) {
     if (refusal == E2BIG) return fail("it has too many threads");
@@ -233,6 +241,8 @@ static enum injection_result take_process(bool stays) {
   request.host_pid = pid;
   pid = threads[0].tid;
   if ((memory = open_in_proc("mem", O_RDWR)) < 0) return fail(strerror(errno));
+  for (size_t i = 0; i < thread_count; i++)
+    if (has_own_dispatch(threads[i].tid)) return fail("it intercepts its own calls");
   enum injection_result result = release_runtimes();
   if (result != INJECTED || !stays) return result;
   read_auxiliary();

@@ -29,8 +29,9 @@ struct ticket {
   uint64_t slot, pid, exec_id, path_hash; /* the execve that a new program completes */
 };
 
-/* What a runtime calls the collector's socket for. It sends the token, then this as one byte. */
-enum errand { ERRAND_RING = 'r', ERRAND_INJECTION = 'i' };
+/* What a runtime calls the collector's socket for. It sends the token, then this in 4 bytes, then
+ * 4 more: for an introduction, its pid as the trace has it. */
+enum errand { ERRAND_RING = 'r', ERRAND_INJECTION = 'i', ERRAND_INTRODUCTION = 'p' };
 
 /* Follows ERRAND_INJECTION. The injector answers with one byte once it holds the thread. */
 struct exec_request {
@@ -45,7 +46,13 @@ enum injection_task {
   INJECT_RELEASE,
 };
 
-enum injection_result { INJECTED, INJECTION_OURS, INJECTION_TAKEN, INJECTION_FAILED };
+enum injection_result {
+  INJECTED,
+  INJECTION_OURS,
+  INJECTION_TAKEN,
+  INJECTION_BUSY,
+  INJECTION_FAILED
+};
 
 /* The runtime's entry point calls getpid with the address of this and MEETING_SIGN, once to have it
  * filled in and once when it is done. */

@@ -112,6 +112,8 @@ struct open_file {
 /* The arguments of a NOTE_LOOK. Its parts are the absolute path (tag 0) and the file's stat. */
 enum look_argument { LOOK_KIND, LOOK_FD, LOOK_OFFSET, LOOK_LENGTH, LOOK_OWN_ROOT, LOOK_MOMENT };
 
+#define KEEP_MAPPED_FILE (-2) /* as LOOK_FD */
+
 enum look_kind {
   LOOK_AT_PATH,
   LOOK_AT_CONTENT,

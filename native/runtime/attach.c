@@ -11,6 +11,7 @@ struct ring *ring;
 struct store *store;
 uint32_t store_number;
 bool on_stage;
+__attribute__((used)) bool is_active;
 uint64_t seccomp_pass;
 
 struct memories {
@@ -39,10 +40,12 @@ int call_collector(const struct ticket *ticket, enum errand errand) {
   if (ticket->marks & MARK_NO_SOCKETS) return -1;
   int socket = kernel(SYS_socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
   if (socket < 0) return -1;
-  uint64_t greeting[] = {ticket->token, errand};
+  uint64_t pid =
+      errand == ERRAND_INTRODUCTION ? kernel(SYS_getpid) + (ticket->space << PID_BITS) : 0;
+  uint64_t greeting[] = {ticket->token, errand | pid << 32};
   if ((connect_to(socket, "c2sr-", true, ticket->socket) ||
        connect_to(socket, "/tmp/.c2sr-", false, ticket->socket)) &&
-      kernel(SYS_sendto, socket, greeting, sizeof *greeting + 1, MSG_NOSIGNAL) > 0)
+      kernel(SYS_sendto, socket, greeting, sizeof greeting, MSG_NOSIGNAL) > 0)
     return socket;
   kernel(SYS_close, socket);
   return -1;
@@ -99,6 +102,16 @@ static void *map(int fd, size_t size, void *over) {
   return (void *)address;
 }
 
+/* In a nested pid namespace, only the kernel can tell the collector who a process is. */
+void tell_host_pid(const struct thread *thread) {
+  const struct ticket *ticket = &thread->process->ticket;
+  int socket = ticket->space ? call_collector(ticket, ERRAND_INTRODUCTION) : -1;
+  char end;
+  if (socket < 0) return;
+  while (kernel(SYS_read, socket, &end, 1) == -EINTR) continue;
+  kernel(SYS_close, socket);
+}
+
 /* With the ticket of `main_process`. */
 bool attach(void) {
   struct memories found;
@@ -111,6 +124,7 @@ bool attach(void) {
   store_number = found.number;
   if (ring && store) {
     on_stage = ring->on_stage;
+    is_active = true;
     return true;
   }
   if (ring) kernel(SYS_munmap, ring, sizeof *ring);
@@ -133,10 +147,10 @@ void change_store(struct thread *thread) {
 
 /* Puts empty memory in its place, which a thread that is still in the runtime can go on using. If
  * that were private, it would count against the program's RLIMIT_DATA. */
-void forget_ring(void) {
+void forget_ring(bool is_unused) {
   int flags = MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED;
-  if (!failed(kernel(SYS_mmap, ring, sizeof *ring, PROT_READ | PROT_WRITE, flags, -1))) {
-    STORE(ring->collector, COLLECTOR_GONE);
-    kernel(SYS_mmap, store, sizeof *store, PROT_READ | PROT_WRITE, flags, -1);
-  }
+  if (failed(kernel(SYS_mmap, ring, sizeof *ring, PROT_READ | PROT_WRITE, flags, -1))) return;
+  STORE(ring->collector, COLLECTOR_GONE);
+  if (is_unused) kernel(SYS_munmap, store, sizeof *store);
+  else kernel(SYS_mmap, store, sizeof *store, PROT_READ | PROT_WRITE, flags, -1);
 }

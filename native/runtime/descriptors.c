@@ -26,6 +26,7 @@ bool examine(struct thread *thread, struct file_use *file, int fd) {
   if (known && !known->mode) {
     *known = (struct descriptor){.mode = file->stat.st_mode,
                                  .stamp = INCREMENT(stamps),
+                                 .has_blocks = file->stat.st_blocks,
                                  .identity = {file->stat.st_dev, file->stat.st_ino}};
     for (uint32_t seen; (seen = LOAD(highest)) < (uint32_t)fd;) REPLACE(highest, seen, fd);
   }
@@ -41,7 +42,7 @@ bool identify(struct thread *thread, struct file_use *file, int fd) {
   file->stat.st_mode = known->mode;
   file->stat.st_dev = known->identity.device;
   file->stat.st_ino = known->identity.inode;
-  file->stat.st_blocks = known->timely;
+  file->stat.st_blocks = known->has_blocks || known->timely;
   return file->regular = S_ISREG(known->mode);
 }
 

@@ -160,6 +160,8 @@ static long run_in_kernel(struct thread *thread) {
   case SYS_prctl: return run_prctl(thread);
   case SYS_ptrace:
     return call->args[0] == PTRACE_TRACEME ? run_trace_me(thread) : run_as_given(thread);
+  case SYS_sendfile: return run_sendfile(thread);
+  case SYS_mlockall: return run_lock_all(thread);
   case SYS_getrlimit:
   case SYS_setrlimit:
   case SYS_prlimit64: return run_limit(thread);
@@ -181,6 +183,8 @@ static long run_in_kernel(struct thread *thread) {
   case SYS_msync:
   case SYS_madvise:
   case SYS_shmdt:
+  case SYS_truncate:
+  case SYS_ftruncate:
   case SYS_brk: return run_memory_call(thread);
   }
   switch (call->row->family) {
@@ -231,6 +235,8 @@ static long run_logged(struct thread *thread) {
   files_before(thread);
   if (family == FAMILY_TRANSFER) record->result = peek_at_source(thread);
   if (family == FAMILY_EXEC) return run_exec(thread);
+  /* A signal for the whole process must not end with the thread that took it. */
+  if (call->number == SYS_exit && signals_hold(thread)) return RESTART;
   if (family == FAMILY_EXIT && (call->number == SYS_exit_group || thread->process->threads == 1))
     mappings_report(thread, 0, UINT64_MAX, MOMENT_UNMAPPED);
   bool early = gives(call);
@@ -277,6 +283,13 @@ __attribute__((hot)) void dispatch(struct thread *thread) {
       *(uint64_t *)&frame->uc_sigmask = signals_take_mask(thread, *(uint64_t *)&frame->uc_sigmask);
     regs[REG_RIP] = (greg_t)return_from_signal;
     leave_runtime(thread);
+  }
+  /* On a signal stack, the child of a vfork would run over our frames. */
+  bool clones = number == SYS_vfork || number == SYS_clone || number == SYS_clone3;
+  if (clones &&
+      (uint64_t)__builtin_frame_address(0) - thread->alternate_start < thread->alternate_bytes) {
+    signals_hold(thread);
+    __asm__ volatile("mov %0, %%rsp\n jmp enter_runtime" : : "D"(thread) : "memory");
   }
   if (by_signal && !LOAD(thread->process->released))
     consider_patch(regs[REG_RIP] - SYSCALL_BYTES, number);

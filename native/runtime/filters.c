@@ -43,6 +43,7 @@ static const struct need needs[] = {
     MAY(getsockopt, 0, 0), MAY(ioctl, 0, 0), MAY(madvise, 0, 0), MAY(mmap, 0, 0), MAY(mprotect, 0, 0),
     MAY(nanosleep, 0, 0), MAY(openat, 0, 0), MAY(pipe2, 0, 0), MAY(ppoll, 0, 0),
     MAY(prctl, 1, PR_GET_NO_NEW_PRIVS), MAY(prctl, 1, PR_SET_PTRACER), MAY(prlimit64, 0, 0),
+    MAY(rt_sigtimedwait, 0, 0), MAY(write, 0, 0),
     MAY(read, 0, 0), MAY(readlink, 0, 0), MAY(recvfrom, 0, 0), MAY(sched_yield, 0, 0),
     MAY(sigaltstack, 0, 0), MAY(tee, 0, 0), MAY(tgkill, 0, 0),
 };

@@ -14,7 +14,9 @@
 static struct injection request;
 __attribute__((used)) static _Alignas(16) char stack[STACK_BYTES];
 
-__asm__(".globl injected_entry\n.hidden injected_entry\ninjected_entry:\n"
+/* Right before the entry point is how far from it `is_active` lies. */
+__asm__(".text\n.long is_active - injected_entry\n.globl injected_entry\n.hidden "
+        "injected_entry\ninjected_entry:\n"
         "lea stack + " NUMBER(STACK_BYTES) "(%rip), %rsp\n cld\n call serve");
 
 static void meet_injector(void) { kernel(SYS_getpid, &request, MEETING_SIGN); }
@@ -56,6 +58,8 @@ static void each_descriptor(struct thread *thread, uint64_t id, int other,
         visit(thread, id, fd, index++);
     }
   if (folder >= 0) kernel(SYS_close, folder);
+  for (int fd = 0; folder < 0 && fd < MAX_DESCRIPTORS; fd++) /* its root has no /proc */
+    if (kernel(SYS_fcntl, fd, F_GETFD) >= 0) visit(thread, id, fd, index++);
 }
 
 static void meet(struct thread *thread, uint64_t id, int fd, int index) {
@@ -104,10 +108,11 @@ static enum injection_result take_process(void) {
   if (request.capabilities & HWCAP2_FSGSBASE) bases_start();
   struct thread *thread = first_thread(-1);
   if (!thread) return INJECTION_FAILED;
+  tell_host_pid(thread);
   log_attach(thread);
   for (uint64_t i = 0; i < MIN(request.ranges, MAX_CODE_RANGES); i++)
     allow_patches(request.range[i][0], request.range[i][1]);
-  if (request.loader) hook_vdso(request.loader);
+  if (request.loader && !has_mark(thread, MARK_FILTERED)) hook_vdso(request.loader, false);
   signals_adopt(thread);
   take_thread(thread);
   return INJECTED;
@@ -115,11 +120,12 @@ static enum injection_result take_process(void) {
 
 /* This image was here before. Unless its recording is over, it stays. */
 static enum injection_result release(void) {
-  struct thread *thread = ring ? current_thread() : NULL;
-  if (!ring) return INJECTED;
+  struct thread *thread = current_thread();
   if (!LOAD(main_process.released) && !recording_is_over())
     return main_process.ticket.token == request.ticket.token ? INJECTION_OURS : INJECTION_TAKEN;
   if (!thread) return INJECTED;
+  /* Such a thread may hold a lock, and is about to notice by itself. */
+  if (is_active && is_anybody_logging(thread, false)) return INJECTION_BUSY;
   /* All threads are stopped, so there is nobody to wait for, and no signal is on its way. */
   main_process.threads = 1;
   let_go(thread, REASON_NONE);

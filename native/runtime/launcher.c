@@ -92,6 +92,10 @@ __attribute__((used)) static _Noreturn void launch(const char **stack) {
     case 'c': kernel(SYS_close, number()); break;
     case 'd': duplicate(); break;
     case 'f': must(kernel(SYS_chdir, word())); break;
+    case 'i':
+      kernel(SYS_rt_sigaction, number(), &(struct kernel_sigaction){.handler = SIG_IGN}, 0,
+             MASK_BYTES);
+      break;
     case 'l': lower_limit(); break;
     case 'o': open_file(); break;
     case 's': must(confine()); break;

@@ -39,14 +39,20 @@ static void tell_collector(struct thread *thread, uint64_t id, const struct mapp
 
 static void report(struct thread *thread, const struct mapping *mapping, enum moment moment) {
   struct stat stat = stat_of(mapping);
+  if (recording_is_over()) return;
+  /* The mapping may be back in a moment, so the collector is to keep the file open. */
+  int fd = thread->call.number == SYS_mremap || thread->call.row->family == FAMILY_EXEC
+               ? KEEP_MAPPED_FILE
+               : -1;
   if (!mapping->writable) {
-    if (moment == MOMENT_UNMAPPED) tell_collector(thread, 0, mapping, moment, -1);
+    if (moment != MOMENT_SYNCED) tell_collector(thread, 0, mapping, moment, fd);
+    await_looks();
     return;
   }
   set_mapped(&stat);
   lock_file(thread, &stat);
   uint64_t id = take_id();
-  tell_collector(thread, id, mapping, moment, -1);
+  tell_collector(thread, id, mapping, moment, fd);
   await_looks();
   unlock_file(thread);
   log_note(thread, NOTICE_STORES, id);

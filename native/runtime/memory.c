@@ -88,3 +88,9 @@ long run_memory_call(struct thread *thread) {
   default: return run_now(thread);
   }
 }
+
+/* Locking all of the ring would fill it, so pages are locked as they are touched. */
+long run_lock_all(struct thread *thread) {
+  if (thread->call.args[0] & MCL_CURRENT) thread->call.args[0] |= MCL_ONFAULT;
+  return run_as_given(thread);
+}

@@ -151,7 +151,8 @@ void after_write(struct thread *thread) {
   }
 }
 
-/* A transfer's bytes never pass through the program, so fetch them from the source. */
+/* A transfer's bytes never pass through the program, so fetch them from the source. A file
+ * without blocks may be made anew for each reader. */
 static void log_transferred(struct thread *thread) {
   const struct file_use *source = &thread->call.files[SIDE_SOURCE];
   for (long done = 0, got; done < thread->call.record.result; done += got) {
@@ -172,6 +173,7 @@ void moves_log(struct thread *thread) {
       log_part(thread, PART_OFFSET, side, &call->files[side].offset, sizeof(int64_t));
   if (call->peeked)
     log_part(thread, PART_DATA, 0, thread->buffer, MIN(call->peeked, (size_t)call->record.result));
-  else if (call->files[SIDE_SOURCE].regular && !(call->record.flags & FLAG_REFERS))
+  else if (call->files[SIDE_SOURCE].regular && call->files[SIDE_SOURCE].stat.st_blocks &&
+           !(call->record.flags & FLAG_REFERS))
     log_transferred(thread);
 }

@@ -33,7 +33,7 @@ __attribute__((constructor)) static void start(int argc, char **argv, char **env
   hide_variables(&env[count - 2]);
   struct thread *thread = start_program((uint64_t *)&env[count + 1], argc ? argv[0] : NULL, true);
   if (!thread) return;
-  hook_vdso(_r_debug.r_ldbase);
+  hook_vdso(_r_debug.r_ldbase, true);
   note_loaded(thread, "/etc/ld.so.cache");
   for (const struct link_map *map = _r_debug.r_map; map; map = map->l_next) {
     if (!map->l_name[0] || map->l_ld == _DYNAMIC || after_prefix(map->l_name, "linux-vdso"))

@@ -9,15 +9,22 @@
 
 static bool is_logging(const struct thread *thread) { return thread->busy && !thread->in_kernel; }
 
-/* The others must not be in the middle of our own calls when a seccomp filter comes into force. */
-static void await_others(const struct thread *thread) {
-  for (int round = 0, slot = 0; round < PATIENCE_ROUNDS && slot < RING_CHANNELS; round++) {
-    kernel(SYS_nanosleep, &(struct timespec){.tv_nsec = MILLISECOND}, 0);
-    for (slot = 0; slot < RING_CHANNELS; slot++) {
-      const struct thread *other = thread_in(slot, thread);
-      if (other && other != thread && is_logging(other)) break;
-    }
+bool is_anybody_logging(const struct thread *thread, bool but_itself) {
+  for (int slot = 0; slot < RING_CHANNELS; slot++) {
+    const struct thread *other = thread_in(slot, thread);
+    if (other && (other != thread || !but_itself) && is_logging(other)) return true;
   }
+  return false;
+}
+
+/* The others must not be in the middle of our own calls when a seccomp filter comes into force.
+ * Returns whether none is. */
+static bool await_others(const struct thread *thread) {
+  for (int round = 0; round < PATIENCE_ROUNDS; round++) {
+    kernel(SYS_nanosleep, &(struct timespec){.tv_nsec = MILLISECOND}, 0);
+    if (!is_anybody_logging(thread, true)) return true;
+  }
+  return false;
 }
 
 static void give_channels_back(const struct thread *thread) {
@@ -43,11 +50,12 @@ void let_go(struct thread *thread, enum reason reason) {
   process->selector = SYSCALL_DISPATCH_FILTER_ALLOW;
   forget_base(thread);
   if (!REPLACE(process->released, 0, 1)) return;
-  if (LOAD(process->threads) > 1) await_others(thread);
+  bool is_quiet = LOAD(process->threads) <= 1 || await_others(thread);
   signals_hand_back(thread);
   give_channels_back(thread);
   if (process->borrows_memory) return;
   forbid_patches(0, UINT64_MAX);
   unhook_vdso();
-  forget_ring();
+  forget_ring(is_quiet && !process->lends_memory);
+  is_active = false;
 }

@@ -63,6 +63,7 @@ struct descriptor {
   uint32_t alone;        /* see descriptors.c */
   uint32_t flag_changes; /* the ring's count when `appends` was noted, plus one */
   bool appends;
+  bool has_blocks;
   bool timely; /* writes set the file's time by our clock */
   struct file_identity identity;
   int64_t position;
@@ -96,7 +97,7 @@ struct call {
 /* What threads share. A vfork child has its own, within its parent's memory. */
 struct process {
   volatile char selector; /* tells the kernel whether to intercept */
-  bool borrows_memory, remembers_descriptors;
+  bool borrows_memory, lends_memory, remembers_descriptors;
   bool was_forked, believes_it_is_traced; /* since its last execve */
   uint32_t released, threads;
   struct ticket ticket;
@@ -119,6 +120,7 @@ struct thread {
   int postponed; /* the signal that waits for the runtime to be left */
   siginfo_t sigsys_info;
   struct process *process;
+  int own_tid;        /* as the kernel tells it, until another thread gets that */
   int pid, tid, slot; /* the ids as the trace has them */
   struct call call;
   struct record draft;
@@ -132,13 +134,14 @@ struct thread {
   } folder; /* the last that a path was relative to */
   uint64_t fresh[MAX_FRESH / 64];
   _Alignas(8) char scratch[SCRATCH_BYTES];
+  siginfo_t queued[64];
   struct process own_process;
 };
 
 extern struct ring *ring;
 extern struct store *store;
 extern uint32_t store_number;
-extern bool on_stage;
+extern bool on_stage, is_active; /* from attaching until letting go; the injector reads it */
 extern struct process main_process;
 extern uint64_t seccomp_pass;
 
@@ -208,13 +211,15 @@ bool readable(uint64_t address, size_t size);
 long readable_length(uint64_t address, size_t limit);
 void forget_readable(void);
 long run_memory_call(struct thread *thread);
+long run_lock_all(struct thread *thread);
 
 /* attach.c */
 char *append_ticket(char *to, const struct ticket *next);
 int call_collector(const struct ticket *ticket, enum errand errand);
 bool attach(void);
+void tell_host_pid(const struct thread *thread);
 void change_store(struct thread *thread);
-void forget_ring(void);
+void forget_ring(bool is_unused);
 
 /* threads.c */
 struct thread *first_thread(int slot);
@@ -249,7 +254,7 @@ void signals_start(struct thread *thread);
 void signals_adopt(struct thread *thread);
 uint64_t signals_take_mask(struct thread *thread, uint64_t mask);
 void signals_reset(struct thread *thread);
-void signals_hold(struct thread *thread);
+bool signals_hold(struct thread *thread);
 void signals_release(struct thread *thread);
 void signals_hand_back(struct thread *thread);
 void signals_before_exec(struct thread *thread);
@@ -341,6 +346,7 @@ void moves_log(struct thread *thread);
 
 /* splice.c */
 long peek_at_source(struct thread *thread);
+long run_sendfile(struct thread *thread);
 
 /* mappings.c */
 void mapping_made(struct thread *thread, const struct file_use *file);
@@ -381,6 +387,7 @@ long run_limit(struct thread *thread);
 long run_seccomp(struct thread *thread, unsigned mode, int argument);
 
 /* release.c */
+bool is_anybody_logging(const struct thread *thread, bool but_itself);
 void let_go(struct thread *thread, enum reason reason);
 
 /* stage.c */
@@ -396,7 +403,7 @@ void find_vdso(uintptr_t vdso);
 uintptr_t copy_vdso(uintptr_t vdso);
 time_t hooked_time(time_t *now);
 int hooked_gettimeofday(void *now, void *zone);
-void hook_vdso(uintptr_t loader);
+void hook_vdso(uintptr_t loader, bool is_done);
 void unhook_vdso(void);
 
 #pragma GCC visibility pop

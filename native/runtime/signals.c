@@ -14,7 +14,13 @@
 #define SYS_SECCOMP_CODE 1
 #define SYS_USER_DISPATCH_CODE 2
 #define SA_RESTORER 0x04000000
+#define FAULTS                                                                                     \
+  (SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGFPE) |            \
+   SIGNAL_BIT(SIGABRT) | SIGNAL_BIT(SIGTRAP))
+#define FIRST_QUEUED 32
 #define ALL_SIGNALS (~0ULL)
+
+static bool has_small_stacks;
 
 static uint64_t *mask_in(ucontext_t *context) { return (uint64_t *)&context->uc_sigmask; }
 
@@ -37,7 +43,13 @@ static void on_signal(int number, siginfo_t *info, void *frame);
 
 static long install(int number, const struct kernel_sigaction *wanted) {
   struct kernel_sigaction real = *wanted;
-  if (number == SIGSYS) real.flags = SA_ONSTACK | SA_RESTART;
+  /* A program that keeps even everyday signals off its stacks may have tiny ones, as Go has. Any
+   * other may have freed a signal stack that it never expects to be used. */
+  bool is_news =
+      (wanted->flags & SA_ONSTACK) && !(SIGNAL_BIT(number) & FAULTS) && !has_small_stacks;
+  has_small_stacks |= is_news;
+  if (is_news && number != SIGSYS) install(SIGSYS, wanted);
+  if (number == SIGSYS) real.flags = SA_RESTART | (has_small_stacks ? SA_ONSTACK : 0);
   if (number == SIGSYS || is_function(wanted->handler)) {
     real.handler = on_signal;
     real.flags = (real.flags | SA_SIGINFO | SA_RESTORER) & ~(uint64_t)SA_RESETHAND;
@@ -76,6 +88,18 @@ static void note_trap(struct thread *thread, siginfo_t *info, greg_t *regs) {
   thread->trapped = true;
 }
 
+/* Real-time signals arrive in order, so those that are waiting go behind this one again. */
+static void queue_first(struct thread *thread, int number, siginfo_t *info) {
+  uint64_t set = SIGNAL_BIT(number);
+  size_t count = 0;
+  while (number >= FIRST_QUEUED && count < COUNT(thread->queued) &&
+         kernel(SYS_rt_sigtimedwait, &set, &thread->queued[count], &(struct timespec){0},
+                MASK_BYTES) > 0)
+    count++;
+  queue_again(number, info);
+  for (size_t i = 0; i < count; i++) queue_again(number, &thread->queued[i]);
+}
+
 /* Returns false if the thread is in the program's own code, where the handler may run at once. */
 static bool postpone(struct thread *thread, int number, siginfo_t *info, ucontext_t *context) {
   greg_t *regs = context->uc_mcontext.gregs;
@@ -91,7 +115,7 @@ static bool postpone(struct thread *thread, int number, siginfo_t *info, ucontex
   } else {
     return false;
   }
-  queue_again(number, info);
+  queue_first(thread, number, info);
   return true;
 }
 
@@ -207,12 +231,15 @@ void signals_reset(struct thread *thread) {
   install(SIGSYS, &thread->process->handlers.of[SIGSYS]);
 }
 
-void signals_hold(struct thread *thread) {
+/* Returns whether a signal was waiting already. */
+bool signals_hold(struct thread *thread) {
   /* If a seccomp filter raises SIGSYS while that is blocked, the process dies. */
   uint64_t all = has_mark(thread, MARK_FILTERED) ? ~SIGSYS_BIT : ALL_SIGNALS, before = 0;
   kernel(SYS_rt_sigprocmask, SIG_SETMASK, &all, &before, MASK_BYTES);
-  if (!thread->held) thread->resume_mask = before;
+  if (thread->held) return true;
+  thread->resume_mask = before;
   thread->held = 1;
+  return false;
 }
 
 /* Leaves the runtime where it was entered by a function call, on the program's own stack. */

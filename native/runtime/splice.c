@@ -20,11 +20,31 @@ static long peek_at_pipe(int source, char *into, size_t size) {
   return got;
 }
 
-static bool may_block(const struct call *call, int source) {
-  bool asks_not_to = call->number != SYS_sendfile &&
-                     call->args[transfer_size_argument(call) + 1] & SPLICE_F_NONBLOCK;
-  return !(asks_not_to && S_ISFIFO(call->files[SIDE_SOURCE].stat.st_mode)) &&
-         !(kernel(SYS_fcntl, source, F_GETFL) & O_NONBLOCK);
+static bool never_blocks(int fd) { return kernel(SYS_fcntl, fd, F_GETFL) & O_NONBLOCK; }
+
+/* Whether the call is not to wait for its pipes. */
+static bool is_impatient(const struct call *call) {
+  const struct file_use *target = &call->files[SIDE_TARGET];
+  if (call->number != SYS_sendfile &&
+      call->args[transfer_size_argument(call) + 1] & SPLICE_F_NONBLOCK)
+    return true;
+  return S_ISFIFO(target->stat.st_mode) && never_blocks(target->fd);
+}
+
+/* The kernel looks at a pipe that it is to fill before it waits for anything to fill it with. */
+static bool fails_at_once(const struct call *call) {
+  const struct file_use *target = &call->files[SIDE_TARGET];
+  struct pollfd asked = {target->fd, POLLOUT, 0};
+  if (!S_ISFIFO(target->stat.st_mode) || S_ISFIFO(call->files[SIDE_SOURCE].stat.st_mode))
+    return false;
+  kernel(SYS_ppoll, &asked, 1, &(struct timespec){0}, 0);
+  return (asked.revents & POLLERR) || (!asked.revents && is_impatient(call));
+}
+
+static bool is_local(int socket) {
+  int domain = 0, size = sizeof domain;
+  kernel(SYS_getsockopt, socket, SOL_SOCKET, SO_DOMAIN, &domain, &size);
+  return domain == AF_UNIX;
 }
 
 /* Unlike splice, ppoll is never restarted after a handler. */
@@ -54,14 +74,15 @@ long peek_at_source(struct thread *thread) {
   size_t wanted = MIN(*size, PEEK_BYTES);
   char *into = reserve(thread, PEEK_BYTES);
   long got = -EAGAIN;
-  if (!into) return 0;
+  if (!into || fails_at_once(call)) return 0;
   if (!is_pipe) {
-    uint64_t peek[6] = {source->fd, (uint64_t)into, wanted, MSG_PEEK, 0, seccomp_pass};
+    int flags = MSG_PEEK | (is_impatient(call) && is_local(source->fd) ? MSG_DONTWAIT : 0);
+    uint64_t peek[6] = {source->fd, (uint64_t)into, wanted, flags, 0, seccomp_pass};
     got = call_kernel(thread, SYS_recvfrom, peek);
     if (got < 0 && got != -ENOSYS && got != -EPERM) return got; /* an error is reported only once */
   }
   while (is_pipe && (got = peek_at_pipe(source->fd, into, wanted)) == -EAGAIN) {
-    if (!may_block(call, source->fd)) return -EAGAIN;
+    if (is_impatient(call) || never_blocks(source->fd)) return -EAGAIN;
     unlock_file(thread);
     long waited = await_pipe(thread, source->fd);
     if (waited == RESTART || waited == -EINTR) return waited;
@@ -71,4 +92,22 @@ long peek_at_source(struct thread *thread) {
   }
   if (got > 0) *size = call->peeked = got;
   return 0;
+}
+
+/* A file in /proc or /sys is different each time that it is read, so we do the one reading. */
+long run_sendfile(struct thread *thread) {
+  struct call *call = &thread->call;
+  const struct file_use *source = &call->files[SIDE_SOURCE], *target = &call->files[SIDE_TARGET];
+  bool is_made_up =
+      source->regular && !source->stat.st_blocks && target->stat.st_mode && !call->args[2];
+  char *bytes = is_made_up && !(kernel(SYS_fcntl, target->fd, F_GETFL) & O_APPEND)
+                    ? reserve(thread, PEEK_BYTES)
+                    : NULL;
+  long got = bytes ? kernel(SYS_read, source->fd, bytes, MIN(call->args[3], PEEK_BYTES)) : -1;
+  if (got <= 0) return got ? run_as_given(thread) : 0;
+  long sent = call_kernel(thread, SYS_write,
+                          (uint64_t[6]){target->fd, (uint64_t)bytes, got, [5] = seccomp_pass});
+  call->peeked = MAX(sent, 0);
+  if (sent < got) kernel(SYS_lseek, source->fd, (long)call->peeked - got, SEEK_CUR);
+  return sent;
 }

@@ -24,7 +24,7 @@ struct process main_process;
 
 /* State is kept by channel and never freed: whoever gets the channel next uses it again. */
 static struct thread *thread_of_slot[RING_CHANNELS];
-static uint16_t *slot_of_tid; /* plus one */
+static uint32_t slots_used;
 
 static uint64_t owner_word(const struct thread *thread) {
   return (uint64_t)thread->pid << 32 | (uint32_t)thread->tid;
@@ -96,6 +96,7 @@ static struct thread *thread_for(int slot) {
   forget_base(thread);
   thread->slot = slot;
   if (slot != NO_SLOT) thread_of_slot[slot] = thread;
+  for (uint32_t used; (int)(used = LOAD(slots_used)) <= slot;) REPLACE(slots_used, used, slot + 1);
   return thread;
 }
 
@@ -109,11 +110,19 @@ void take_channel(struct thread *thread) {
   STORE(channel->store, store_number);
 }
 
+static struct thread *thread_with(int tid) {
+  for (uint32_t slot = 0; slot < LOAD(slots_used); slot++)
+    if (thread_of_slot[slot] && thread_of_slot[slot]->own_tid == tid) return thread_of_slot[slot];
+  return NULL;
+}
+
 static void introduce(struct thread *thread) {
   int tid = kernel(SYS_gettid);
+  struct thread *earlier = thread_with(tid);
+  if (earlier) REPLACE(earlier->own_tid, tid, 0);
   thread->pid = in_space(thread->process, kernel(SYS_getpid));
   thread->tid = in_space(thread->process, tid);
-  slot_of_tid[tid] = thread->slot + 1;
+  thread->own_tid = tid;
   if (thread->slot != NO_SLOT) take_channel(thread);
 }
 
@@ -133,10 +142,9 @@ static struct thread *adopt(int slot) {
 
 /* `slot` is the channel that this thread had before its execve, or negative. */
 struct thread *first_thread(int slot) {
-  slot_of_tid = allocate(MAX_TID * sizeof *slot_of_tid);
   main_process.selector = SYSCALL_DISPATCH_FILTER_BLOCK;
   main_process.remembers_descriptors = !on_stage;
-  return slot_of_tid ? adopt(slot) : NULL;
+  return adopt(slot);
 }
 
 /* Of a process that was running already. */
@@ -149,9 +157,8 @@ struct thread *another_thread(void) {
 /* NULL in a thread that is not recorded. */
 struct thread *current_thread(void) {
   struct thread *thread = thread_by_base();
-  if (thread || !slot_of_tid) return thread;
-  long tid = kernel(SYS_gettid);
-  return tid > 0 && slot_of_tid[tid] ? thread_of_slot[slot_of_tid[tid] - 1] : NULL;
+  long tid = thread ? 0 : kernel(SYS_gettid);
+  return tid > 0 ? thread_with(tid) : thread;
 }
 
 /* The living thread of this process that has the channel, if any. */
@@ -232,6 +239,8 @@ long run_clone(struct thread *thread) {
   long result = -ENOMEM;
   if (slot == NO_SLOT && is_thread) process->remembers_descriptors = false;
   if (is_thread) INCREMENT(process->threads);
+  if ((request.flags & (CLONE_VM | CLONE_THREAD | CLONE_VFORK)) == CLONE_VM)
+    process->lends_memory = true;
   if (child) {
     inherit(child, thread, &request);
     result = clone_gate(child, call->number, call->args);
@@ -272,6 +281,7 @@ void start_child(struct thread *child) {
     call->record.result = child->tid % MAX_TID;
     if (!call->space) log_call(child);
     note_namespaces(child, flags & ~CLONE_NEWPID);
+    if (!(flags & CLONE_THREAD)) tell_host_pid(child);
     if (!(flags & CLONE_VM)) mappings_after_fork(child);
   }
   leave_runtime(child);

@@ -4,6 +4,7 @@
 #include "runtime.h"
 
 #include <elf.h>
+#include <linux/futex.h>
 #include <sys/mman.h>
 
 #define MAX_VDSO_BYTES (4 * PAGE)
@@ -13,6 +14,7 @@ static int (*vdso_gettimeofday)(void *time, void *zone);
 static time_t (*vdso_time)(time_t *time);
 static void *vdso_getrandom;
 static uintptr_t hooked_loader;
+static bool has_started; /* the loader is known to be done */
 
 /* The real clocks, for the runtime's own use. */
 int64_t read_clock(clockid_t clock) {
@@ -116,14 +118,19 @@ static void replace(uintptr_t loader, void *const old[2], void *const new[2]) {
   if (!sealed) return;
   uintptr_t start = loader + sealed->p_vaddr, end = start + sealed->p_memsz;
   uintptr_t first_page = start & ~(PAGE - 1), length = (end & ~(PAGE - 1)) - first_page;
-  if (kernel(SYS_mprotect, first_page, length, PROT_READ | PROT_WRITE) < 0) return;
+  /* The loader may not have sealed it yet. Adding 0 to a word tells, and changes nothing. */
+  uint32_t unused = 0, add_nothing = FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_LT, 0);
+  bool is_sealed = has_started || kernel6(SYS_futex, (long)&unused, FUTEX_WAKE_OP_PRIVATE, 0, 0,
+                                          first_page, add_nothing) < 0;
+  if (is_sealed && kernel(SYS_mprotect, first_page, length, PROT_READ | PROT_WRITE) < 0) return;
   for (void **word = (void **)(start & ~7UL); (uintptr_t)(word + 1) <= end; word++)
     for (int i = 0; i < 2; i++)
       if (*word && *word == old[i]) *word = new[i];
-  kernel(SYS_mprotect, first_page, length, PROT_READ);
+  if (is_sealed) kernel(SYS_mprotect, first_page, length, PROT_READ);
 }
 
-void hook_vdso(uintptr_t loader) {
+void hook_vdso(uintptr_t loader, bool is_done) {
+  has_started = is_done;
   hooked_loader = loader;
   replace(loader, (void *[]){vdso_clock_gettime, vdso_getrandom},
           (void *[]){hooked_clock_gettime, hooked_getrandom});

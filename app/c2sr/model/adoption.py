@@ -13,7 +13,7 @@ from c2sr.model.names import Names
 from c2sr.model.streams import Streams
 from c2sr.model.tree import Node, Place, walk
 from c2sr.syscalls.structs import Address
-from c2sr.trace.entries import Inherited
+from c2sr.trace.entries import Inherited, Running
 from c2sr.trace.records import OpenFile
 
 _DELETED = b" (deleted)"
@@ -38,14 +38,27 @@ class Adoption:
             if descriptor := event.process.descriptors.get(file.fd):
                 self._in_flight.setdefault(_key(file), deque()).append(descriptor.description)
 
-    def receive(self, event: Event, is_first: bool = False) -> None:
-        """`is_first` is for the process whose standard streams get those names."""
+    def receive(self, event: Event, running: Running | None = None) -> None:
+        """`running` is for an `attach`."""
+        is_first = running is not None and event.process.index == 0
         # Listeners go first, so that their connections are known as theirs.
-        for file in sorted(event.record.open_files(), key=lambda file: not file.listening):
+        for file in sorted(self.open_files(event, running), key=lambda file: not file.listening):
             if file.fd >= 0:
                 sent = self._in_flight.get(_key(file))
                 description = sent.popleft() if sent else self._describe(event, file, is_first)
                 event.process.descriptors[file.fd] = Descriptor(description, file.close_on_exec, event.id)
+
+    @staticmethod
+    def open_files(event: Event, running: Running | None) -> list[OpenFile]:
+        """With their paths from the outer root. In a root of its own, a process may have no /proc to ask."""
+        paths = dict(zip(running.inodes, running.paths, strict=False)) if running else {}
+        root = event.process.root.path.rstrip(b"/") if event.process.root else b""
+
+        def named(file: OpenFile) -> OpenFile:
+            outer = paths.get(file.stat.inode) if (root or not file.path) and file.domain == 0 else None
+            return file._replace(path=outer or (root + file.path if file.path.startswith(b"/") else file.path))
+
+        return [named(file) for file in event.record.open_files()]
 
     def place_of(self, event: Event, file: OpenFile) -> Place:
         root, path = self._model.root, file.path
@@ -68,7 +81,14 @@ class Adoption:
         if file.stat.type in (stat.S_IFREG, stat.S_IFDIR) and not file.path.startswith(b"anon_inode:"):
             place = self.place_of(event, file)
             resource, renames = self._names.resource_at(place), self._names.renames
-            return Description(resource, file.flags, place, max(file.offset, 0), opened=event.id, renames=renames)
+            made = Description(resource, file.flags, place, max(file.offset, 0), opened=event.id, renames=renames)
+            # Two that write at one place are taken for duplicates, as after `> log 2>&1`.
+            writes = file.flags & os.O_ACCMODE != os.O_RDONLY
+            twin = self._shared.get(_key(file))
+            if writes and twin and (twin.flags, twin.position) == (made.flags, made.position):
+                return twin
+            self._shared[_key(file)] = made
+            return made
         is_standard = is_first and file.fd < len(_STANDARD_NAMES) and file.domain in (0, socket.AF_UNIX)
         if is_standard and (file.stat.type == stat.S_IFCHR or _key(file) not in self._shared):
             description = self._standard(file)

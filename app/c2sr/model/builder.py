@@ -25,7 +25,19 @@ from c2sr.model.tree import Node, Place, walk
 from c2sr.syscalls.structs import AT_FDCWD, strings
 from c2sr.syscalls.table import INWARD_VMSPLICE, Family, by_number
 from c2sr.text import decode, encode
-from c2sr.trace.entries import OPEN_END, Absent, Ending, Entry, Gap, Header, Inherited, PathFact, Running, Snapshot
+from c2sr.trace.entries import (
+    OPEN_END,
+    Absent,
+    Ending,
+    Entry,
+    Gap,
+    Header,
+    Inherited,
+    Orphans,
+    PathFact,
+    Running,
+    Snapshot,
+)
 from c2sr.trace.frames import Progress
 from c2sr.trace.reader import Trace
 from c2sr.trace.records import PID_BITS, Flag, Part, Record, Side
@@ -54,6 +66,8 @@ class Builder:
         self._processes: dict[int, Process] = {}
         self._inherited: list[Inherited] = []
         self._ending: Ending | None = None
+        self._orphans: Orphans | None = None
+        self._has_strays = False  # a process ended that nobody saw start
 
     def add_entry(self, entry: Entry) -> None:
         if isinstance(entry, PathFact | Absent):
@@ -64,6 +78,8 @@ class Builder:
             self._inherited.append(entry)
         elif isinstance(entry, Running):
             self._running[entry.pid] = entry
+        elif isinstance(entry, Orphans):
+            self._orphans = entry
         elif isinstance(entry, Gap):
             self.model.gaps.append(replace(entry))
         elif isinstance(entry, Ending):
@@ -122,6 +138,9 @@ class Builder:
 
     def finish(self, flaw: str) -> Model:
         self._mappings.finish()
+        unseen = self._has_strays or not self._orphans or not self._processes.keys() >= set(self._orphans.pids)
+        if unseen and not self.model.header.attempt:
+            gaps.reopen(self.model.gaps)
         finish(self.model, self._ending, flaw)
         return self.model
 
@@ -248,11 +267,13 @@ class Builder:
 
     def _attach(self, event: Event) -> None:
         process, running = event.process, self._running.get(event.value("process"))
-        program = next((file for file in event.record.open_files() if file.fd < 0), None)
+        if running and running.root:
+            process.root = self._found(running.root, stat.S_IFDIR).node
+        program = next((file for file in self._adoption.open_files(event, running) if file.fd < 0), None)
         if program:
             event.place = self._adoption.place_of(event, program)
             event.node, event.resource = event.place.node, self.names.resource_at(event.place)
-        path = event.place.path if event.place else b"?"
+        path = event.place.path if event.place else (running and running.program) or b"?"
         image = event.image = process.image = Image(decode(posixpath.basename(path)), None, path)
         if running:
             image.argv, image.env, image.folder, image.umask = running.argv, running.env, running.folder, running.umask
@@ -262,7 +283,7 @@ class Builder:
         if parent and parent.index < process.index and process.parent is None:
             process.parent = parent
             parent.children.append(process)
-        self._adoption.receive(event, is_first=process.index == 0)
+        self._adoption.receive(event, running)
         text = f"{image.name} was running already: what it did before is not known, nor is each clock that it read"
         self._gap("before", text, event)
 
@@ -430,6 +451,7 @@ class Builder:
     def _reaped(self, event: Event) -> None:
         child, data = self._processes.get(self._pid_in(event, event.result or 0)), event.pointed("status")
         status = int.from_bytes(data, "little") & 0xFFFF if data else None
+        self._has_strays |= child is None and bool(event.result)
         if child is None or (status is not None and not os.WIFEXITED(status) and not os.WIFSIGNALED(status)):
             return
         if status is not None:

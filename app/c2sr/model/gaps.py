@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from c2sr.trace.entries import Gap
+from c2sr.trace.entries import OPEN_END, Gap
 from c2sr.trace.records import Reason
 
 _LISTED_ALIKE = 3
@@ -48,3 +48,10 @@ def folded(gaps: list[Gap]) -> list[Gap]:
             last = max(gap.last for gap in (first, *rest))
             found.append(replace(first, message=f"{first.message} ({len(rest) + 1:,} times)", last=last))
     return sorted(found, key=lambda gap: gap.first)
+
+
+def reopen(gaps: list[Gap]) -> None:
+    """A program that ran unrecorded may have left others running, and then its gap does not end with it."""
+    for gap in gaps:
+        if gap.kind in ("program", "seccomp", "switched-off"):
+            gap.last = OPEN_END

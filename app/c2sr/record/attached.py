@@ -18,10 +18,12 @@ from c2sr.record.ring import mapped_name
 from c2sr.record.settings import Settings
 from c2sr.record.subject import Subject
 from c2sr.record.walk import walk
-from c2sr.text import command_line, printable
-from c2sr.trace.entries import OPEN_END, Gap, Running
+from c2sr.text import command_line, decode, printable
+from c2sr.trace.entries import OPEN_END, Gap
 
-_INJECTED, _OURS, _TAKEN = range(3)
+_INJECTED, _OURS, _TAKEN, _BUSY = range(4)
+_OWN_ROOT = 1  # a mark of the ticket
+_TRIES = 20
 _ENDING = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP)
 _LAST_SPACE = 511  # the runtime counts up to this, for the pid namespaces that it sees made
 _CHECK_SECONDS = 0.1
@@ -29,7 +31,11 @@ _CHECK_SECONDS = 0.1
 
 def _run_injector(task: str, pid: int, ticket: bytes) -> tuple[int, str]:
     words = [built("c2sr-injector"), task, built("c2sr-runtime.so"), str(pid)]
-    done = subprocess.run(words, input=ticket, capture_output=True, env={}, process_group=0)
+    for _ in range(_TRIES):
+        done = subprocess.run(words, input=ticket, capture_output=True, env={}, process_group=0)
+        if done.returncode != _BUSY:
+            break
+        time.sleep(0.01)
     return done.returncode, done.stdout.decode().strip()
 
 
@@ -53,7 +59,8 @@ class Attached(Subject):
         if pid == os.getpid() or "VmSize" not in status:
             raise LaunchError(f"cannot record process {pid}: it is {'c2sr' if pid == os.getpid() else 'the kernel'}")
         try:
-            running = processes.describe(pid)
+            self._top, self._mounts = processes.root_of(pid), processes.namespace(pid, "mnt")
+            running = processes.describe(pid, self._top)
             cleanup.callback(os.close, root := os.open(f"/proc/{pid}/root", os.O_PATH))
             self._spaces = {processes.namespace(pid, "pid"): 0}
             shares_pids = processes.namespace(os.getpid(), "pid") in self._spaces
@@ -67,6 +74,14 @@ class Attached(Subject):
         self.header, self.entries = replace(header, umask=running.umask, attached=pid), []
         self.runtime, self.listener = runtime_path(cleanup), cleanup.enter_context(socket.socket(socket.AF_UNIX))
         self.needs_door = any(map(self._is_in_another_network, processes.family(pid)))
+        self.mapped = []
+        for member in processes.family(pid):
+            for identity, path in processes.writable_mappings(member).items():
+                self.mapped.append(identity)
+                message = (
+                    f"what was stored into {decode(path)} through a mapping from before the recording is not known"
+                )
+                self.entries.append(Gap("mapping", message, 1, OPEN_END, member))
         self._known: set[int] = set()
         self._leaving = False
         self._checked = self._missed = 0.0
@@ -103,12 +118,14 @@ class Attached(Subject):
     def _take(self, pid: int) -> str:
         """Returns why not."""
         try:
-            running: Running = processes.describe(pid)
+            running = processes.describe(pid, self._top)
+            is_elsewhere = bool(running.root) or processes.namespace(pid, "mnt") != self._mounts
             space = self._spaces.setdefault(processes.namespace(pid, "pid"), _LAST_SPACE - len(self._spaces))
         except OSError as error:
             return _explain(pid, -1, error.strerror or "")
+        ticket = self._ticket + b"%x:%x:%x" % (space, _OWN_ROOT * is_elsewhere, (pid << 32) * is_elsewhere)
         is_starting = bool(running.env) and running.env[-1].startswith(b"C2SR_RUNTIME=" + self._ticket)
-        result, said = (_OURS, "") if is_starting else _run_injector("attach", pid, self._ticket + b"%x" % space)
+        result, said = (_OURS, "") if is_starting else _run_injector("attach", pid, ticket)
         if result == _INJECTED:
             self.entries.append(running)
         if result in (_INJECTED, _OURS):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from c2sr.record.mapped import MappedFiles
-from c2sr.record.ring import CHANNELS, Batch, Notice, Ring
+from c2sr.record.ring import Batch, Notice, Ring
 from c2sr.record.snapshots import Snapshots
 from c2sr.text import count
 from c2sr.trace.entries import OPEN_END, Entry, Gap
@@ -111,8 +111,9 @@ class Collector:
 
     def sweep(self, all_gone: bool = False) -> None:
         """Takes up what killed processes have left."""
-        for channel in range(CHANNELS) if all_gone else ():
-            self._salvage(channel)
+        for channel, pid, tid in self._ring.intents():
+            if all_gone or self.snapshots.is_gone(pid, tid):
+                self._salvage(channel)
         for record in self._mapped.sweep(all_gone):
             self._writer.add_records(*pack(record))
 

@@ -9,6 +9,7 @@ import termios
 import time
 
 from c2sr._native import built
+from c2sr.errors import LaunchError
 from c2sr.syscalls.structs import Stat
 from c2sr.trace.entries import Header, Inherited
 from c2sr.version import __version__
@@ -43,6 +44,13 @@ def describe_host(command: list[bytes], folder: bytes) -> Header:
         umask=int(_status_field("Umask"), 8),
         monotonic=time.monotonic_ns(),
     )
+
+
+def working_folder() -> bytes:
+    try:
+        return os.getcwdb()
+    except OSError as error:
+        raise LaunchError(f"cannot record in this folder, which may have been deleted: {error.strerror}") from None
 
 
 def runtime_path(cleanup: contextlib.ExitStack) -> bytes:

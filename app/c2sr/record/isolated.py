@@ -14,7 +14,14 @@ from dataclasses import replace
 from c2sr.errors import LaunchError
 from c2sr.record.cell import HOST, Cell, user_and_home
 from c2sr.record.command import find_program, is_from_keyboard
-from c2sr.record.host import STANDARD_NAMES, describe_descriptor, describe_host, inheritable, original_environment
+from c2sr.record.host import (
+    STANDARD_NAMES,
+    describe_descriptor,
+    describe_host,
+    inheritable,
+    original_environment,
+    working_folder,
+)
 from c2sr.record.luggage import Luggage
 from c2sr.record.plan import Plan
 from c2sr.record.settings import Settings
@@ -66,7 +73,7 @@ class Isolated(Subject):
             cleanup.callback(self._pass_on_the_rest)
             cleanup.callback(self._relay.close)
             command = [os.fsencode(word) for word in settings.command]
-            self.header = header = replace(describe_host(command, os.getcwdb()), host=HOST, isolated=True)
+            self.header = header = replace(describe_host(command, working_folder()), host=HOST, isolated=True)
             self._env = _environment(header.uid, header.folder)
             self._program = self._find_program()
             luggage = Luggage(header.folder)

@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 
 from c2sr.record.ring import Ring
 from c2sr.record.snapshots import Snapshots, Unavailable
-from c2sr.syscalls.structs import Stat
-from c2sr.trace.records import PID_BITS, STORES, Moment, Part, Record, Side
+from c2sr.syscalls.structs import Stat, signed
+from c2sr.trace.records import STORES, Moment, Part, Record, Side
 
 MAX_FILES = 400
+_KEEP = -2
 _MAX_RANGES = 10_000  # of one file
 _SHARE_OF_TIME = 20  # a program that syncs all the time is held up for no more than one part in this many
 _FREE_SECONDS = 0.002
@@ -43,6 +44,8 @@ class MappedFiles:
             self._store(note.id, held, offset, length)
         if moment == Moment.UNMAPPED:
             held.ranges = list(self._without(held.ranges, note.pid, offset, offset + length))[:_MAX_RANGES]
+            if not held.ranges and signed(fd) != _KEEP:  # at once: an open file stands in the way of a lease
+                os.close(self._files.pop(identity).fd)
 
     @staticmethod
     def _without(ranges: list[tuple[int, int, int]], pid: int, start: int, end: int) -> Iterator[tuple[int, int, int]]:
@@ -66,13 +69,10 @@ class MappedFiles:
         took = time.monotonic() - started
         held.rests_until = started + _SHARE_OF_TIME * took * (took > _FREE_SECONDS)
 
-    def _is_gone(self, pid: int) -> bool:
-        return not pid >> PID_BITS and not os.access(str(pid), os.F_OK, dir_fd=self._snapshots.proc)
-
     def sweep(self, all_gone: bool = False) -> Iterator[Record]:
         """A process that is killed cannot say that its mappings end. Yields the events that it would have logged."""
         for held in self._files.values():
-            gone = [each for each in held.ranges if all_gone or self._is_gone(each[0])]
+            gone = [each for each in held.ranges if all_gone or self._snapshots.is_gone(each[0], each[0])]
             ended = set(gone)
             held.ranges = [each for each in held.ranges if each not in ended]
             for pid, start, end in dict.fromkeys(each for each in gone if each[1] < each[2]):

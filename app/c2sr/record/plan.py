@@ -19,6 +19,9 @@ class Plan:
     def enter(self, folder: bytes) -> None:
         self._step(b"f", folder)
 
+    def ignore(self, signal: int) -> None:
+        self._step(b"i", signal)
+
     def limit(self, resource: int, value: int) -> None:
         self._step(b"l", resource, value)
 

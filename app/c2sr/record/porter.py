@@ -13,9 +13,12 @@ from c2sr._native import built
 from c2sr.errors import Error
 from c2sr.record.ring import Ring
 from c2sr.record.walk import walk
+from c2sr.trace.records import PID_BITS
 
 _TOKEN_BYTES = 8
-_RING, _INJECTION = b"r", b"i"
+_RING, _INJECTION, _INTRODUCTION = b"rip"
+_GREETING = struct.Struct("<8sII")  # the token, the errand and a pid
+_MAX_HOST_PIDS = 10_000
 _CREDENTIALS = struct.Struct("<iII")
 _MAX_CALLERS = 128
 _MAX_INJECTORS = 64
@@ -29,6 +32,7 @@ class Porter:
         """`listener` is a new Unix stream socket in the programs' network namespace."""
         self._ring, self._contained, self._token = ring, contained, os.urandom(_TOKEN_BYTES)
         self._stores = {0: 0, os.geteuid(): 0}  # by user
+        self.host_pids: dict[int, int] = {}  # by the trace's pid, of processes in nested pid namespaces
         self._listeners: dict[int, socket.socket] = {}
         self._callers: dict[int, socket.socket] = {}
         self._injectors: set[int] = set()
@@ -107,16 +111,20 @@ class Porter:
             self._waiting.register(caller, select.EPOLLIN)
             return
         caller = self._callers[fd]
-        greeting = caller.recv(_TOKEN_BYTES + 1, socket.MSG_DONTWAIT)
-        if not hmac.compare_digest(greeting[:_TOKEN_BYTES], self._token):
+        token, errand, alias = _GREETING.unpack(caller.recv(_GREETING.size, socket.MSG_DONTWAIT).ljust(_GREETING.size))
+        if not hmac.compare_digest(token, self._token):
             return
         pid, uid, _ = _CREDENTIALS.unpack(caller.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size))
-        if greeting[_TOKEN_BYTES:] == _RING:
+        if errand == _RING:
             number = self._store_for(uid)
             rights = struct.pack("<ii", self._ring.fd, self._ring.stores[number])
             caller.sendmsg([bytes([number])], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, rights)], socket.MSG_DONTWAIT)
-        elif greeting[_TOKEN_BYTES:] == _INJECTION and pid:
+        elif errand == _INJECTION and pid:
             self._inject(caller, pid)
+        elif errand == _INTRODUCTION and alias >> PID_BITS and not self._contained:
+            self.host_pids[alias] = pid
+            if len(self.host_pids) > _MAX_HOST_PIDS:
+                del self.host_pids[next(iter(self.host_pids))]
 
     def _store_for(self, uid: int) -> int:
         """Once there are no more, further users share the last."""

@@ -38,12 +38,36 @@ def namespace(pid: int, kind: str) -> int:
     return os.stat(f"/proc/{pid}/ns/{kind}").st_ino
 
 
-def describe(pid: int) -> Running:
-    """Raises OSError if it is gone or out of our reach."""
-    root, folder = (os.readlink(b"/proc/%d/%s" % (pid, name)) for name in (b"root", b"cwd"))
+def root_of(pid: int) -> bytes:
+    return os.readlink(b"/proc/%d/root" % pid).rstrip(b"/")
+
+
+def describe(pid: int, top: bytes) -> Running:
+    """With its paths named from the folder `top`. Raises OSError if it is gone or out of our reach."""
+
+    def link(name: str) -> bytes:
+        return os.readlink(os.fsencode(f"/proc/{pid}/{name}")).removeprefix(top) or b"/"
+
     umask = int(status(pid).get("Umask", "22"), 8)
-    folder = folder.removeprefix(root.rstrip(b"/")) or b"/"
-    return Running(pid, words(pid, "cmdline"), words(pid, "environ"), folder, umask)
+    found = Running(pid, words(pid, "cmdline"), words(pid, "environ"), link("cwd"), umask, link("root").rstrip(b"/"))
+    for name in ("exe", *(f"fd/{fd}" for fd in os.listdir(f"/proc/{pid}/fd"))):
+        with contextlib.suppress(OSError):
+            if (path := link(name)).startswith(b"/"):
+                found.inodes.append(os.stat(f"/proc/{pid}/{name}").st_ino % (1 << 63))
+                found.paths.append(path)
+                found.program = path if name == "exe" else found.program
+    return found
+
+
+def writable_mappings(pid: int) -> dict[tuple[int, int], bytes]:
+    """The shared ones of files that have a name, by device and inode."""
+    found = {}
+    for fields in (line.split(None, 5) for line in _read(pid, "maps").split(b"\n")):
+        if len(fields) == 6 and fields[1][1::2] == b"ws":
+            with contextlib.suppress(OSError):
+                file = os.stat(b"/proc/%d/root" % pid + fields[5].removeprefix(root_of(pid)))
+                found[file.st_dev, file.st_ino] = fields[5]
+    return found
 
 
 def _parents() -> dict[int, int]:

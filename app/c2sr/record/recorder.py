@@ -29,6 +29,7 @@ _FLUSH_SECONDS = 0.5
 _LAST_DRAIN_SECONDS = 10  # a program can go on filling a ring that is closed
 _QUIET_WAIT_SECONDS = 1.0
 _RELAYED = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
+_SHRUGGED_OFF = (signal.SIGALRM, signal.SIGVTALRM, signal.SIGPROF, signal.SIGIO, *range(signal.SIGRTMIN, signal.NSIG))
 
 
 def _create(path: str, force: bool) -> BinaryIO:
@@ -37,7 +38,7 @@ def _create(path: str, force: bool) -> BinaryIO:
             if not os.path.islink(path) and not os.path.isfile(path):
                 raise LaunchError(f"cannot write the trace {path}: it is not a regular file")
             os.unlink(path)
-        return open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb", buffering=0)
+        return open(os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600), "wb", buffering=0)
     except FileExistsError:
         raise LaunchError(f"{path} exists already; --force replaces it") from None
     except OSError as error:
@@ -94,6 +95,8 @@ class Recorder:
             output = Output(file, settings.max_size, None if subject.contained else ChunkCache())
             try:
                 self._record(subject, output, signer)
+                if not os.fstat(file.fileno()).st_nlink:
+                    self._rescue(file.fileno())
             except (OSError, Error) as error:
                 reason = error.strerror if isinstance(error, OSError) else str(error)
                 self._give_up(subject, output, f"{reason}")
@@ -105,6 +108,20 @@ class Recorder:
             program, reason = decode(subject.header.command[0]), os.strerror(-self._first_result)
             raise LaunchError(f"cannot run {program}: {reason}", 127 if -self._first_result == errno.ENOENT else 126)
         return subject.status or 0
+
+    def _rescue(self, trace: int) -> None:
+        """The trace was deleted while it was written, as by a program that clears its folder."""
+        import tempfile
+
+        path = self._settings.output
+        try:
+            copy = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        except OSError:
+            copy, path = tempfile.mkstemp(".c2sr", "rescued-")
+        with open(copy, "wb") as file:
+            while block := os.pread(trace, BATCH_BYTES, file.tell()):
+                file.write(block)
+        self._say(f"{self._settings.output} was deleted during the recording; all of it is now in {path}")
 
     def _give_up(self, subject: Subject, output: Output, reason: str) -> NoReturn:
         """The trace stays as far as it was written, without a seal."""
@@ -132,7 +149,7 @@ class Recorder:
             porter = Porter(ring, subject.listener, subject.contained)
             cleanup.callback(porter.close)
             collector.open_door = lambda: porter.open_door(subject.root)
-            collector.snapshots.follows_roots = not subject.contained
+            collector.snapshots.follows_roots, collector.snapshots.host_pids = not subject.contained, porter.host_pids
             self._start(subject, ring, collector, porter.ticket(self._settings.enter_sandboxes))
             cleanup.callback(subject.leave)
             cleanup.callback(ring.stop)
@@ -167,6 +184,8 @@ class Recorder:
         for entry in subject.entries:
             if isinstance(entry, Inherited) and entry.fd < len(STANDARD_NAMES):
                 ring.set_stream(entry.fd, entry.stat.identity)
+        for identity in subject.mapped:
+            ring.set_mapped(identity)
         self._take_entries(subject, collector)
         collector.snapshots.note_path(subject.header.folder)
         if subject.needs_door:
@@ -224,5 +243,7 @@ def record_here(settings: Settings, say: Callable[[str], None]) -> int:
     for number in _RELAYED:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda number, _: recorder.pass_signal(number))
-    signal.signal(signal.SIGCHLD, lambda *_: None)  # so that it ends the wait for the ring
+    for number in _SHRUGGED_OFF:
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, lambda *_: None)
     return recorder.run()

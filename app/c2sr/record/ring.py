@@ -147,6 +147,12 @@ class Ring:
             done.more,
         )
 
+    def intents(self) -> Iterator[tuple[int, int, int]]:
+        """The channel, pid and tid of each thread that is in an announced call, or was killed in one."""
+        owner, channel = ffi.new("uint64_t *"), -1
+        while (channel := lib.ring_next_intent(self._reader, channel + 1, owner)) >= 0:
+            yield channel, *divmod(owner[0], 1 << 32)
+
     def take_intent(self, channel: int) -> tuple[bytes, bytes] | None:
         """The head and the payload of the call in which the channel's thread was killed."""
         size = lib.ring_take_intent(self._reader, channel % CHANNELS, self._buffers[0])
@@ -171,6 +177,9 @@ class Ring:
 
     def distrust(self, identity: tuple[int, int]) -> None:
         lib.ring_distrust(self._reader, *identity)
+
+    def set_mapped(self, identity: tuple[int, int]) -> None:
+        lib.ring_set_mapped(self._reader, *identity)
 
     def stop(self) -> None:
         """Programs that are still running carry on unrecorded. What they have logged can still be drained."""

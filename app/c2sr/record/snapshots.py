@@ -11,7 +11,7 @@ from c2sr.text import byte_count, decode
 from c2sr.trace.entries import Absent, Entry, Gap, PathFact, Snapshot
 from c2sr.trace.format import CHUNK_BYTES
 from c2sr.trace.frames import Blob
-from c2sr.trace.records import Record
+from c2sr.trace.records import PID_BITS, Record
 from c2sr.trace.writer import TraceWriter
 
 MAX_SNAPSHOT_BYTES = 4 << 30
@@ -35,7 +35,7 @@ def _is_public(status: Stat) -> bool:
 class Snapshots:
     def __init__(self, writer: TraceWriter, root: int, proc: int, emit: Callable[[Entry], None]) -> None:
         """`root` and `proc` are the programs' / and /proc."""
-        self._writer, self._root, self.proc, self._emit = writer, root, proc, emit
+        self._writer, self._root, self._proc, self._emit = writer, root, proc, emit
         self._facts: dict[bytes, tuple[int, int, bytes]] = {}
         self._folders: dict[bytes, int] = {}
         self.known: dict[tuple[int, ...], Blob] = {}  # file versions that another trace holds compressed
@@ -43,7 +43,19 @@ class Snapshots:
         self.contents: dict[tuple[bytes, ...], Blob | bytes] | None = None  # if set, gets all that is stored
         self.max_bytes = MAX_SNAPSHOT_BYTES
         self.only_device: int | None = None
+        self.host_pids: dict[int, int] = {}  # of processes in nested pid namespaces
         self.follows_roots = False  # in a sandbox, some process's root is the host's
+
+    def _in_proc(self, pid: int) -> str:
+        """Relative to the programs' /proc, or else in ours."""
+        return f"/proc/{host}" if (host := self.host_pids.get(pid)) else str(pid)
+
+    def is_gone(self, pid: int, tid: int) -> bool:
+        """False where that cannot be told."""
+        if pid >> PID_BITS and pid not in self.host_pids:
+            return False
+        thread = "" if pid >> PID_BITS or tid == pid else f"/task/{tid}"
+        return bool(pid) and not os.access(self._in_proc(pid) + thread, os.F_OK, dir_fd=self._proc)
 
     def _note(self, event: int, path: bytes, status: Stat | None, target: bytes = b"") -> None:
         if self._facts.get(path) != (fact := (status.inode, status.type, target) if status else (0, 0, b"")):
@@ -60,7 +72,7 @@ class Snapshots:
         if not (note.args[_OWN_ROOT] and self.follows_roots):
             return self._walk(note.id, path)
         try:
-            root = os.open(f"{note.pid}/root", os.O_PATH, dir_fd=self.proc)
+            root = os.open(f"{self._in_proc(note.pid)}/root", os.O_PATH, dir_fd=self._proc)
         except OSError:
             return None
         try:
@@ -159,7 +171,7 @@ class Snapshots:
                 cleanup.callback(os.close, by_path)
             try:
                 if by_path is None or not is_it(by_path):
-                    by_path = os.open(f"{pid}/fd/{signed(fd)}", os.O_PATH, dir_fd=self.proc)
+                    by_path = os.open(f"{self._in_proc(pid)}/fd/{signed(fd)}", os.O_PATH, dir_fd=self._proc)
                     cleanup.callback(os.close, by_path)
                     if not is_it(by_path):
                         raise FileNotFoundError

@@ -2,6 +2,7 @@
 
 import socket
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 from c2sr.trace.entries import Entry, Header
 
@@ -16,6 +17,7 @@ class Subject(ABC):
     runtime: bytes  # where they find the runtime
     listener: socket.socket  # a new Unix stream socket in their network namespace
     contained = False  # they must be given no way to reach the collector but that socket
+    mapped: Sequence[tuple[int, int]] = ()  # files that they can change through mappings which they have already
     needs_door = False  # they are in another network namespace than that socket
     failure = "the runtime could not start; `c2sr doctor` says why"  # if nothing at all was recorded
     notice = ""  # for the analyst; the recorder takes it out

@@ -52,6 +52,17 @@ class Running:
     env: list[bytes]
     folder: bytes
     umask: int
+    root: bytes = b""  # if it is not the first process's; like the other paths, from that one's root
+    program: bytes = b""
+    inodes: list[int] = field(default_factory=list)  # of its open files
+    paths: list[bytes] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Orphans:
+    """The recorder saw the last process end. These are all that it had to reap besides the command."""
+
+    pids: list[int]
 
 
 @dataclass(slots=True)
@@ -120,7 +131,7 @@ class Heard:
     chunks: list[bytes]
 
 
-Entry = Header | Inherited | Running | PathFact | Absent | Snapshot | Gap | Ending | Left | Heard
+Entry = Header | Inherited | Running | Orphans | PathFact | Absent | Snapshot | Gap | Ending | Left | Heard
 OPEN_END = (1 << 63) - 1
 _TYPES = {kind.__name__: kind for kind in get_args(Entry)}
 
