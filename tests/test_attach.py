@@ -67,8 +67,10 @@ def may_trace():
 
 
 def state_of(pid):
-    tasks = sorted(Path(f"/proc/{pid}/task").iterdir())
-    lines = [re.findall(r"(?:Sig[BIC]|Tracer).*", (task / "status").read_text()) for task in tasks]
+    """But for SIGSYS, for which a process with several threads may keep a handler that passes it on."""
+    texts = [(task / "status").read_text() for task in sorted(Path(f"/proc/{pid}/task").iterdir())]
+    fields = (field for text in texts for field in re.findall(r"(?:Sig[BIC]..|TracerPid):\t(\w+)", text))
+    lines = [int(field, 16) & ~(1 << signal.SIGSYS - 1) for field in fields]
     return lines, sorted(os.listdir(f"/proc/{pid}/fd")), "c2sr-ring" in Path(f"/proc/{pid}/maps").read_text()
 
 

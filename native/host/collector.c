@@ -246,7 +246,7 @@ void ring_answer(struct reader *reader, unsigned channel, uint32_t action, int64
 
 /* The snapshot failed, so from now on reads of this file must carry their bytes. */
 void ring_distrust(struct reader *reader, uint64_t device, uint64_t inode) {
-  uint64_t *word = &reader->ring->files[file_hash(device, inode) % RING_FILES].version;
+  uint64_t *word = &file_state(reader->ring, file_hash(device, inode))->version;
   __atomic_and_fetch(word, ~FILE_HAS_SNAPSHOT, __ATOMIC_SEQ_CST);
 }
 

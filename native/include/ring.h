@@ -14,7 +14,8 @@
 #define ANSWER_BYTES (32 * 1024)
 #define RING_STORES 8
 #define RING_FILES (1 << 18)
-#define RING_PATHS (1 << 16)
+#define RING_PATHS (1 << 17)
+#define RING_WAYS 4 /* the places in either table that an entry can have */
 #define RING_MAPPED (1 << 16)
 #define RING_WRITTEN 1024
 #define RING_LOCKS 1024
@@ -167,7 +168,7 @@ struct store {
 
 /* See runtime/versions.c. */
 struct file_state {
-  uint64_t version;
+  uint64_t hash, version;
   int64_t size, written;
 };
 
@@ -200,10 +201,10 @@ struct ring {
   uint8_t watched[RING_WATCHED]; /* enum watch, by call number */
   uint32_t locks[RING_LOCKS];
   struct channel channels[RING_CHANNELS];
-  uint64_t paths[RING_PATHS];  /* hashes of paths that the collector has looked at */
-  uint8_t mapped[RING_MAPPED]; /* by hash: files that can change without a call */
+  _Alignas(128) uint64_t paths[RING_PATHS]; /* hashes of paths that the collector has looked at */
+  uint8_t mapped[RING_MAPPED];              /* by hash: files that can change without a call */
   struct written_file written[RING_WRITTEN];
-  struct file_state files[RING_FILES];
+  _Alignas(128) struct file_state files[RING_FILES];
   uint64_t guarded[RING_GUARDED]; /* sorted inodes of staged files with unknown ranges */
 };
 
@@ -217,6 +218,14 @@ static inline uint64_t hash_mix(uint64_t hash, uint64_t value) {
 
 static inline uint64_t file_hash(uint64_t device, uint64_t inode) {
   return hash_mix(hash_mix(1, device), inode);
+}
+
+/* The file's place, or else the one that it would take. */
+static inline struct file_state *file_state(struct ring *ring, uint64_t hash) {
+  struct file_state *ways = &ring->files[hash % (RING_FILES / RING_WAYS) * RING_WAYS];
+  for (struct file_state *way = ways; way < ways + RING_WAYS; way++)
+    if (way->hash == hash || !way->hash) return way;
+  return &ways[(hash >> 32) % RING_WAYS];
 }
 
 #define LOAD(place) __atomic_load_n(&(place), __ATOMIC_SEQ_CST)

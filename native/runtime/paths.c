@@ -55,8 +55,12 @@ void finish_look(struct thread *thread, const char *full) {
 /* Returns whether anybody had asked for this before. */
 static bool was_seen(struct thread *thread, const char *full, uint64_t outcome, bool mark) {
   uint64_t hash = hash_mix(hash_mix(hash_text(full), outcome), thread->process->ticket.root);
-  uint64_t *seen = &ring->paths[hash % RING_PATHS];
-  if (LOAD(*seen) == hash) return true;
+  uint64_t *ways = &ring->paths[hash % (RING_PATHS / RING_WAYS) * RING_WAYS];
+  uint64_t *seen = &ways[(hash >> 32) % RING_WAYS];
+  for (uint64_t *way = ways; way < ways + RING_WAYS; way++) {
+    if (LOAD(*way) == hash) return true;
+    if (!*way) seen = way;
+  }
   if (mark) STORE(*seen, hash);
   return false;
 }

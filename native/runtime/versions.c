@@ -18,7 +18,7 @@
 static uint64_t hash_of(const struct stat *stat) { return file_hash(stat->st_dev, stat->st_ino); }
 
 static struct file_state *state_of(const struct stat *stat) {
-  return &ring->files[hash_of(stat) % RING_FILES];
+  return file_state(ring, hash_of(stat));
 }
 
 static uint64_t version_of(const struct stat *stat) {
@@ -37,8 +37,8 @@ static bool is_as_written(const struct stat *stat, struct timespec time) {
          (uint64_t)(state->written - nanoseconds(time)) < SECOND;
 }
 
-/* Whether a recorded process may have met it. */
-bool is_known(const struct stat *stat) { return LOAD(state_of(stat)->version); }
+/* Whether a recorded process has met it. */
+bool is_known(const struct stat *stat) { return LOAD(state_of(stat)->hash) == hash_of(stat); }
 
 bool same_content(const struct stat *stat) {
   return LOAD(state_of(stat)->version) >> 32 == version_of(stat) >> 32 ||
@@ -55,11 +55,14 @@ bool has_snapshot(const struct stat *stat) {
 }
 
 void set_version(const struct stat *stat, bool snapshot) {
-  PUBLISH(state_of(stat)->version, version_of(stat) | (snapshot ? FILE_HAS_SNAPSHOT : 0));
+  struct file_state *state = state_of(stat);
+  state->hash = hash_of(stat);
+  PUBLISH(state->version, version_of(stat) | (snapshot ? FILE_HAS_SNAPSHOT : 0));
 }
 
 void set_written(const struct stat *stat, int64_t size, int64_t now) {
   struct file_state *state = state_of(stat);
+  state->hash = hash_of(stat);
   state->size = size;
   state->written = now;
   PUBLISH(state->version, written_version(stat));
