@@ -11,7 +11,7 @@
 /* The kernel reports an address's full length even where it stored less, so note the room first. */
 void capture_room(struct call *call) {
   call->room = UINT32_MAX;
-  for (int i = 0; i < 5 && call->row->has_pointers; i++) {
+  FOR_EACH_BIT(i, call->row->outputs & 0x1f) {
     enum capture capture = call->row->capture[i];
     uint64_t length = 0;
     if (capture == CAPTURE_ADDRESS_OUT || capture == CAPTURE_SIZED_OUT) length = call->args[i + 1];
@@ -37,7 +37,7 @@ static void capture_strings(struct thread *thread, int tag, uint64_t list) {
 void capture_inputs(struct thread *thread, bool with_strings) {
   const struct call *call = &thread->call;
   const uint64_t *args = call->record.args;
-  for (int i = 0; i < 6 && call->row->has_pointers; i++) {
+  FOR_EACH_BIT(i, call->row->inputs) {
     uint32_t next = i < 5 ? args[i + 1] : 0;
     long length;
     switch (call->row->capture[i]) {
@@ -152,8 +152,8 @@ void capture_outputs(struct thread *thread) {
   const uint64_t *args = call->record.args;
   long result = call->record.result;
   capture_socket_names(thread);
-  if (failed(result) || !call->row->has_pointers) return;
-  for (int i = 0; i < 6; i++) {
+  if (failed(result)) return;
+  FOR_EACH_BIT(i, call->row->outputs) {
     enum capture capture = call->row->capture[i];
     uint64_t next = i < 5 ? args[i + 1] : 0;
     switch (capture) {

@@ -13,7 +13,8 @@
 
 static const struct syscall_row unlisted = {.family = FAMILY_UNSUPPORTED};
 
-static void begin_call(struct thread *thread, long number, const uint64_t args[6], uint16_t flags) {
+static INLINED void begin_call(struct thread *thread, long number, const uint64_t args[6],
+                               uint16_t flags) {
   struct call *call = &thread->call;
   call->number = number;
   call->row = (unsigned long)number < MAX_SYSCALL ? &syscall_table[number] : &unlisted;
@@ -149,7 +150,7 @@ static long run_prctl(struct thread *thread) {
   return RESTART;
 }
 
-static long run_in_kernel(struct thread *thread) {
+static INLINED long run_in_kernel(struct thread *thread) {
   struct call *call = &thread->call;
   long result;
   if (on_stage) stage_shift_deadline(thread);
@@ -220,7 +221,7 @@ static void complete(struct thread *thread, bool stamped) {
   if (!record->result) surroundings_after(thread);
 }
 
-static long run_logged(struct thread *thread) {
+static INLINED long run_logged(struct thread *thread) {
   struct call *call = &thread->call;
   struct record *record = &call->record;
   enum family family = call->row->family;
@@ -258,7 +259,7 @@ static long run_logged(struct thread *thread) {
   return record->result;
 }
 
-static long run(struct thread *thread) {
+static INLINED long run(struct thread *thread) {
   const struct call *call = &thread->call;
   if (LOAD(thread->process->released) || recording_is_over()) {
     let_go(thread, REASON_NONE);

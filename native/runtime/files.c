@@ -189,7 +189,7 @@ void files_after(struct thread *thread) {
   }
   bool looked = family == FAMILY_CHANGE ||
                 (family == FAMILY_OPEN && (open_flags(call) & (O_CREAT | O_TRUNC)));
-  if (!looked && call->row->has_pointers) look_at_paths(thread);
+  if (!looked && call->row->inputs) look_at_paths(thread);
 }
 
 void files_log(struct thread *thread) {

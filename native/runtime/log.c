@@ -49,8 +49,7 @@ static __attribute__((noinline)) void put_slowly(struct thread *thread, uint64_t
 }
 
 /* Copies to `offset` bytes past the last published record. */
-static inline __attribute__((always_inline)) void put(struct thread *thread, size_t offset,
-                                                      const void *data, size_t size) {
+static INLINED void put(struct thread *thread, size_t offset, const void *data, size_t size) {
   const struct channel *channel = &ring->channels[thread->slot];
   uint64_t start = channel->head + offset, at = start % CHANNEL_BYTES;
   if (at + size <= CHANNEL_BYTES && start + size - LOAD(channel->tail) <= CHANNEL_BYTES)

@@ -19,9 +19,11 @@ void forget_readable(void) {
 static bool page_readable(uint64_t address) {
   uint64_t page = address >> PAGE_BITS, mark = page | LOAD(generation) << GENERATION_SHIFT;
   if (!page || page >> GENERATION_SHIFT) return false;
-  if (pages[page % REMEMBERED] == mark) return true;
+  uint64_t *ways = &pages[page * 2 % REMEMBERED];
+  if (ways[0] == mark || ways[1] == mark) return true;
   if (kernel(SYS_rt_sigprocmask, -1, page << PAGE_BITS, 0, MASK_BYTES) == -EFAULT) return false;
-  pages[page % REMEMBERED] = mark;
+  ways[1] = ways[0];
+  ways[0] = mark;
   return true;
 }
 
@@ -34,10 +36,11 @@ bool readable(uint64_t address, size_t size) {
 
 /* A string's length, or -1 if it cannot be read or does not end within `limit` bytes. */
 long readable_length(uint64_t address, size_t limit) {
-  for (size_t length = 0; length < limit; length++) {
-    uint64_t at = address + length;
-    if ((length == 0 || at % PAGE == 0) && !page_readable(at)) return -1;
-    if (!*(const char *)at) return length;
+  for (size_t length = 0; length < limit && page_readable(address + length);) {
+    length += length_in_page((const char *)address + length);
+    if ((address + length) % PAGE ||
+        (page_readable(address + length) && !*(const char *)(address + length)))
+      return length < limit ? (long)length : -1;
   }
   return -1;
 }

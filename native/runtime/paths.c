@@ -34,7 +34,7 @@ char *absolute(struct thread *thread, int dirfd, const char *path) {
     memcpy(full, thread->folder.path, thread->folder.length);
     end = append_text(full + thread->folder.length, "/");
   }
-  append_text(end, path);
+  memcpy(end, path, strlen(path) + 1);
   return full;
 }
 
@@ -115,7 +115,7 @@ void look_at_paths(struct thread *thread) {
   if (family == FAMILY_CONNECT || family == FAMILY_SEND) look_at_socket(thread);
   if (find_argument(call, CAPTURE_PATH) < 0) return;
   uint64_t outcome = family == FAMILY_OPEN ? call->files[SIDE_TARGET].stat.st_ino : 1;
-  for (int i = 0; i < 6; i++) {
+  FOR_EACH_BIT(i, call->row->inputs) {
     const char *path = path_at(call, i);
     if (!path) continue;
     char *full = absolute(thread, dirfd_of(call, i), path);

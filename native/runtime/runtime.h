@@ -42,6 +42,10 @@
 #define RUNTIME_VARIABLE "C2SR_RUNTIME="
 #define PRELOAD_VARIABLE "LD_PRELOAD="
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
+#define FOR_EACH_BIT(i, bits)                                                                      \
+  for (int left = (bits), i; left && (i = __builtin_ctz(left), true); left &= left - 1)
+/* After a system call the processor has forgotten where returns lead, so each one is dear. */
+#define INLINED inline __attribute__((always_inline))
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 
@@ -197,6 +201,7 @@ void *memset(void *to, int byte, size_t size);
   (__builtin_constant_p(size) ? __builtin_memcpy(to, from, size) : (memcpy)(to, from, size))
 bool same_bytes(const void *one, const void *other, size_t size);
 size_t strlen(const char *text);
+size_t length_in_page(const char *text);
 const char *after_prefix(const char *text, const char *prefix);
 char *append_text(char *to, const char *text);
 char *append_number(char *to, uint64_t number, unsigned base);

@@ -35,9 +35,17 @@ bool same_bytes(const void *one, const void *other, size_t size) {
   return true;
 }
 
+/* Up to the NUL or the end of the page. Aligned words never reach into the next page. */
+size_t length_in_page(const char *text) {
+  const uint64_t ones = 0x0101010101010101, *at = (const uint64_t *)((uint64_t)text & ~7UL);
+  uint64_t eight = *at | ((1ULL << (uint64_t)text % 8 * 8) - 1), zeros;
+  while (!(zeros = (eight - ones) & ~eight & ones << 7) && (uint64_t)++at % PAGE) eight = *at;
+  return (const char *)at + (zeros ? __builtin_ctzll(zeros) / 8 : 0) - text;
+}
+
 size_t strlen(const char *text) {
   size_t length = 0;
-  while (text[length]) length++;
+  while (text[length]) length += length_in_page(text + length);
   return length;
 }
 
@@ -63,14 +71,13 @@ char *append_number(char *to, uint64_t number, unsigned base) {
 }
 
 uint64_t hash_text(const char *text) {
-  uint64_t hash = 1, eight = 0;
-  for (size_t i = 0; text[i]; i++) {
-    eight = eight << 8 | (unsigned char)text[i];
-    if (i % 8 < 7) continue;
-    hash = hash_mix(hash, eight);
-    eight = 0;
-  }
-  return hash_mix(hash, eight);
+  size_t length = strlen(text), at = 0;
+  uint64_t hash = length, rest = 0;
+  for (; at + sizeof(word) < length; at += sizeof(word))
+    hash = hash_mix(hash, *(const word *)(text + at));
+  if (length >= sizeof(word)) return hash_mix(hash, *(const word *)(text + length - sizeof(word)));
+  for (; at < length; at++) rest = rest << 8 | (unsigned char)text[at];
+  return hash_mix(hash, rest);
 }
 
 void *allocate(size_t size) {

@@ -11,6 +11,7 @@
 #include "runtime.h"
 
 #define LOCK_PATIENCE (100 * MILLISECOND)
+#define LOCK_SPINS 200 /* about as long as a write takes */
 #define VERSION_FLAGS (FILE_HAS_SNAPSHOT | FILE_WAS_WRITTEN)
 /* Shorter than the tick within which most kernels cannot tell two changes apart anyway. */
 #define JUST_NOW MILLISECOND
@@ -100,6 +101,8 @@ void lock_file(struct thread *thread, const struct stat *stat) {
   uint32_t holder = 0;
   int64_t since = 0;
   while (!REPLACE(*lock, 0, thread->tid)) {
+    for (int spins = 0; spins < LOCK_SPINS && LOAD(*lock); spins++) __asm__ volatile("pause");
+    if (!LOAD(*lock)) continue;
     int64_t now = read_clock(CLOCK_MONOTONIC);
     if (LOAD(*lock) != holder) {
       holder = LOAD(*lock);

@@ -75,6 +75,9 @@ class Capture(IntEnum):
     MMSG_OUT = auto()
 
 
+_MESSAGES_IN = Capture.MSG_IN, Capture.MMSG_IN  # the address is known before the call, and the bytes sent after it
+CAPTURED_BEFORE = {*map(Capture, range(Capture.PATH, Capture.OUT)), Capture.ADDRESS_IN, *_MESSAGES_IN}
+CAPTURED_AFTER = {kind for kind in Capture if kind >= Capture.OUT} - {Capture.ROOM, Capture.ADDRESS_IN}
 PLAIN_TYPES = frozenset({"int", "uint", "long", "hex", "address", "mode", "open_flags"})
 
 
