@@ -173,3 +173,26 @@ def test_forged_calls_break_nothing(seeds):
             scene = choose_scene(model)
             Staging(scene)
             judge(Script(scene), raw)
+
+
+def written(batches):
+    file = io.BytesIO()
+    writer = TraceWriter(file, Header([b"x"], b"/", 0))
+    for batch in range(batches):
+        heads = (HEAD.pack(1 + batch * 1000 + row, *[0] * 9, 1, 1, 110, 0, 0) for row in range(1000))
+        writer.add_records(b"".join(heads), b"")
+        writer.flush()
+    writer.seal()
+    return file.getvalue()
+
+
+def test_however_well_calls_compress_their_trace_is_no_bomb(monkeypatch):
+    monkeypatch.setattr(format, "RECORDS", (2000, 2))
+    trace = opened(written(30))
+    assert (len(trace.calls), trace.flaw) == (30_000, "")
+
+
+def test_a_trace_that_is_too_long_opens_up_to_the_limit(monkeypatch):
+    monkeypatch.setattr(format, "MAX_RECORDS", 2500)
+    model = build(opened(written(4)))
+    assert len(model.events) == 2000 and "only its first 2,000 records" in model.gaps[-1].message

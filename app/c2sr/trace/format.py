@@ -25,6 +25,10 @@ MAX_LOADED_BYTES = 4 << 30
 MAX_LOADED_RECORDS = 4_000_000
 
 
+def allowed(allowance: tuple[int, int], file_bytes: int) -> int:
+    return allowance[0] + allowance[1] * file_bytes
+
+
 class Frame(IntEnum):
     ENTRIES = 1
     RECORDS = 2

@@ -2,15 +2,17 @@
 
 import hashlib
 import os
+from collections import Counter
 from collections.abc import Sequence
 from typing import BinaryIO, NamedTuple, Protocol
 
 import msgpack
 import zstandard
 
+from c2sr.trace import format
 from c2sr.trace.entries import OPEN_END
 from c2sr.trace.format import FILE_HEAD, FRAME_HEAD, HASH_BYTES, MAGIC, VERSION, Frame
-from c2sr.trace.packing import pack_heads
+from c2sr.trace.packing import pack_heads, record_count
 
 SMALL_BYTES = 128 << 10  # below this, compressing a chunk is as quick as finding it in the cache
 ENDING_BYTES = 2048  # kept free for the last entries and the seal
@@ -42,6 +44,15 @@ class Cache(Protocol):
     def compressed(self, chunk: Chunk, compressor: zstandard.ZstdCompressor) -> bytes: ...
 
 
+def _uncompressed(data: bytes) -> bytes:
+    """A zstd frame of raw blocks (RFC 8878), which no level of the library guarantees."""
+    pieces = [zstandard.FRAME_HEADER, b"\xa0", len(data).to_bytes(4, "little")]  # one segment, and its size
+    for start in range(0, len(data), zstandard.BLOCKSIZE_MAX):
+        block = data[start : start + zstandard.BLOCKSIZE_MAX]
+        pieces += (len(block) << 3 | (start + len(block) == len(data))).to_bytes(3, "little"), block
+    return b"".join(pieces)
+
+
 class Output:
     """Once a frame does not fit, `full` is set, and `first_missing` says from which event on something is lacking."""
 
@@ -53,6 +64,7 @@ class Output:
         self.chain, self._size, self._frames = hashlib.sha256(self._pieces[0]).digest(), FILE_HEAD.size, 0
         self._whole = self.chain, 0, 0  # the same three, as of the last write that worked
         self.full = self._closed = False
+        self._held: Counter[tuple[int, int]] = Counter()  # by the allowance that it counts against
         self._left_out: set[bytes] = set()
         self._next_id = self._stored_id = 1
         self._first_left_out = OPEN_END
@@ -71,7 +83,7 @@ class Output:
                 self._closed = self._closed or not self._add(Frame.ENTRIES, msgpack.packb(self._stored(job.maps)))
             elif not self._closed:
                 data = b"".join([pack_heads(b"".join(job.heads)), *job.payloads])
-                self._closed = not self._append(Frame.RECORDS, compressor.compress(data), len(data))
+                self._closed = not self._add(Frame.RECORDS, data, compressor)
                 self._next_id = self._next_id if self._closed else job.next_id
         self._flush()
 
@@ -120,8 +132,16 @@ class Output:
                 kept.append(values)
         return kept
 
-    def _add(self, kind: Frame, data: bytes) -> bool:
-        return self._append(kind, self._compressors[0].compress(data), len(data))
+    def _add(self, kind: Frame, data: bytes, compressor: zstandard.ZstdCompressor | None = None) -> bool:
+        """Readers refuse a trace that holds too much for its size, and no program may make us write one."""
+        self._held[format.UNPACKED_BYTES] += len(data)
+        if kind == Frame.RECORDS:
+            self._held[format.RECORDS] += record_count(data)
+        else:
+            self._held[format.ENTRY_BYTES] += len(data)
+        is_modest = all(held <= format.allowed(allowance, self._size) for allowance, held in self._held.items())
+        stored = (compressor or self._compressors[0]).compress(data) if is_modest else _uncompressed(data)
+        return self._append(kind, stored, len(data))
 
     def _append(self, kind: Frame, stored: bytes, size: int) -> bool:
         end = self._size + FRAME_HEAD.size + len(stored) + HASH_BYTES

@@ -1,7 +1,7 @@
 """Reads a trace's entries and calls."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
@@ -123,14 +123,11 @@ class Trace:
                 break
         raise Error(f"{self.name} holds no recording: {flaw or 'its header is missing'}")
 
-    def _allowed(self, allowance: tuple[int, int]) -> int:
-        return allowance[0] + allowance[1] * self.size
-
     def _check_sizes(self) -> None:
         entries = sum(frame.size for frame in self.file.frames if frame.kind == Frame.ENTRIES)
         for what, size, limit in (
-            ("events", self.unpacked, self._allowed(format.UNPACKED_BYTES)),
-            ("entries", entries, min(self._allowed(format.ENTRY_BYTES), format.MAX_ENTRY_BYTES)),
+            ("events", self.unpacked, format.allowed(format.UNPACKED_BYTES, self.size)),
+            ("entries", entries, format.allowed(format.ENTRY_BYTES, self.size)),
         ):
             if size > limit:
                 raise Error(
@@ -138,24 +135,31 @@ class Trace:
                     f"and for a file of its size the limit is {byte_count(limit)}"
                 )
 
-    def _declared_counts(self) -> Iterator[int]:
-        decompressor = zstandard.ZstdDecompressor()
-        for frame in self.file.frames:
-            if frame.kind == Frame.RECORDS:
-                try:
-                    head = decompressor.stream_reader(self.read(frame.start, frame.stored)).read(_COUNT_BYTES)
-                except MALFORMED:
-                    return
-                if record_count(head) > format.MAX_FRAME_RECORDS:
-                    return
-                yield record_count(head)
+    def _declared_count(self, frame: Location, decompressor: zstandard.ZstdDecompressor) -> int | None:
+        """None if the frame is malformed."""
+        if frame.kind != Frame.RECORDS:
+            return 0
+        try:
+            count = record_count(decompressor.stream_reader(self.read(frame.start, frame.stored)).read(_COUNT_BYTES))
+        except MALFORMED:
+            return None
+        return count if count <= format.MAX_FRAME_RECORDS else None
 
     def _count_records(self) -> int:
-        count, limit = 0, min(self._allowed(format.RECORDS), format.MAX_RECORDS)
-        for more in self._declared_counts():
-            count += more
-            if count > limit:
+        """A recording may be longer than can be read. It then opens up to there, as if it were cut."""
+        file, decompressor = self.file, zstandard.ZstdDecompressor()
+        count, entries, limit = 0, 0, format.allowed(format.RECORDS, self.size)
+        for number, frame in enumerate(file.frames):
+            if (more := self._declared_count(frame, decompressor)) is None:
+                break
+            entries += frame.size * (frame.kind == Frame.ENTRIES)
+            if count + more > limit:
                 raise Error(f"{self.name} has too many records: for a file of its size the limit is {limit:,}")
+            if count + more > format.MAX_RECORDS or entries > format.MAX_ENTRY_BYTES:
+                del file.frames[number:]
+                file.flaw = f"it is longer than c2sr can read, and only its first {count:,} records are shown"
+                break
+            count += more
         return count
 
     def _load(self, progress: Progress | None) -> list[records.Record]:
