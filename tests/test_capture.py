@@ -6,7 +6,6 @@ import re
 import socket
 import subprocess
 import threading
-from pathlib import Path
 
 import pytest
 
@@ -17,7 +16,9 @@ MAPPING = "import mmap, os; f = open('m', 'w+b', 0); f.write(b'aaaa'); m = mmap.
 
 
 def test_the_table_has_every_call_of_the_kernels_headers():
-    header = next(Path("/usr/include").glob("**/asm/unistd_64.h")).read_text()
+    header = subprocess.run(
+        ["gcc", "-dM", "-E", "-"], input="#include <asm/unistd.h>", capture_output=True, text=True
+    ).stdout
     calls = {name: int(number) for name, number in re.findall(r"#define __NR_(\w+) (\d+)", header)}
     assert len(calls) > 300 and calls == {name: BY_NAME[name].number for name in calls}
 

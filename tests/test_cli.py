@@ -47,8 +47,8 @@ def test_json_of_info_events_processes_and_resources(incident):
     root, *children = lines("processes", incident.path)
     assert (root["name"], root["status"]) == ("sh", 0) and {child["parent"] for child in children} == {root["pid"]}
     kinds = {resource["name"]: resource["kind"] for resource in lines("resources", incident.path)}
-    expected = {incident.peer: "sequential", incident.name("f"): "random-access", "clock:monotonic": "timing"}
-    assert expected.items() <= kinds.items()
+    expected = {incident.peer: "sequential", incident.name("f"): "random-access"}
+    assert expected.items() <= kinds.items() and kinds[min(k for k in kinds if k.startswith("clock:"))] == "timing"
 
 
 def test_cat(incident):

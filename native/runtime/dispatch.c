@@ -278,10 +278,7 @@ __attribute__((hot)) void dispatch(struct thread *thread) {
   bool by_signal = thread->came_by_signal;
   thread->came_by_signal = thread->trapped = false;
   if (number == SYS_rt_sigreturn) {
-    /* Of a handler that was running before we came, and whose frame may have SIGSYS blocked. */
-    ucontext_t *frame = (void *)regs[REG_RSP];
-    if (readable((uint64_t)&frame->uc_sigmask, MASK_BYTES))
-      *(uint64_t *)&frame->uc_sigmask = signals_take_mask(thread, *(uint64_t *)&frame->uc_sigmask);
+    adopt_frame(thread, (void *)regs[REG_RSP]);
     regs[REG_RIP] = (greg_t)return_from_signal;
     leave_runtime(thread);
   }

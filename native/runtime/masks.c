@@ -28,6 +28,16 @@ void note_alternate_stack(struct thread *thread) {
   thread->alternate_bytes = stack.ss_size;
 }
 
+/* Of a handler that was running before we came. Returning from it restores a mask and a stack. */
+void adopt_frame(struct thread *thread, ucontext_t *frame) {
+  uint64_t *mask = (uint64_t *)&frame->uc_sigmask;
+  if (!readable((uint64_t)frame, (char *)(mask + 1) - (char *)frame)) return;
+  *mask = signals_take_mask(thread, *mask);
+  if (!frame->uc_stack.ss_size || frame->uc_stack.ss_sp != thread->alternate_wanted.ss_sp) return;
+  frame->uc_stack.ss_sp = (void *)thread->alternate_start;
+  frame->uc_stack.ss_size = thread->alternate_bytes;
+}
+
 long run_sigaltstack(struct thread *thread) {
   stack_t *old = (void *)thread->call.args[1];
   long result = run_as_given(thread);

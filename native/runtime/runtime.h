@@ -269,6 +269,7 @@ long run_sigaction(struct thread *thread);
 /* masks.c */
 void set_sigsys_blocked(struct thread *thread, bool blocked);
 void note_alternate_stack(struct thread *thread);
+void adopt_frame(struct thread *thread, ucontext_t *frame);
 long run_sigaltstack(struct thread *thread);
 long run_sigprocmask(struct thread *thread);
 long run_with_mask(struct thread *thread);

@@ -42,6 +42,8 @@ def _run_injector(task: str, pid: int, ticket: bytes) -> tuple[int, str]:
 def _explain(pid: int, result: int, said: str) -> str:
     if result == _TAKEN:
         return "another c2sr records it"
+    if not processes.is_running(pid):
+        return "it ended"
     if not said.startswith(("Operation not permitted", "Permission denied")):
         return said or "the injector failed"
     if (tracer := processes.status(pid).get("TracerPid", "0")) != "0":
