@@ -21,7 +21,7 @@ from incidents import ENV, PROGRAMS, PYTHON, Site, kinds
 
 PAGES = {"/a": b"aaa\n", "/b": b"bbb\n", "/big": random.Random(2).randbytes(400_000)}
 SCRIPTS = {
-    "curl with its meter": "curl -o big {url}/big; sha256sum big",
+    "curl to a file": "curl -sS -o big {url}/big; sha256sum big",
     "curl posting": "head -c 300000 /dev/urandom > z; curl -s --data-binary @z {url}/a",
     "curl refused": "curl -sS http://127.0.0.1:1/; echo $?",
     "wget": "wget -nv {url}/big {url}/a; cat a",

@@ -228,7 +228,7 @@ def test_a_temporary_file_under_another_name_is_only_noted(record):
     assert recording.reconstruct(PYTHON, "-c", script, "other.name", end=end, **ONCE).verdict == "failed"
 
 
-SLEEPERS = "sleep 1 & a=$!; sleep 1 & b=$!; kill ${}; wait"
+SLEEPERS = "mkfifo p; : < p & a=$!; : < p & b=$!; kill ${}; exec 3<> p; wait"
 
 
 @pytest.mark.parametrize(
