@@ -8,7 +8,7 @@
 #define GENERATION_SHIFT 44 /* above any page's number */
 
 /* Page numbers, each with the generation in which it was found readable. */
-static uint64_t pages[REMEMBERED], generation;
+static uint64_t pages[REMEMBERED], generation, heap_end;
 
 void forget_readable(void) {
   if (INCREMENT(generation) << GENERATION_SHIFT == 0) memset(pages, 0, sizeof pages);
@@ -88,6 +88,12 @@ long run_memory_call(struct thread *thread) {
     if (!result && (args[2] & PROT_WRITE)) mappings_protected(thread, start, end);
     return result;
   case SYS_msync: mappings_report(thread, start, end, MOMENT_SYNCED); return run_as_given(thread);
+  case SYS_brk:
+    result = run_as_given(thread);
+    if ((uint64_t)result < heap_end || !heap_end) forget_readable();
+    if (result != RESTART) heap_end = result;
+    return result;
+  case SYS_madvise: return (int)args[2] < MADV_HWPOISON ? run_as_given(thread) : run_now(thread);
   default: return run_now(thread);
   }
 }
