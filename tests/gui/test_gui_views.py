@@ -1,11 +1,13 @@
 """The timeline, the tables and the resource views, on real recordings."""
 
 import hashlib
+import subprocess
 
 import pytest
 from analyst import texts
 from PySide6.QtCore import QPointF
 
+import c2sr
 from c2sr.gui.investigation import Edge
 from c2sr.gui.resource.automaton import Part
 from incidents import PYTHON, Recording
@@ -153,3 +155,16 @@ def test_every_resource_can_be_shown(analyst, download):
         investigation.select_event(resource.events[-1], resource)
         analyst.settle()
         assert "bug" not in analyst.workspace.content.text.empty, resource.name
+
+
+def test_after_an_attach_the_handles_stand_at_the_first_program_that_was_started(analyst, tmp_path):
+    script = "until grep -q c2sr-ring /proc/$$/maps; do :; done; /bin/true; :"
+    with subprocess.Popen(["sh", "-c", script]) as shell:
+        try:
+            c2sr.record_process(shell.pid, tmp_path / "t.c2sr")
+        except c2sr.Error as error:
+            shell.kill()
+            pytest.skip(str(error)) if "ptrace" in str(error) else pytest.fail(str(error))
+    analyst.open(tmp_path / "t.c2sr")
+    begin, end = map(analyst.workspace.investigation.edge, Edge)
+    assert (begin.call.name, end.call.name) == ("execve", "exit_group") and begin.process is end.process

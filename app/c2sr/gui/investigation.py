@@ -87,6 +87,8 @@ class Investigation(QObject):
         id = self.draft.id_of(edge)
         if not self.model.events:
             return None
+        if id is None and self.scene:
+            return self.scene.begin if edge == Edge.BEGIN else self.scene.end
         if id is None:
             root = self.model.processes[0]
             return self.model.events[0] if edge == Edge.BEGIN else root.exit or root.events[-1]

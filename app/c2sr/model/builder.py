@@ -284,8 +284,8 @@ class Builder:
             process.parent = parent
             parent.children.append(process)
         self._adoption.receive(event, running)
-        text = f"{image.name} was running already: what it did before is not known, nor is each clock that it read"
-        self._gap("before", text, event)
+        text = f"{image.name} was running already: what it did before is not known, nor is each clock that it reads"
+        self._gap("before", text, event, event.id)
 
     @staticmethod
     def _pid_in(event: Event, pid: int) -> int:
