@@ -1,5 +1,6 @@
 /* Puts the runtime into a process that no loader brings it to, and is gone again at once: nothing
- * is recorded through ptrace. It prints why it failed, and exits with an enum injection_result.
+ * is recorded through ptrace. It prints why it failed or else the children of the process, and
+ * exits with an enum injection_result.
  *
  * usage: c2sr-injector exec RUNTIME PID        standard input is a connection from that process
  *        c2sr-injector attach RUNTIME PID      standard input has the ticket
@@ -227,6 +228,18 @@ static bool has_own_dispatch(pid_t tid) {
   return configuration[0] && !image_at(memory, configuration[2]);
 }
 
+/* While the process is stopped, since the children that it has later are recorded from their birth.
+ */
+static void print_children(void) {
+  DIR *all = opendir("/proc");
+  char path[sizeof(struct dirent) + 16];
+  for (struct dirent *entry; all && (entry = readdir(all));) {
+    snprintf(path, sizeof path, "/proc/%s/status", entry->d_name);
+    if (atoi(entry->d_name) && status_field(open(path, O_RDONLY), "PPid:") == (int)request.host_pid)
+      printf("%s ", entry->d_name);
+  }
+}
+
 static enum injection_result take_process(bool stays) {
   if (!stop_process()) {
     if (refusal == E2BIG) return fail("it has too many threads");
@@ -253,6 +266,7 @@ static enum injection_result take_process(bool stays) {
     if (!tracee_inject(&threads[i], memory, entry, &request)) return fail("it ended");
     if (request.result != INJECTED) return fail("the collector is out of its reach");
   }
+  print_children();
   return INJECTED;
 }
 

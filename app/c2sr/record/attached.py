@@ -105,7 +105,7 @@ class Attached(Subject):
         ahead = deque([self._pid])
         while ahead and not self._leaving:
             pid = ahead.popleft()
-            problem = self._take(pid)
+            problem, children = self._take(pid)
             if problem and pid == self._pid:
                 self.failure, self.status = f"cannot record process {pid}: {problem}", 125
                 return
@@ -114,26 +114,26 @@ class Attached(Subject):
                 self.entries.append(
                     Gap("program", f"process {pid} ({name}) ran unrecorded: {problem}", 1, OPEN_END, pid)
                 )
-            ahead += [child for child in processes.children(pid) if child != os.getpid()]
+            ahead += [child for child in children if child != os.getpid()]
         self.notice = f"recording process {self._pid} and its descendants; Ctrl-C ends the recording and lets them go"
 
-    def _take(self, pid: int) -> str:
-        """Returns why not."""
+    def _take(self, pid: int) -> tuple[str, list[int]]:
+        """Returns why not, and the children that are yet to be taken."""
         try:
             running = processes.describe(pid, self._top)
             is_elsewhere = bool(running.root) or processes.namespace(pid, "mnt") != self._mounts
             space = self._spaces.setdefault(processes.namespace(pid, "pid"), _LAST_SPACE - len(self._spaces))
         except OSError as error:
-            return _explain(pid, -1, error.strerror or "")
+            return _explain(pid, -1, error.strerror or ""), processes.children(pid)
         ticket = self._ticket + b"%x:%x:%x" % (space, _OWN_ROOT * is_elsewhere, (pid << 32) * is_elsewhere)
         is_starting = bool(running.env) and running.env[-1].startswith(b"C2SR_RUNTIME=" + self._ticket)
         result, said = (_OURS, "") if is_starting else _run_injector("attach", pid, ticket)
+        if result not in (_INJECTED, _OURS):
+            return _explain(pid, result, said), processes.children(pid)
+        self._known.add(pid)
         if result == _INJECTED:
             self.entries.append(running)
-        if result in (_INJECTED, _OURS):
-            self._known.add(pid)
-            return ""
-        return _explain(pid, result, said)
+        return "", list(map(int, said.split()))
 
     def _holders(self) -> set[int]:
         return processes.mapping(mapped_name(self._ticket.partition(b":")[0])) - {os.getpid()}

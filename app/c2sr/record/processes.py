@@ -70,24 +70,22 @@ def writable_mappings(pid: int) -> dict[tuple[int, int], bytes]:
     return found
 
 
-def _parents() -> dict[int, int]:
-    fields = ((pid, _read(pid, "stat").rpartition(b")")[2].split()) for pid in _all())
-    return {pid: int(found[1]) for pid, found in fields if found}
+def _children_by_parent() -> dict[int, list[int]]:
+    found: dict[int, list[int]] = {}
+    for pid in _all():
+        if fields := _read(pid, "stat").rpartition(b")")[2].split():
+            found.setdefault(int(fields[1]), []).append(pid)
+    return found
 
 
 def children(pid: int) -> list[int]:
-    if not os.path.exists(f"/proc/self/task/{os.getpid()}/children"):  # a kernel can be built without these files
-        return [child for child, parent in _parents().items() if parent == pid]
-    with contextlib.suppress(OSError):
-        lists = (_read(pid, f"task/{tid}/children") for tid in os.listdir(f"/proc/{pid}/task"))
-        return [int(child) for found in lists for child in found.split()]
-    return []
+    return _children_by_parent().get(pid, [])
 
 
 def family(pid: int) -> list[int]:
-    found = [pid]
+    found, by_parent = [pid], _children_by_parent()
     for member in found:
-        found += children(member)
+        found += by_parent.pop(member, [])
     return found
 
 
