@@ -27,6 +27,7 @@ from c2sr.trace.writer import BATCH_BYTES, Signer
 _IDLE_SECONDS = 0.01
 _FLUSH_SECONDS = 0.5
 _LAST_DRAIN_SECONDS = 10  # a program can go on filling a ring that is closed
+_LAST_CALLS_SECONDS = 0.2
 _QUIET_WAIT_SECONDS = 1.0
 _RELAYED = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 _SHRUGGED_OFF = (signal.SIGALRM, signal.SIGVTALRM, signal.SIGPROF, signal.SIGIO, *range(signal.SIGRTMIN, signal.NSIG))
@@ -69,6 +70,15 @@ def _signer(key: str | None) -> Signer | None:
         return load_signer(key)
     except Error as error:
         raise LaunchError(str(error)) from None
+
+
+def _await_calls_under_way(ring: Ring, collector: Collector) -> None:
+    """What the analyst has just seen a program do belongs in the trace. A call that blocks ends after it."""
+    under_way, deadline = set(ring.intents()), time.monotonic() + _LAST_CALLS_SECONDS
+    while under_way and time.monotonic() < deadline:
+        collector.collect()
+        ring.wait(_IDLE_SECONDS)
+        under_way &= set(ring.intents())
 
 
 class Recorder:
@@ -154,6 +164,8 @@ class Recorder:
             cleanup.callback(subject.leave)
             cleanup.callback(ring.stop)
             ended = self._collect(subject, ring, collector, writer)
+            if not ended:
+                _await_calls_under_way(ring, collector)
             ring.stop()
             first_missing, deadline = collector.next_id, time.monotonic() + _LAST_DRAIN_SECONDS
             while not ended and not output.full and collector.collect().more and time.monotonic() < deadline:
