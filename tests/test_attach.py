@@ -169,9 +169,9 @@ def test_in_a_network_and_pids_of_its_own(tmp_path):
     script = "echo; read _; /bin/echo $$ > mark"
     with running(tmp_path, "unshare", "-rnpf", "--mount-proc", "sh", "-c", script) as contained:
         contained.stdout.readline()
-        doors = set(Path("/tmp").glob(".c2sr-*"))
         with attached(contained, tmp_path / "t.c2sr", ends_by_itself=True):
-            (door,) = set(Path("/tmp").glob(".c2sr-*")) - doors
+            name = re.search(r"c2sr-ring-(\w+)", Path(f"/proc/{contained.pid}/maps").read_text())[1]
+            assert (door := Path(f"/tmp/.c2sr-{name}")).is_socket()
             contained.communicate(b"\n")
     assert c2sr.Trace(tmp_path / "t.c2sr").cat("mark") == b"1\n" and not door.exists()
 

@@ -259,6 +259,7 @@ static enum injection_result take_process(bool stays) {
   enum injection_result result = release_runtimes();
   if (result != INJECTED || !stays) return result;
   read_auxiliary();
+  request.descriptors = thread_field(pid, "FDSize:");
   uint64_t entry = image_load(&threads[0], memory, request.vdso, request.ticket.pass);
   if (!entry) return fail("the runtime cannot be mapped into it");
   for (size_t i = 0; i < thread_count; i++) {

@@ -63,6 +63,7 @@ struct injection {
   uint64_t mask;
   uint64_t in_call; /* `regs` will repeat a call that the stop interrupted */
   uint64_t host_pid, vdso, loader, capabilities; /* the last three from its auxiliary vector */
+  uint64_t descriptors;                          /* none has a number as high as this */
   uint64_t ranges, range[MAX_CODE_RANGES][2];    /* mapped code */
 };
 

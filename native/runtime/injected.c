@@ -58,7 +58,8 @@ static void each_descriptor(struct thread *thread, uint64_t id, int other,
         visit(thread, id, fd, index++);
     }
   if (folder >= 0) kernel(SYS_close, folder);
-  for (int fd = 0; folder < 0 && fd < MAX_DESCRIPTORS; fd++) /* its root has no /proc */
+  for (int fd = 0; folder < 0 && fd < (int)MIN(request.descriptors, MAX_DESCRIPTORS);
+       fd++) /* its root has no /proc */
     if (kernel(SYS_fcntl, fd, F_GETFD) >= 0) visit(thread, id, fd, index++);
 }
 
