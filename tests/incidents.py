@@ -24,6 +24,16 @@ def c2sr(*words, cwd=None, stdin=b"", env=None, under=(), **options):
     return subprocess.run(command, cwd=cwd, env=env or ENV, input=stdin, capture_output=True, timeout=120, **options)
 
 
+def as_ordinary_user():
+    """The words to put before a command."""
+    if os.geteuid() != 0:
+        return []
+    nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+    if subprocess.run([*nobody, sys.executable, "-c", "import c2sr.cli"], capture_output=True).returncode:
+        return ["unshare", "--map-user=1000", "--map-group=1000"]  # nobody may not read this checkout
+    return nobody
+
+
 class Recording:
     """Records `command` with `folder/work` as its folder. A string is a shell script."""
 

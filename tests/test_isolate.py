@@ -13,7 +13,7 @@ import pytest
 
 from c2sr.model.builder import build
 from c2sr.trace.reader import Trace
-from incidents import ENV, PYTHON, Recording, Site, c2sr, compiled
+from incidents import ENV, PYTHON, Recording, Site, as_ordinary_user, c2sr, compiled
 from test_sandbox import UNWATCHED, eventually, processes_with
 
 MARK = f"c2sr-isolate-{os.getpid()}"
@@ -316,11 +316,7 @@ def test_max_size_ends_the_suspect_too(work):
 
 
 def test_an_ordinary_user_isolates():
-    under = []
-    if os.geteuid() == 0:
-        under = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
-        if subprocess.run([*under, sys.executable, "-c", "import c2sr.cli"], capture_output=True).returncode:
-            under = ["unshare", "--map-user=1000", "--map-group=1000"]  # nobody may not read this checkout
+    under = as_ordinary_user()
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o777)
         Path(folder, "suspect.sh").write_text("whoami; echo x > ~/f; cat ~/f; rm suspect.sh; ls")

@@ -22,7 +22,7 @@ from c2sr.reconstruct.search import reconstruct
 from c2sr.reconstruct.supervisor import Setting, run_attempt
 from c2sr.sandbox.holder import Caps
 from c2sr.trace.entries import Ending
-from incidents import ENV, PYTHON, Recording, Site, c2sr, compiled
+from incidents import ENV, PYTHON, Recording, Site, as_ordinary_user, c2sr, compiled
 
 MARK = f"c2sr-test-{os.getpid()}"
 # A target need not play along with the runtime. This is the sandbox alone.
@@ -197,11 +197,7 @@ def test_a_target_that_overwrites_the_ring_only_fails(toolbox):
 
 
 def test_an_ordinary_user_records_and_reconstructs():
-    under = []
-    if os.geteuid() == 0:
-        under = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
-        if subprocess.run([*under, sys.executable, "-c", "import c2sr.cli"], capture_output=True).returncode:
-            under = ["unshare", "--map-user=1000", "--map-group=1000"]  # nobody may not read this checkout
+    under = as_ordinary_user()
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o777)
         with Site({"/a": b"page"}) as site:

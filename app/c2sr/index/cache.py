@@ -17,6 +17,7 @@ import msgpack
 
 import c2sr.index
 from c2sr._native import _index
+from c2sr.caches import cache_folder
 from c2sr.index.tables import Tables
 from c2sr.trace.frames import Frames
 from c2sr.version import __version__
@@ -49,15 +50,7 @@ def _key(file: Frames) -> bytes:
 
 def _folder(make: bool) -> Path:
     """Raises OSError unless it is ours alone."""
-    base = os.environ.get("XDG_CACHE_HOME", "")
-    base = base if os.path.isabs(base) else os.path.join(os.environ.get("HOME", ""), ".cache")
-    if not os.path.isabs(base):
-        raise FileNotFoundError("there is no home folder")
-    folder = Path(base, "c2sr", "index")
-    if make and next(each for each in folder.parents if each.exists()).stat().st_uid != os.geteuid():
-        raise PermissionError("it is somebody else's home, as under sudo")
-    for each in (folder.parents[1], folder.parent, folder) if make else ():
-        each.mkdir(0o700, parents=True, exist_ok=True)
+    folder = Path(cache_folder("index", make))
     _require_private(folder.lstat(), stat.S_IFDIR)
     return folder
 

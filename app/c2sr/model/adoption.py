@@ -13,11 +13,10 @@ from c2sr.model.names import Names
 from c2sr.model.streams import Streams
 from c2sr.model.tree import Node, Place, walk
 from c2sr.syscalls.structs import Address
-from c2sr.trace.entries import Inherited, Running
+from c2sr.trace.entries import STANDARD_NAMES, Inherited, Running
 from c2sr.trace.records import OpenFile
 
 _DELETED = b" (deleted)"
-_STANDARD_NAMES = ("stdin", "stdout", "stderr")
 _Key = tuple[tuple[int, int], int]
 
 
@@ -89,7 +88,7 @@ class Adoption:
                 return twin
             self._shared[_key(file)] = made
             return made
-        is_standard = is_first and file.fd < len(_STANDARD_NAMES) and file.domain in (0, socket.AF_UNIX)
+        is_standard = is_first and file.fd < len(STANDARD_NAMES) and file.domain in (0, socket.AF_UNIX)
         if is_standard and (file.stat.type == stat.S_IFCHR or _key(file) not in self._shared):
             description = self._standard(file)
             self._shared.setdefault(_key(file), description)
@@ -99,7 +98,7 @@ class Adoption:
         return self._shared[_key(file)]
 
     def _standard(self, file: OpenFile) -> Description:
-        resource = self._model.name_resource(_STANDARD_NAMES[file.fd], Kind.SEQUENTIAL)
+        resource = self._model.name_resource(STANDARD_NAMES[file.fd], Kind.SEQUENTIAL)
         entry = Inherited(file.fd, resource.name, file.flags, file.stat, file.fd)
         if file.stat.type == stat.S_IFCHR:
             entry = replace(entry, terminal=file.local)

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import signal
 import socket
 import subprocess
 import threading
@@ -16,7 +15,7 @@ from c2sr.record import processes
 from c2sr.record.host import describe_host, runtime_path, user_name
 from c2sr.record.ring import mapped_name
 from c2sr.record.settings import Settings
-from c2sr.record.subject import Subject
+from c2sr.record.subject import ENDING_SIGNALS, Subject
 from c2sr.record.walk import walk
 from c2sr.text import command_line, decode, printable
 from c2sr.trace.entries import OPEN_END, Gap
@@ -24,7 +23,6 @@ from c2sr.trace.entries import OPEN_END, Gap
 _INJECTED, _OURS, _TAKEN, _BUSY = range(4)
 _OWN_ROOT = 1  # a mark of the ticket
 _TRIES = 20
-_ENDING = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP)
 _LAST_SPACE = 511  # the runtime counts up to this, for the pid namespaces that it sees made
 _CHECK_SECONDS = 0.1
 
@@ -148,7 +146,7 @@ class Attached(Subject):
         return self._missed < 2
 
     def signal(self, number: int) -> bool:
-        return number in _ENDING
+        return number in ENDING_SIGNALS
 
     def leave(self) -> None:
         """A process notices by itself at its next call, but an idle one may not make any for long."""

@@ -9,25 +9,15 @@ import os
 
 import zstandard
 
+from c2sr.caches import cache_folder
 from c2sr.trace.output import Chunk
 
 MAX_BYTES = 256 << 20
 
 
 def _open_folder() -> int | None:
-    home = os.environ.get("XDG_CACHE_HOME", "")
-    path = os.path.join(home if os.path.isabs(home) else os.path.join(os.environ.get("HOME", ""), ".cache"), "c2sr")
-    if not os.path.isabs(path):
-        return None
     try:
-        existing = path
-        while not os.path.exists(existing) and existing.strip("/"):
-            existing = os.path.dirname(existing)
-        if os.stat(existing).st_uid != os.geteuid():  # as under sudo
-            return None
-        os.makedirs(path, 0o700, exist_ok=True)
-        os.makedirs(path := os.path.join(path, "chunks"), 0o700, exist_ok=True)
-        return os.open(path, os.O_DIRECTORY | os.O_NOFOLLOW)
+        return os.open(cache_folder("chunks", make=True), os.O_DIRECTORY | os.O_NOFOLLOW)
     except OSError:
         return None
 

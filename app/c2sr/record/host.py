@@ -11,10 +11,8 @@ import time
 from c2sr._native import built
 from c2sr.errors import LaunchError
 from c2sr.syscalls.structs import Stat
-from c2sr.trace.entries import Header, Inherited
+from c2sr.trace.entries import STANDARD_NAMES, Header, Inherited
 from c2sr.version import __version__
-
-STANDARD_NAMES = ("stdin", "stdout", "stderr")
 
 
 def _status_field(name: str) -> str:

@@ -15,7 +15,6 @@ from c2sr.errors import LaunchError
 from c2sr.record.cell import HOST, Cell, user_and_home
 from c2sr.record.command import find_program, is_from_keyboard
 from c2sr.record.host import (
-    STANDARD_NAMES,
     describe_descriptor,
     describe_host,
     inheritable,
@@ -25,17 +24,17 @@ from c2sr.record.host import (
 from c2sr.record.luggage import Luggage
 from c2sr.record.plan import Plan
 from c2sr.record.settings import Settings
-from c2sr.record.subject import Subject
+from c2sr.record.subject import ENDING_SIGNALS, Subject
 from c2sr.sandbox.holder import EVERYBODY, FIRST_FD, FIRST_PID, RUNTIME, Caps, Sandbox, SandboxError
 from c2sr.sandbox.relay import Relay
 from c2sr.sandbox.rights import file_rights_of
 from c2sr.text import byte_count
+from c2sr.trace.entries import STANDARD_NAMES
 
 CAPS = Caps()
 MAX_TRACE_BYTES = 4 << 30  # unless the analyst gives a size
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _HARMLESS = (b"LANG=", b"LANGUAGE=", b"LC_ALL=", b"LC_CTYPE=", b"TERM=", b"TZ=")
-_ENDING = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP)
 _LAST_REQUEST = 3  # a suspect need not heed signals, so this many end it
 _TURN_SECONDS = 0.02
 _WATCHDOG_SECONDS = 0.2
@@ -163,7 +162,7 @@ class Isolated(Subject):
 
     def signal(self, number: int) -> bool:
         """It is in no group of the terminal's, so Ctrl-C has to be passed on too, to all that would have got it."""
-        self._requests += number in _ENDING
+        self._requests += number in ENDING_SIGNALS
         if self.status is None:
             self._signals.append((-FIRST_PID if is_from_keyboard(number) else FIRST_PID, number))
         return self.status is not None

@@ -11,14 +11,13 @@ from typing import BinaryIO, NoReturn
 from c2sr.errors import Error, LaunchError
 from c2sr.record.cache import ChunkCache
 from c2sr.record.collector import Collector
-from c2sr.record.host import STANDARD_NAMES
 from c2sr.record.porter import Porter
 from c2sr.record.ring import Ring, keep_freed_memory
 from c2sr.record.settings import Settings
 from c2sr.record.spool import SpoolingWriter
-from c2sr.record.subject import Subject
+from c2sr.record.subject import ENDING_SIGNALS, Subject
 from c2sr.text import byte_count, decode
-from c2sr.trace.entries import OPEN_END, Ending, Entry, Gap, Inherited, to_map
+from c2sr.trace.entries import OPEN_END, STANDARD_NAMES, Ending, Entry, Gap, Inherited, to_map
 from c2sr.trace.format import Frame
 from c2sr.trace.output import Output
 from c2sr.trace.records import Assembler, split
@@ -29,7 +28,7 @@ _FLUSH_SECONDS = 0.5
 _LAST_DRAIN_SECONDS = 10  # a program can go on filling a ring that is closed
 _LAST_CALLS_SECONDS = 0.2
 _QUIET_WAIT_SECONDS = 1.0
-_RELAYED = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
+_RELAYED = (*ENDING_SIGNALS, signal.SIGUSR1, signal.SIGUSR2)
 _SHRUGGED_OFF = (signal.SIGALRM, signal.SIGVTALRM, signal.SIGPROF, signal.SIGIO, *range(signal.SIGRTMIN, signal.NSIG))
 
 

@@ -1,10 +1,13 @@
 """What a recorder needs from the programs that it records, however they come to run."""
 
+import signal
 import socket
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from c2sr.trace.entries import Entry, Header
+
+ENDING_SIGNALS = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP)
 
 
 class Subject(ABC):

@@ -132,6 +132,7 @@ class Heard:
 
 
 Entry = Header | Inherited | Running | Orphans | PathFact | Absent | Snapshot | Gap | Ending | Left | Heard
+STANDARD_NAMES = ("stdin", "stdout", "stderr")
 OPEN_END = (1 << 63) - 1
 _TYPES = {kind.__name__: kind for kind in get_args(Entry)}
 
