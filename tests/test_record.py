@@ -136,3 +136,12 @@ def test_its_own_errors_leave_nothing_behind(tmp_path, words, status, said):
     done = c2sr("record", *words, cwd=tmp_path)
     assert done.returncode == status and said in done.stderr.decode() and done.stderr.count(b"\n") == 1
     assert sorted(os.listdir(tmp_path)) == ["garbage", "plain"] and (tmp_path / "plain").read_text() == "kept"
+
+
+def test_on_a_terminal_it_says_that_it_does_not_contain_the_program(tmp_path):
+    ours, theirs = os.openpty()
+    with open(ours, "rb", 0) as screen, open(theirs, "wb", 0) as terminal:
+        command = [sys.executable, "-m", "c2sr", "record", "-o", "t.c2sr", "--", "true"]
+        subprocess.run(command, cwd=tmp_path, env=ENV, stderr=terminal, check=True)
+        terminal.write(b"\n")
+        assert b"does not contain the program" in screen.read(200)

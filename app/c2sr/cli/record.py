@@ -1,3 +1,4 @@
+import os
 import re
 
 import click
@@ -46,4 +47,7 @@ def record_command(
     125 to 127 mean that it could not be recorded or run.
     """
     settings = Settings(output, list(command), pid, force, isolate, list(expose), max_size, sign, enter_sandboxes)
+    # Only on a terminal: anywhere else, standard error is the command's alone.
+    if command and not isolate and os.isatty(2):
+        say("recording does not contain the program; --isolate runs it in the sandbox")
     return record_here(settings, say)
