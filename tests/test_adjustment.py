@@ -5,6 +5,7 @@ from itertools import islice, product
 from hypothesis import given
 from hypothesis import strategies as st
 
+import c2sr
 from c2sr.reconstruct.adjustment import Slot, by_distance
 from c2sr.reconstruct.projection import nearest
 from incidents import Site, compiled
@@ -96,3 +97,12 @@ def test_the_search_stops_when_timing_does_not_matter(record):
         recording = record(["curl", "-s", f"{site.url}/a"])
     result = recording.reconstruct("curl", "-s", f"{site.url}/b", end=recording.events(holding=b"200 OK")[0])
     assert result.verdict == "failed" and "does not depend on timing" in result.search and len(result.attempts) < 20
+
+
+def test_the_demo_has_a_scene_that_needs_tpa(tmp_path):
+    demo = c2sr.record_demo(tmp_path)
+    whole, timing = demo.scenes
+    assert (whole.begin, whole.end, whole.command) == (demo.begin, demo.end, None)
+    result = c2sr.Trace(demo.path).reconstruct(timing.begin, timing.end, timing.command)
+    first, *_, last = result.attempts
+    assert (first.verdict, first.cause.kind, last.verdict) == ("failed", "unrecorded-request", "consistent")

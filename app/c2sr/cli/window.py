@@ -44,7 +44,14 @@ def open_command(path: str | None, begin: int | None, end: int | None) -> int:
 @click.command("demo")
 @click.option("--folder", metavar="DIR", help="Where to leave the trace. By default $XDG_CACHE_HOME/c2sr.")
 @click.option("--terminal", is_flag=True, help="Reconstruct in the terminal even if there is a display.")
-def demo_command(folder: str | None, terminal: bool) -> int:
+@click.option(
+    "--scene",
+    "name",
+    type=click.Choice(["incident", "timing"]),
+    default="incident",
+    help="The whole incident, or the advert alone, for which TPA needs several attempts.",
+)
+def demo_command(folder: str | None, terminal: bool, name: str) -> int:
     """Record a harmless incident, and open it with a scene chosen.
 
     An updater polls three loopback sites. One leads it to an encoded second stage, which it writes and
@@ -60,15 +67,19 @@ def demo_command(folder: str | None, terminal: bool) -> int:
     say("recording an updater that is fed a harmless second stage…")
     demo = record_demo(folder)
     say(f"recorded {demo.path}; its servers have stopped and its files are deleted")
+    scene = next(scene for scene in demo.scenes if scene.name == name)
+    say(scene.explanation)
     obstacle = None if terminal else _obstacle() if has_display() else "there is no display"
+    if scene.command and not terminal:
+        obstacle = obstacle or "the window cannot be opened with a command"
     if not terminal and not obstacle:
-        return _show(demo.path, demo.begin, demo.end)
+        return _show(demo.path, scene.begin, scene.end)
     if obstacle:
         say(f"reconstructing here, since {obstacle}")
     trace = Trace(demo.path)
-    for role, event in zip(("SBEGIN", "SEND"), trace.events(f"id in {{{demo.begin}, {demo.end}}}"), strict=True):
+    for role, event in zip(("SBEGIN", "SEND"), trace.events(f"id in {{{scene.begin}, {scene.end}}}"), strict=True):
         print_line(f"{role:<7}event {event.id}: {event.process} {event.call} {event.resource} {event.summary}")
-    status = print_verdict(trace.reconstruct(demo.begin, demo.end, on_attempt=report_attempt))
-    opening = f"c2sr {shlex.quote(demo.path)} --begin {demo.begin} --end {demo.end}"
+    status = print_verdict(trace.reconstruct(scene.begin, scene.end, scene.command, on_attempt=report_attempt))
+    opening = f"c2sr {shlex.quote(demo.path)} --begin {scene.begin} --end {scene.end}"
     print_line(f"To see it in the window, run this on a desktop: {opening}")
     return status

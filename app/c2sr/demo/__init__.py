@@ -23,10 +23,21 @@ _DECOY = "This is a decoy that the c2sr demo made. It is not a key, and it opens
 
 
 @dataclass(frozen=True)
+class DemoScene:
+    name: str  # as `c2sr demo --scene` takes it
+    title: str
+    explanation: str
+    begin: int
+    end: int
+    command: tuple[str, ...] | None  # None for the recorded one
+
+
+@dataclass(frozen=True)
 class Demo:
     path: str
     begin: int  # the lookup of the advertiser's name
     end: int  # the second stage deletes itself
+    scenes: tuple[DemoScene, ...] = ()  # the first is the one above
 
 
 def _new_trace_path(folder: str | os.PathLike[str] | None) -> str:
@@ -65,6 +76,23 @@ def record_demo(folder: str | os.PathLike[str] | None = None) -> Demo:
     events = build(Trace.open(path)).events
     begin = next((e for e in events if any(lookup.name == servers.ADVERTISER for lookup in dns.lookups(e))), None)
     end = next((e for e in events if e.call.name.startswith("unlink") and e.image.name == "rm"), None)
-    if status or begin is None or end is None:
+    run = next((e for e in events if e.call.name == "execve" and b"--quiet" in e.image.argv), None)
+    if status or begin is None or end is None or run is None:
         raise Error(f"the demo's updater did not run through (status {status}); `c2sr cat {path} stderr` may say why")
-    return Demo(path, begin.id, end.id)
+    whole = DemoScene(
+        "incident",
+        "The whole incident",
+        "From the advertiser's lookup until the second stage deletes itself. The first attempt is enough.",
+        begin.id,
+        end.id,
+        None,
+    )
+    timing = DemoScene(
+        "timing",
+        "The advert alone, which needs TPA",
+        "A request carries three clock values. Run alone, the task skips a clock call, so they must be searched for.",
+        begin.id,
+        run.id,
+        (*command, "--advert", servers.ADVERTISER),
+    )
+    return Demo(path, begin.id, end.id, (whole, timing))

@@ -75,10 +75,10 @@ def serving() -> Iterator[dict[str, int]]:
         stage = stage.replace("@PORT@", str(ports[DROP])).replace("@ADDRESS@", _ADDRESSES[DROP])
         pages = {
             "/banner.js": b'fetch("/t/check?os=" + navigator.platform);\n',
-            "/t/check?os=linux": b"/t/update.b64",
+            "/t/check": b"/t/update.b64",
             "/t/update.b64": base64.encodebytes(stage.encode()),
         }
-        return pages.get(path, b"thanks\n")
+        return pages.get(path.partition("?")[0], b"thanks\n")
 
     site = type("Site", (_Site,), {"page": page})
     with contextlib.ExitStack() as cleanup:
