@@ -18,6 +18,7 @@ def own_cache(tmp_path_factory):
     """The commands that the tests start have no HOME, and so no cache."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("settings")))
         yield
 
 

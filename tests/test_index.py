@@ -7,7 +7,7 @@ import stat
 import pytest
 import zstandard
 
-from agreement import check_agreement, check_contents
+from agreement import check_agreement, check_contents, check_library
 from c2sr.index import store
 from c2sr.syscalls.structs import Stat
 from c2sr.syscalls.table import BY_NAME
@@ -43,12 +43,14 @@ def test_scripts(record, name):
     index = check_agreement(path)
     assert index.tables.asked < len(index)
     check_contents(path, questions=4)
+    check_library(path)
 
 
 def test_a_client_is_named_by_its_request(record):
     with Site({"/": b"page\n" * 50_000}) as site:
         recording = record(f"curl -s -H 'Host: shop.test' {site.url}/ {site.url}/ > page")
-    assert (site.resource, "sequential", "shop.test") in check_agreement(recording.path).tables.resources
+    assert (site.resource, "shop.test") in [(r.name, r.label) for r in check_agreement(recording.path).resources]
+    check_library(recording.path)
 
 
 LOOKUPS = r"""
@@ -66,7 +68,9 @@ with socket.create_server(("127.0.0.1", 0)) as listener:
 
 
 def test_dns(record):
-    tables = check_agreement(record([PYTHON, "-SI", "-c", LOOKUPS]).path).tables
+    path = record([PYTHON, "-SI", "-c", LOOKUPS]).path
+    tables = check_agreement(path).tables
+    check_library(path)
     assert [protocol for _, _, protocol in tables.protocols] == ["dns"]
 
 
@@ -83,6 +87,7 @@ def test_random_calls(tmp_path, seed):
     index = check_agreement(path)
     assert index.tables.asked < 0.75 * len(index)
     check_contents(path, seed, questions=4)
+    check_library(path)
 
 
 def test_a_server_s_loop_needs_no_model(record, work):

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from c2sr.index.columns import IndexColumns
     from c2sr.index.index import Index
     from c2sr.index.rows import Told
-    from c2sr.index.tables import ProcessRow
+    from c2sr.index.tables import ProcessRow, Tables
 
 Path = str | os.PathLike[str]
 Direction = Literal["sent", "received"]
@@ -102,6 +102,7 @@ class Process:
     last_event: int | None
     status: int | None  # 128 + N for signal N
     signal: int | None
+    uid: int | None = None  # the effective one, in the end
 
 
 @dataclass(frozen=True)
@@ -152,9 +153,10 @@ def event_value(event: entities.Event, told: "Told | None" = None) -> Event:
     )
 
 
-def _process_value(row: "ProcessRow") -> Process:
-    argv, folder = [decode(word) for word in row.argv], decode(row.folder)
-    return Process(row.pid, row.parent, row.name, argv, folder, row.first, row.last, row.status, row.signal or None)
+def _process_value(tables: "Tables", row: "ProcessRow") -> Process:
+    image, parent = tables.images[row.image], None if row.parent is None else tables.processes[row.parent].pid
+    program = image.name, [decode(word) for word in image.argv], decode(image.folder)
+    return Process(row.pid, parent, *program, row.first, row.last, row.status, row.signal or None, row.uid)
 
 
 def _conversation_value(talk: entities.Conversation) -> Conversation:
@@ -238,7 +240,8 @@ class Trace:
         return starmap(event_value, self._index.events(rows))
 
     def processes(self) -> list[Process]:
-        return [_process_value(row) for row in self._index.tables.processes]
+        tables = self._index.tables
+        return [_process_value(tables, row) for row in tables.processes]
 
     def _prefers_model(self) -> bool:
         """A pass of the index answers one question. The whole model costs more, and answers all."""

@@ -45,6 +45,24 @@ void tally(const struct indexer *indexer, uint64_t *first, uint64_t *last, uint3
   for (uint32_t row = indexer->rows; row--;) first[columns->actor[row]] = indexer->ids[row];
 }
 
+void mark_uses(const struct indexer *indexer, const uint8_t *own, const uint8_t *as_source,
+               uint32_t *counts, uint8_t *marks) {
+  const struct columns *columns = &indexer->columns;
+  for (uint32_t row = 0; row < indexer->rows; row++) {
+    int32_t resource = columns->resource[row], source = columns->source[row] - 1;
+    int64_t result = columns->result[row];
+    bool worked = columns->form[row] & FORM_RESULT && (result >= 0 || result < -MAX_ERRNO);
+    if (resource >= 0) {
+      counts[resource]++;
+      if (worked) marks[resource] |= own[columns->call[row]];
+    }
+    if (source >= 0) {
+      counts[source] += source != resource;
+      if (worked) marks[source] |= as_source[columns->call[row]];
+    }
+  }
+}
+
 void clamp_ids(uint64_t *ids, size_t count) {
   while (count && ids[count - 1] > INT64_MAX) ids[--count] = INT64_MAX;
 }

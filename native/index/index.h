@@ -219,5 +219,9 @@ void forget_memos(struct indexer *indexer);
 int narrow(void *values, int width, size_t count);
 /* `first` and `last` have a place for each actor, and `calls` one for each of 65,536 numbers. */
 void tally(const struct indexer *indexer, uint64_t *first, uint64_t *last, uint32_t *calls);
+/* For each resource, counts its events and sets the `own` and `as_source` bits, by call number, of
+ * those that worked. */
+void mark_uses(const struct indexer *indexer, const uint8_t *own, const uint8_t *as_source,
+               uint32_t *counts, uint8_t *marks);
 /* So that they can be read as signed. */
 void clamp_ids(uint64_t *ids, size_t count);

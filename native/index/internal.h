@@ -9,6 +9,7 @@
 #include "index.h"
 
 #define HIDDEN __attribute__((visibility("hidden")))
+#define MAX_ERRNO 4095
 #define TAG(tag) (1u << (tag))
 #define ARGUMENT_TAGS (TAG(PART_DATA) - 1)
 

@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 
 #define NONE (-1)
-#define MAX_ERRNO 4095
 #define MAX_MOVED (1LL << 31)
 #define MAX_OFFSET (1LL << 62)
 #define MOVE_TAGS (ARGUMENT_TAGS | TAG(PART_DATA) | TAG(PART_OFFSET))

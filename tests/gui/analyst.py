@@ -3,7 +3,7 @@
 import os
 
 from PySide6.QtCore import QPoint, QPointF, Qt
-from PySide6.QtGui import QContextMenuEvent, QWheelEvent
+from PySide6.QtGui import QContextMenuEvent, QKeySequence, QWheelEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
@@ -106,10 +106,7 @@ class Analyst:
         QApplication.sendEvent(
             widget, QContextMenuEvent(QContextMenuEvent.Reason.Mouse, point, widget.mapToGlobal(point))
         )
-        menu = QApplication.activePopupWidget()
-        self.click(
-            menu, menu.actionGeometry(next(action for action in menu.actions() if action.text() == text)).center()
-        )
+        self.choose(QApplication.activePopupWidget(), text)
 
     def type(self, field, text, enter=True):
         """In place of what the field holds."""
@@ -119,6 +116,27 @@ class Analyst:
         QTest.keyClicks(field, text)
         if enter:
             QTest.keyClick(field, Qt.Key.Key_Return)
+        self.settle()
+
+    def press(self, keys, widget=None):
+        """Such as "Ctrl+Z"."""
+        QTest.keySequence(widget or QApplication.focusWidget() or self.window, QKeySequence(keys))
+        self.settle()
+
+    def choose(self, menu, text):
+        """By its text, without the marks for letters."""
+        action = next(action for action in menu.actions() if action.text().replace("&", "") == text)
+        assert action.isEnabled()
+        self.click(menu, menu.actionGeometry(action).center())
+
+    def from_menu(self, title, *texts):
+        """From the menu bar, through any submenu."""
+        bar = self.window.menus
+        self.click(
+            bar, bar.actionGeometry(next(a for a in bar.actions() if a.text().replace("&", "") == title)).center()
+        )
+        for text in texts:
+            self.choose(QApplication.activePopupWidget(), text)
         self.settle()
 
     def reconstruct(self):

@@ -1,6 +1,5 @@
 """Windows without a display, and the recordings that they open."""
 
-import gc
 import os
 from types import SimpleNamespace
 
@@ -9,7 +8,7 @@ os.environ["QT_QPA_PLATFORM"] = "offscreen"
 import pytest
 from analyst import Analyst
 
-from c2sr.gui import theme
+from c2sr.gui import garbage, theme
 from incidents import Recording, Site, compiled
 
 
@@ -19,8 +18,9 @@ def themed(qapp):
 
 
 @pytest.fixture
-def analyst(qtbot, themed):
-    gc.collect()  # earlier windows must not be freed by this one's threads
+def analyst(qtbot, themed, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("settings")))
+    garbage.let_go()  # earlier windows must not be freed by this one's threads
     return Analyst(qtbot)
 
 

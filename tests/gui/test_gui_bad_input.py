@@ -67,7 +67,7 @@ def test_a_cut_trace_opens_and_says_so(analyst, download, tmp_path):
     assert "cut off" in status.seal.text() and status.gaps.text() == "⚠ 1 gap"
     analyst.click(status.gaps)
     assert workspace.events.gaps.isVisible() and "not complete" in texts(workspace.events.gaps)[0]["What is missing"]
-    assert analyst.lanes.gaps_within(analyst.lanes.span) == [0]
+    assert analyst.lanes.gaps_within(analyst.lanes.span).tolist() == [0]
     paint_every_page(analyst)
 
 

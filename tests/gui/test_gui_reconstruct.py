@@ -99,14 +99,14 @@ def test_deviations_are_listed_and_strict_makes_them_fail(analyst, download):
     assert "Condition 1 is met" not in attempts.details.toPlainText()
     deviations, _, notes = attempts.deviations.toPlainText().partition("Notes, which are no deviations")
     assert "SEND" in deviations and notes
-    analyst.window.menus.strict.trigger()
+    analyst.from_menu("Reconstruct", "Strict: any deviation is a failure")
     assert analyst.reconstruct().headline.text() == "✗ Failed"
     assert "strict" in attempts.subject.text()
 
 
 def test_the_files_can_be_kept(analyst, download, tmp_path):
     workspace = analyst.open(download.path, None, download.events("write", "second")[-1].id)
-    analyst.window.ask_where_to_keep()
+    analyst.press("Ctrl+Shift+R")
     dialog = analyst.window.findChild(QFileDialog)
     dialog.setDirectory(str(tmp_path))
     dialog.accept()

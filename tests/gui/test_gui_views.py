@@ -10,6 +10,7 @@ from PySide6.QtCore import QPointF
 import c2sr
 from c2sr.gui.investigation import Edge
 from c2sr.gui.resource.automaton import Part
+from c2sr.gui.timeline.handles import NICKNAMES
 from incidents import PYTHON, Recording
 
 
@@ -66,7 +67,9 @@ def test_the_event_table_sets_the_scene_and_the_scene_names_its_command(analyst,
     table = workspace.events.table
     for row, edge in enumerate(Edge):
         analyst.from_context_menu(
-            table.viewport(), table.visualRect(table.model().index(row, 1)).center(), f"Set as {edge}"
+            table.viewport(),
+            table.visualRect(table.model().index(row, 1)).center(),
+            f"Set as {edge} ({NICKNAMES[edge]})",
         )
     assert [row[""] for row in texts(table)] == ["SBEGIN", "SEND"]
     assert workspace.timeline.scene_bar.command.text().startswith("curl -s ")
@@ -135,7 +138,10 @@ def test_zones_lead_to_their_events(analyst, ticket):
     assert [row["Zone"] for row in texts(zones)] == ["TZ1", "TZ2", "TZ3", "TZ4", "TZ5"]
     analyst.click_row(zones, 2)
     analyst.settle()
-    assert workspace.investigation.selected_event is workspace.investigation.selected_resource.zones[2].event
+    assert (
+        workspace.investigation.selected_event.id
+        == [e.id for e in c2sr.Trace(ticket.path).events("kind == timing and call != getrandom")][2]
+    )
     assert workspace.content.text.toPlainText() == texts(zones)[2]["Value"]
 
 
@@ -152,7 +158,9 @@ def test_editing_a_command_keeps_what_cannot_be_typed(analyst, tmp_path, qtbot):
 def test_every_resource_can_be_shown(analyst, download):
     investigation = analyst.open(download.path).investigation
     for resource in investigation.model.resources:
-        investigation.select_event(resource.events[-1], resource)
+        investigation.select_event(
+            investigation.model.event(download.model.resources[resource.index].events[-1].id), resource
+        )
         analyst.settle()
         assert "bug" not in analyst.workspace.content.text.empty, resource.name
 

@@ -9,7 +9,7 @@ from PySide6.QtCore import QMessageLogContext, QTimer, QtMsgType, qInstallMessag
 from PySide6.QtWidgets import QApplication
 
 from c2sr.errors import Error
-from c2sr.gui import theme
+from c2sr.gui import garbage, theme
 from c2sr.gui.window import Window
 from c2sr.text import printable
 
@@ -40,11 +40,12 @@ def _application() -> QApplication:
         qInstallMessageHandler(None)
 
 
-def run(path: str | None, begin: int | None = None, end: int | None = None) -> int:
+def run(path: str | None, begin: int | None = None, end: int | None = None, command: str | None = None) -> int:
     """Returns the exit status once the window is closed. Raises Error if there is no display."""
     app = _application()
     theme.apply(app)
     sys.setswitchinterval(_SWITCH_SECONDS)
+    garbage.tune()
     window = Window()
     received: list[int] = []
 
@@ -59,7 +60,7 @@ def run(path: str | None, begin: int | None = None, end: int | None = None) -> i
     try:
         window.show()
         if path is not None:
-            window.open_trace(path, begin, end)
+            window.open_trace(path, begin, end, command)
         app.exec()
     finally:
         window.close()

@@ -6,6 +6,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QMenu, QWidget
 
 from c2sr.gui.investigation import Edge, Investigation
+from c2sr.gui.timeline.handles import NICKNAMES
 from c2sr.model.entities import Event, Process, Resource
 from c2sr.text import encode
 
@@ -33,7 +34,8 @@ def _add_filters(menu: QMenu, investigation: Investigation, resource: Resource |
 def event_menu(parent: QWidget, investigation: Investigation, event: Event) -> QMenu:
     menu = _menu(parent)
     for edge in Edge:
-        menu.addAction(f"Set as {edge}", partial(investigation.set_edge, edge, event.id))
+        menu.addAction(f"Set as {edge} ({NICKNAMES[edge]})", partial(investigation.set_edge, edge, event.id))
+    menu.addAction("Show times since this event", partial(investigation.count_from, event))
     menu.addSeparator()
     _add_filters(menu, investigation, event.resource, event.process)
     return menu

@@ -4,39 +4,55 @@ import hashlib
 
 import numpy as np
 
+from c2sr.gui import garbage
 from c2sr.gui.outline import Outline
-from c2sr.index.columns import Columns
-from c2sr.model.builder import build
+from c2sr.index.index import Index
+from c2sr.index.library import Library
+from c2sr.index.order import Order
+from c2sr.index.skeleton import Skeleton
 from c2sr.model.entities import Event
 from c2sr.trace.frames import Progress
 from c2sr.trace.reader import Trace
 
 _DAY = 86_400 * 10**9
 _HASH_STEP = 4 << 20
-_OVERVIEW_BINS = 400
+_QUICK_RECORDS, _QUICK_BYTES = 100_000, 64 << 20
 
 
 class Document:
     def __init__(self, path: str, progress: Progress) -> None:
         self.path = path
-        self.trace = Trace.open(path, lambda share: progress(0.3 * share))
-        self.model = build(self.trace, lambda share: progress(0.3 + 0.5 * share))
-        self.columns = Columns(self.model)
-        self.outline = Outline(self.columns, lambda share: progress(0.9 + 0.1 * share))
-        times = np.maximum(self.columns.time, 0)
-        first = int(times.min()) if len(times) else self.model.header.started
+        trace = self.trace = Trace.open(path, lambda share: progress(0.05 * share), lazy=True)
+        # Otherwise an event's record may lie in a frame that must first be unpacked, which is work for a job.
+        self.is_quick = trace.records <= _QUICK_RECORDS and trace.unpacked <= _QUICK_BYTES
+        self.index = Index(trace, lambda share: progress(0.05 + 0.9 * share), apart=not self.is_quick)
+        self.model = Skeleton(self.index)
+        self.columns = self.model.columns
+        order = self.order = Order(self.columns)
+        progress(0.97)
+        order.prepare()
+        self.library = Library(self.model, order, garbage.keep_all)
+        self.outline = Outline(self.model, order)
+        first = int(order.times[0]) if len(order.times) else max(self.model.header.started, 0)
         # Floats cannot hold nanoseconds since 1970. Since midnight they can, and round times stay round.
         self.origin = first - first % _DAY
-        self.times = (times - self.origin).astype(np.float64)
-        self.first, self.last = float(first - self.origin), float(self.times.max(initial=first - self.origin))
-        self.density = np.histogram(self.times - self.first, _OVERVIEW_BINS, (0, max(self.last - self.first, 1)))[0]
+        self.first = float(first - self.origin)
+        self.last = float(int(order.times[-1]) - self.origin) if len(order.times) else self.first
+        garbage.keep_all()
 
     def row_of(self, id: int) -> int:
         """Of the first event with at least this id, or else of the last."""
-        return min(self.model.row_of(id), len(self.times) - 1)
+        return min(self.model.row_of(id), len(self.index) - 1)
 
     def time_of(self, event: Event) -> float:
-        return float(self.times[self.row_of(event.id)])
+        """From `origin`."""
+        return float(max(event.time, 0) - self.origin)
+
+    def ranks_at(self, times: np.ndarray) -> np.ndarray:
+        """How many events lie before each of these times from `origin`."""
+        room = float((1 << 63) - 2048 - self.origin)
+        moments = np.ceil(np.clip(times, -self.origin, room)).astype(np.int64) + self.origin
+        return np.asarray(np.searchsorted(self.order.times, moments), np.int32)
 
     def sha256(self, progress: Progress) -> str:
         """As `Trace.sha256`, but it can be cancelled."""

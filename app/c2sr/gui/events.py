@@ -1,6 +1,7 @@
 """The table of events, and the list of gaps."""
 
-import numpy as np
+from bisect import bisect_left
+
 from PySide6.QtCore import QPoint, Qt
 
 from c2sr.errors import Error
@@ -10,8 +11,9 @@ from c2sr.gui.investigation import Edge, Investigation
 from c2sr.gui.timeline.handles import COLOURS, MEANINGS
 from c2sr.gui.widgets.panels import Panel
 from c2sr.gui.widgets.table import Cell, Heading, Table
+from c2sr.index.skeleton import Skeleton
 from c2sr.model.entities import Event
-from c2sr.model.summary import result_text, summarise
+from c2sr.model.summary import result_text
 from c2sr.text import moment, time_of_day
 from c2sr.trace.entries import OPEN_END
 
@@ -21,7 +23,7 @@ _GAP_HEADINGS = (Heading("Events", 130), Heading("Process", 70), Heading("What i
 
 def _event_headings(investigation: Investigation) -> list[Heading]:
     digits = len(str(investigation.model.events[-1].id)) if investigation.model.events else 1
-    pid_digits = len(str(int(investigation.document.columns.pid.max(initial=0))))
+    pid_digits = len(str(max((process.pid for process in investigation.model.processes), default=0)))
     return [
         Heading("", 52),
         Heading("#", 12 + _DIGIT_PIXELS * digits, "The event's id"),
@@ -34,9 +36,9 @@ def _event_headings(investigation: Investigation) -> list[Heading]:
     ]
 
 
-def _summary(event: Event) -> Cell:
+def _summary(model: Skeleton, event: Event) -> Cell:
     try:
-        return Cell(summarise(event))
+        return Cell(model.summary(event))
     except Error as error:
         return Cell(str(error), theme.RED)
 
@@ -69,8 +71,8 @@ class EventsPanel(Panel):
     def _mark(self, event: Event) -> Cell:
         edges = [edge for edge in Edge if self._investigation.edge(edge) is event]
         if len(edges) == 1:
-            return Cell(edges[0], theme.WINDOW, COLOURS[edges[0]], f"{edges[0]}, {MEANINGS[edges[0]]}")
-        return Cell("both", theme.WINDOW, theme.TEXT, "SBEGIN and SEND") if edges else Cell("")
+            return Cell(edges[0], theme.ON_COLOUR, COLOURS[edges[0]], f"{edges[0]} is {MEANINGS[edges[0]]}")
+        return Cell("both", theme.ON_COLOUR, theme.TEXT, "SBEGIN and SEND") if edges else Cell("")
 
     def _event_cells(self, row: int) -> list[Cell]:
         event = self._event(row)
@@ -82,7 +84,7 @@ class EventsPanel(Panel):
             Cell(f"{event.image.name} {event.process.pid}"),
             Cell(event.call.name),
             Cell(resource.title, theme.KINDS[resource.kind]) if resource else Cell(""),
-            _summary(event),
+            _summary(self._model, event),
             Cell(result_text(event), theme.TEXT if event.succeeded else theme.RED),
         ]
 
@@ -98,10 +100,12 @@ class EventsPanel(Panel):
     def _follow_selection(self) -> None:
         investigation, shown = self._investigation, self._investigation.shown
         event, resource = investigation.selected_event, investigation.selected_resource
-        target = event or (resource.events[0] if resource else None)
+        order = investigation.document.order
+        first = order.rows[order.of_resource(resource.index)[:1]].tolist() if resource and not event else []
+        target = self._model.row_of(event.id) if event else next(iter(first), None)
         if target is None or not len(shown):
             return
-        row = min(int(np.searchsorted(shown, self._model.row_of(target.id))), len(shown) - 1)
+        row = min(bisect_left(shown, target), len(shown) - 1)
         self.table.choose(row if self._event(row) is event else None)
         if self.table.chosen is None:
             self.table.reveal(row)

@@ -5,6 +5,7 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QFrame, QLineEdit
 
 from c2sr.gui import theme
+from c2sr.gui.commands import Command, Menu
 from c2sr.gui.investigation import Investigation
 from c2sr.gui.jobs import Job
 from c2sr.gui.widgets.labels import Label, sentence, tooltip
@@ -15,7 +16,7 @@ from c2sr.index.filter import Filter, FilterError
 from c2sr.text import count
 
 _PAUSE_MS = 350
-_Outcome = tuple[Mask | None, Column] | FilterError
+_Outcome = tuple[str, Mask | None, Column | None] | FilterError
 
 
 class FilterBar(QFrame):
@@ -38,7 +39,12 @@ class FilterBar(QFrame):
         self.field.textChanged.connect(self._edited)
         self.field.returnPressed.connect(lambda: self._apply(entered=True))
         investigation.filter_wanted.connect(self._replace)
+        investigation.commands.append(Command(Menu.EDIT, 20, "&Filter the events", self._focus, "Ctrl+F; /"))
         self._count()
+
+    def _focus(self) -> None:
+        self.field.setFocus()
+        self.field.selectAll()
 
     def _edited(self) -> None:
         self._investigation.jobs.drop(self)
@@ -58,7 +64,7 @@ class FilterBar(QFrame):
                 mask = Filter(text).apply(columns, job.progress)
             except FilterError as error:
                 return error
-            return mask if text.strip() else None, np.flatnonzero(mask)
+            return (text, mask, np.flatnonzero(mask).astype(np.int32)) if text.strip() else ("", None, None)
 
         self._investigation.jobs.start(
             self, work, self._show, self._fail, lambda share: self.matches.say(f"filtering, {share:.0%}")
@@ -67,7 +73,7 @@ class FilterBar(QFrame):
     def _show(self, outcome: _Outcome) -> None:
         if not isinstance(outcome, FilterError):
             self._investigation.set_filter(*outcome)
-            self._set_state("applied" if outcome[0] is not None else "")
+            self._set_state("applied" if outcome[0] else "")
             return
         text, position = self.field.text(), outcome.position
         if not self._entered and position >= len(text):

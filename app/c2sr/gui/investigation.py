@@ -1,19 +1,28 @@
 """What the analyst has chosen in one trace: the filter, the selection and the scene. Every view follows this."""
 
 import shlex
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import partial
+from typing import NamedTuple
 
-import numpy as np
 from PySide6.QtCore import QObject, Signal
+from PySide6.QtGui import QUndoStack
 
+from c2sr.clock import Clock
 from c2sr.errors import Error
+from c2sr.gui.commands import Command
 from c2sr.gui.document import Document
+from c2sr.gui.history import Step
 from c2sr.gui.jobs import Jobs
 from c2sr.index.columns import Column, Mask
 from c2sr.model.entities import Event, Process, Resource
 from c2sr.reconstruct.scene import Scene, choose_scene
 from c2sr.text import encode
+
+_REMEMBERED_STEPS = 500
 
 
 class Edge(StrEnum):
@@ -39,70 +48,163 @@ class Draft:
             raise Error(f"the command cannot be split into words: {str(error).lower()}") from None
 
 
+class Spot(NamedTuple):
+    """Some bytes of the selected resource."""
+
+    start: int
+    end: int
+    conversation: int | None = None  # of a stream, where the bytes count from the start of one direction
+    sent: bool = False
+    version: int | None = None  # of a file: the event after which it held them
+
+
+class Selection(NamedTuple):
+    event: Event | None = None
+    resource: Resource | None = None
+    process: Process | None = None
+    spot: Spot | None = None
+
+
+class AttemptPosition(NamedTuple):
+    number: int
+    event: Event  # the last recorded one that it has reproduced
+    running: bool
+
+
 class Investigation(QObject):
     filtered = Signal()
     filter_wanted = Signal(str)
     selected = Signal()
     scene_changed = Signal()
+    clock_changed = Signal()
+    attempt_moved = Signal()
+    stream_wanted = Signal()  # the analyst wants to follow the selected event's or resource's stream
 
     def __init__(self, document: Document, jobs: Jobs, draft: Draft, parent: QObject) -> None:
         super().__init__(parent)
         self.document, self.model, self.jobs = document, document.model, jobs
+        self.commands: list[Command] = []  # each view adds its own while it is made
+        self.history = QUndoStack(self)
+        self.history.setUndoLimit(_REMEMBERED_STEPS)
+        self.filter_text = ""  # that `mask` stands for
         self.mask: Mask | None = None
-        self.shown: Column = np.arange(len(self.model.events))  # the rows that pass the filter
-        self.selected_event: Event | None = None
-        self.selected_resource: Resource | None = None
-        self.selected_process: Process | None = None
-        self.scene: Scene | None = None
+        self.shown: Sequence[int] = range(len(self.model.events))  # the rows that pass the filter
+        self._selections, self._position = [Selection()], 0
+        self.clock = Clock()
+        self.attempt_position: AttemptPosition | None = None
+        self.scene: Scene | None = None  # of the skeleton, so it cannot be run as it is
         self.problem = ""  # why there is no scene
-        self.set_draft(draft)
+        self._take(draft)
 
-    def set_filter(self, mask: Mask | None, shown: Column) -> None:
-        self.mask, self.shown = mask, shown
+    def set_filter(self, text: str, mask: Mask | None, shown: Column | None) -> None:
+        self.filter_text, self.mask = text, mask
+        self.shown = range(len(self.model.events)) if shown is None else shown.data
         self.filtered.emit()
 
-    def select_event(self, event: Event, resource: Resource | None = None) -> None:
+    def set_clock(self, clock: Clock) -> None:
+        self.clock = clock
+        self.clock_changed.emit()
+
+    def count_from(self, event: Event) -> None:
+        self.set_clock(Clock(since=(event.id, event.time)))
+
+    def set_attempt_position(self, number: int, id: int | None, running: bool = False) -> None:
+        """`id` is that of a recorded event. Without one, no attempt is shown to be anywhere."""
+        event = self.model.find_event(id)
+        position = AttemptPosition(number, event, running) if event else None
+        if position != self.attempt_position:
+            self.attempt_position = position
+            self.attempt_moved.emit()
+
+    @property
+    def selection(self) -> Selection:
+        return self._selections[self._position]
+
+    @property
+    def selected_event(self) -> Event | None:
+        return self.selection.event
+
+    @property
+    def selected_resource(self) -> Resource | None:
+        return self.selection.resource
+
+    @property
+    def selected_process(self) -> Process | None:
+        return self.selection.process
+
+    def select_event(self, event: Event, resource: Resource | None = None, spot: Spot | None = None) -> None:
         """`resource` picks one of the two that a transfer has. An event with none leaves the last one on show."""
-        self._select(event, resource or event.resource or self.selected_resource, event.process)
+        self._select(Selection(event, resource or event.resource or self.selected_resource, event.process, spot))
 
     def select_id(self, id: int) -> None:
         if self.model.events:
             self.select_event(self.model.events[self.document.row_of(id)])
 
-    def select_resource(self, resource: Resource) -> None:
-        self._select(None, resource, None)
+    def select_resource(self, resource: Resource, spot: Spot | None = None) -> None:
+        self._select(Selection(None, resource, None, spot))
 
     def select_process(self, process: Process) -> None:
         own_start = process.image.event if process.image.event and process.image.event.process is process else None
-        event = own_start or next(iter(process.events), None)
-        self._select(event, (event.resource if event else None) or self.selected_resource, process)
+        event = own_start or self.model.find_event(self.document.index.tables.processes[process.index].first)
+        self._select(Selection(event, (event.resource if event else None) or self.selected_resource, process))
 
-    def _select(self, event: Event | None, resource: Resource | None, process: Process | None) -> None:
-        if (event, resource, process) != (self.selected_event, self.selected_resource, self.selected_process):
-            self.selected_event, self.selected_resource, self.selected_process = event, resource, process
+    def _select(self, selection: Selection) -> None:
+        if selection != self.selection:
+            earlier = self._selections[: self._position + 1] if self.selection != Selection() else []
+            self._selections = [*earlier[-_REMEMBERED_STEPS:], selection]
+            self._position = len(self._selections) - 1
+            self.selected.emit()
+
+    def can_go(self, steps: int) -> bool:
+        return 0 <= self._position + steps < len(self._selections)
+
+    def go(self, steps: int) -> None:
+        """Back or forward among the selections."""
+        if self.can_go(steps):
+            self._position += steps
             self.selected.emit()
 
     def edge(self, edge: Edge) -> Event | None:
         """Where a handle stands, also while the two make no scene."""
         id = self.draft.id_of(edge)
-        if not self.model.events:
-            return None
-        if id is None and self.scene:
+        if id is not None or not self.model.events:
+            return self.model.find_event(id)
+        if self.scene:
             return self.scene.begin if edge == Edge.BEGIN else self.scene.end
-        if id is None:
-            root = self.model.processes[0]
-            return self.model.events[0] if edge == Edge.BEGIN else root.exit or root.events[-1]
-        event = self.model.events[self.document.row_of(id)]
-        return event if event.id == id else None
+        last = self.model.find_event(self.document.index.tables.processes[0].last)
+        return self.model.events[0] if edge == Edge.BEGIN else self.model.processes[0].exit or last
 
-    def set_edge(self, edge: Edge, id: int | None) -> None:
-        if id != self.draft.id_of(edge):
-            self.set_draft(replace(self.draft, begin=id) if edge == Edge.BEGIN else replace(self.draft, end=id))
+    def change(
+        self, text: str, do: Callable[[], object], undo: Callable[[], object], gesture: Hashable | None = None
+    ) -> None:
+        """Does something that can be undone. `text` follows the word Undo."""
+        self.history.push(Step(text, do, undo, gesture))
 
-    def set_command(self, command: str | None) -> None:
-        self.set_draft(replace(self.draft, command=command))
+    def set_edge(self, edge: Edge, id: int | None, gesture: Hashable | None = None) -> None:
+        draft = replace(self.draft, begin=id) if edge == Edge.BEGIN else replace(self.draft, end=id)
+        self.set_draft(draft, f"setting {edge}", gesture)
 
-    def set_draft(self, draft: Draft) -> None:
+    def nudge(self, edge: Edge, step: int, same_resource: bool = False) -> None:
+        """To the next event that passes the filter, or with a step of -1 to the one before."""
+        if (event := self.edge(edge)) is None:
+            return
+        rows = self.shown
+        if same_resource and event.resource:
+            own = self.document.library.rows_of(event.resource)
+            rows = (own if self.mask is None else own[self.mask[own]]).data
+        row = self.model.row_of(event.id)
+        at = bisect_right(rows, row) if step > 0 else bisect_left(rows, row) - 1
+        if 0 <= at < len(rows):
+            self.set_edge(edge, self.model.events[rows[at]].id)
+
+    def set_command(self, command: str | None, gesture: Hashable | None = None) -> None:
+        self.set_draft(replace(self.draft, command=command), "editing the command", gesture)
+
+    def set_draft(self, draft: Draft, text: str = "changing the scene", gesture: Hashable | None = None) -> None:
+        if draft != self.draft:
+            self.change(text, partial(self._take, draft), partial(self._take, self.draft), gesture)
+
+    def _take(self, draft: Draft) -> None:
         self.draft = draft
         try:
             self.scene, self.problem = choose_scene(self.model, draft.begin, draft.end, draft.words()), ""

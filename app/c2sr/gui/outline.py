@@ -1,18 +1,17 @@
-"""Processes and resources as one tree, with the noise folded away. The lists and the timeline both show it."""
+"""Processes and resources as trees, with the noise folded away. The lists and the timeline both show them."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from socket import AF_INET, AF_INET6
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
 from c2sr.gui import theme
-from c2sr.index.columns import Column, Columns
-from c2sr.model.entities import Kind, Medium, Process, Resource
-from c2sr.model.summary import describe_resource, ending_text
-from c2sr.syscalls.table import Family
+from c2sr.index.order import Order, Ranks
+from c2sr.index.skeleton import Skeleton
+from c2sr.index.tables import CHANGED, Mark, ResourceRow
+from c2sr.model.entities import Kind, Process, Resource
+from c2sr.model.summary import ending_text
 from c2sr.text import command_line, count, printable
 from c2sr.trace.frames import Progress
 
@@ -25,8 +24,7 @@ _SYSTEM = re.compile(
     r"/(usr/(local/)?)?(lib(32|64)?|share)/|/sys/|/proc/(filesystems|mounts|meminfo|cpuinfo|stat|sys/)"
     r"|/etc/(ld\.so\.(cache|conf)|locale|ssl/(certs|openssl)|gnutls/|python3|fonts/|nsswitch|gai\.conf|host\.conf)"
 )
-_USES = (Family.READ, Family.MAP, Family.TRANSFER, Family.EXEC)
-_CHANGES = (Family.WRITE, Family.CHANGE, Family.RESIZE)
+_MET, _READ, _CHANGED = Mark.MET.value, Mark.READ.value, CHANGED.value
 
 _Fold = tuple[str, str]  # what one, and what several, of the folded resources are called
 _IDLE = ("pipe or idle stream", "pipes, idle streams")
@@ -37,24 +35,53 @@ _MISSING = ("failed lookup", "failed lookups")
 _FOLDS = (_IDLE, _PROGRAMS, _LIBRARIES, _LOOKED_AT, _MISSING)
 
 
-@dataclass(eq=False)
 class Branch:
-    """A process, a resource, or a group of them."""
+    """A process, a resource, or a group of them. With both, it is that process's use of that resource."""
 
-    title: str
-    colour: str
-    rows: Column  # of its events, in the order of their times
-    detail: str = ""
-    resource: Resource | None = None
-    process: Process | None = None
-    folded: bool = False  # at first
-    parent: "Branch | None" = None
-    position: int = 0  # among its parent's children
-    children: list["Branch"] = field(default_factory=list)
+    __slots__ = ("_children", "_title", "colour", "folded", "parent", "position", "process", "resource", "size")
+
+    def __init__(
+        self,
+        colour: theme.Colour,
+        size: int,
+        title: str = "",
+        resource: Resource | None = None,
+        process: Process | None = None,
+        folded: bool = False,
+    ) -> None:
+        self.colour, self.resource, self.process, self._title = colour, resource, process, title
+        self.size = size  # about how many events must be looked at to find its own
+        self.folded = folded  # at first
+        self.parent: Branch | None = None
+        self.position = 0  # among its parent's children
+        self._children: list[Branch] | Callable[[], list[Branch]] = []
+
+    @property
+    def title(self) -> str:
+        if self.resource:
+            return printable(self.resource.title)
+        return f"{printable(self.process.image.name, _LIMIT)} {self.process.pid}" if self.process else self._title
 
     @property
     def is_group(self) -> bool:
         return self.resource is None and self.process is None
+
+    @property
+    def has_children(self) -> bool:
+        return bool(self._children)
+
+    @property
+    def children(self) -> list["Branch"]:
+        if callable(self._children):
+            self.adopt(self._children())
+        assert isinstance(self._children, list)
+        return self._children
+
+    def adopt(self, children: "list[Branch] | Callable[[], list[Branch]]") -> None:
+        """A function is called when the children are first needed."""
+        self._children = children
+        for position, child in enumerate(children if isinstance(children, list) else ()):
+            child.parent, child.position = self, position
 
     def ancestors(self) -> Iterator["Branch"]:
         branch = self.parent
@@ -62,123 +89,141 @@ class Branch:
             yield branch
             branch = branch.parent
 
+    def members(self) -> Iterator["Branch"]:
+        """Itself, or what a group holds: all the way down, but without the resources under a process."""
+        if not self.is_group:
+            yield self
+        for child in self._children if isinstance(self._children, list) and not self.resource else ():
+            yield from child.members()
 
-def _stream_place(resource: Resource) -> tuple[_Fold | None, int]:
-    talks = resource.conversations
-    # A peer that never answered still matters.
-    if any(c.remote and c.remote.family in (AF_INET, AF_INET6) for c in talks):
+
+def _place(row: ResourceRow) -> tuple[_Fold | None, int]:
+    """The fold that a resource goes into, if any, and its rank there. A changed file is never folded away."""
+    if row.kind != Kind.RANDOM_ACCESS:
+        return (_IDLE, 0) if row.rank > 1 else (None, row.rank)
+    if row.marks & _CHANGED:
         return None, 0
-    if any(c.messages and c.medium in (Medium.SOCKET, Medium.INHERITED) for c in talks):
-        return None, 1
-    return _IDLE, 0
-
-
-def _file_place(resource: Resource) -> tuple[_Fold | None, int]:
-    """A file that was changed is never folded away, wherever it lies."""
-    worked = [event for event in resource.events if event.succeeded]
-    written = any(node.history and node.history.modified for _, node in resource.nodes)
-    if written or any(event.family in _CHANGES for event in worked):
-        return None, 0
-    if not resource.nodes:
+    if not row.marks & _MET:
         return _MISSING, 0
-    if _SYSTEM.match(resource.name):
+    if _SYSTEM.match(row.name):
         return _LIBRARIES, 0
-    if not any(event.family in _USES for event in worked):
+    if not row.marks & _READ:
         return _LOOKED_AT, 0
-    if _PROGRAM.match(resource.name):
+    if _PROGRAM.match(row.name):
         return _PROGRAMS, 0
-    return None, 1 + resource.name.startswith(("/etc/", "/proc/"))
+    return None, 1 + row.name.startswith(("/etc/", "/proc/"))
 
 
-def _place(resource: Resource) -> tuple[_Fold | None, int]:
-    """The fold that a resource goes into, if any, and its rank there."""
-    if resource.kind == Kind.TIMING:
-        return None, 0
-    return _stream_place(resource) if resource.kind == Kind.SEQUENTIAL else _file_place(resource)
+def _group(title: str, children: list[Branch], folded: bool, paged: bool = False) -> Branch:
+    group = Branch(children[0].colour, sum(child.size for child in children), title, folded=folded)
+    group.adopt(children if paged else _paged(children))
+    return group
 
 
-def _split(owners: Column, rows: Column, times: Column, owner_count: int) -> list[Column]:
-    """The rows of each owner, by time."""
-    order = np.lexsort((rows, times[rows], owners))
-    edges = np.searchsorted(owners[order], np.arange(owner_count + 1))
-    return np.split(rows[order], edges)[1:-1]
+def _paged(branches: list[Branch]) -> list[Branch]:
+    """The first page lies open. With very many, the others are pages of pages."""
+    step = _PAGE
+    while len(branches) > step * _PAGE:
+        step *= _PAGE
+    pages = ((start, branches[start : start + step]) for start in range(_PAGE, len(branches), step))
+    return branches[:_PAGE] + [_group(f"{at + 1:,} to {at + len(page):,}", page, folded=True) for at, page in pages]
 
 
 class Outline:
-    def __init__(self, columns: Columns, progress: Progress) -> None:
-        self._model, self._times, self._progress = columns.model, columns.time, progress
-        rows = np.arange(len(columns))
-        self.of_process = self._process_branches(_split(columns.process, rows, self._times, len(self._model.processes)))
-        both_ends = np.concatenate([columns.resource, columns.source])
-        self.of_resource = self._resource_branches(
-            _split(both_ends, np.tile(rows, 2), self._times, len(self._model.resources))
-        )
-        self.processes = Branch("Processes", theme.PROCESS, np.argsort(self._times, kind="stable"))
-        self._nest_processes()
-        self.resources = Branch("Resources", theme.TEXT, rows[:0])
-        self.kinds = dict(self._kinds())
-        self._adopt(self.resources, list(self.kinds.values()))
-
-    def _process_branches(self, rows: list[Column]) -> list[Branch]:
-        return [
-            Branch(
-                f"{printable(process.image.name, _LIMIT)} {process.pid}",
-                theme.PROCESS,
-                rows[process.index],
-                f"{ending_text(process)} · {printable(command_line(process.image.argv), _LIMIT)}",
-                process=process,
-            )
-            for process in self._model.processes
+    def __init__(self, model: Skeleton, order: Order) -> None:
+        self._model, self._order, self._rows = model, order, model.index.tables.resources
+        self._places = [_place(row) for row in self._rows]
+        self.of_resource = [
+            Branch(theme.KINDS[resource.kind], row.events, resource=resource)
+            for resource, row in zip(model.resources, self._rows, strict=True)
         ]
+        self.processes, self.of_process = self._process_tree(None)
+        self.kinds = dict(self._kinds(self.of_resource))
+        self.resources = Branch(theme.TEXT, 0, "Resources")
+        self.resources.adopt(list(self.kinds.values()))
 
-    def _resource_branches(self, rows: list[Column]) -> list[Branch]:
-        branches = []
-        for resource, own in zip(self._model.resources, rows, strict=True):
-            self._progress(resource.index / len(rows))
-            title, detail = printable(resource.title), describe_resource(self._model, resource)
-            branches.append(Branch(title, theme.KINDS[resource.kind], own, detail, resource))
-        return branches
+    def detail(self, branch: Branch) -> str:
+        if branch.resource:
+            return self._rows[branch.resource.index].summary
+        process = branch.process
+        return f"{ending_text(process)} · {printable(command_line(process.image.argv), _LIMIT)}" if process else ""
 
-    def _nest_processes(self) -> None:
+    def is_folded_away(self, resource: Resource) -> bool:
+        return self._places[resource.index][0] is not None
+
+    def ranks(self, branch: Branch) -> Ranks:
+        """Of its events. The time that this takes follows its `size`."""
+        order, columns = self._order, self._model.columns
+        if branch.is_group and branch.size == len(columns) and not branch.parent:
+            return np.arange(len(columns), dtype=np.int32)
+        members = list(branch.members()) if branch.is_group else [branch]
+        resources = [member.resource.index for member in members if member.resource]
+        processes = sorted({member.process.index for member in members if member.process})
+        if not resources:
+            return order.of_processes(processes) if len(processes) != 1 else order.of_process(processes[0])
+        ranks = order.of_resources(resources) if len(resources) > 1 else order.of_resource(resources[0])
+        return ranks[columns.process[order.rows[ranks]] == processes[0]] if processes else ranks
+
+    def by_process(self, progress: Progress) -> tuple[Branch, list[Branch]]:
+        """The process tree with each process's resources under it, and its branch for each process."""
+        columns, uses = self._model.columns, []
+        for process in self._model.processes:
+            progress(process.index / len(self._model.processes))
+            rows = self._order.rows[self._order.of_process(process.index)]
+            used = np.unique(np.concatenate([np.unique(column[rows]) for column in (columns.resource, columns.source)]))
+            uses.append(used[used >= 0])
+        return self._process_tree(uses)
+
+    def _process_tree(self, uses: list[np.ndarray] | None) -> tuple[Branch, list[Branch]]:
+        root, branches = Branch(theme.PROCESS, len(self._model.events), "Processes"), []
         children: dict[Branch, list[Branch]] = defaultdict(list)
-        under: dict[Process | None, tuple[Branch, int]] = {None: (self.processes, 0)}
-        for process, branch in zip(self._model.processes, self.of_process, strict=True):
+        under: dict[Process | None, tuple[Branch, int]] = {None: (root, 0)}
+        for process in self._model.processes:
             parent, depth = under[process.parent]
+            branches.append(
+                branch := Branch(theme.PROCESS, len(self._order.of_process(process.index)), process=process)
+            )
+            if uses is None:
+                under[process] = (branch, depth + 1) if depth < _MAX_DEPTH else (parent, depth)
+            else:
+                under[process] = root, 0
+                self._list_uses(branch, uses[process.index])
             children[parent].append(branch)
-            under[process] = (branch, depth + 1) if depth < _MAX_DEPTH else (parent, depth)
-        for parent, branches in children.items():
-            self._adopt(parent, branches)
+        for parent, listed in children.items():
+            parent.adopt(_paged(listed))
+        return root, branches
 
-    def _kinds(self) -> Iterator[tuple[Kind, Branch]]:
-        places = {resource: _place(resource) for resource in self._model.resources}
+    def _list_uses(self, branch: Branch, used: np.ndarray) -> None:
+        def make() -> list[Branch]:
+            whole = (self.of_resource[index] for index in used.tolist())
+            own = [Branch(each.colour, each.size, resource=each.resource, process=branch.process) for each in whole]
+            kinds = dict(self._kinds(own))
+            if len(clocks := kinds[Kind.TIMING].children if Kind.TIMING in kinds else []) > 1:
+                kinds[Kind.TIMING].adopt([_group("clocks, randomness", clocks, folded=True)])
+            return [child for kind in kinds.values() for child in kind.children]
+
+        if len(used) > _PAGE * _PAGE // 8:
+            branch.adopt(make())  # too slow for the UI thread
+        elif len(used):
+            branch.adopt(make)
+
+    def _kinds(self, branches: Iterable[Branch]) -> Iterator[tuple[Kind, Branch]]:
         members: dict[tuple[Kind, _Fold | None], list[Branch]] = defaultdict(list)
-        for resource in sorted(places, key=lambda resource: places[resource][1]):
-            members[resource.kind, places[resource][0]].append(self.of_resource[resource.index])
+        placed = [
+            (self._places[branch.resource.index], branch.resource.kind, branch)
+            for branch in branches
+            if branch.resource
+        ]
+        for (fold, _), kind, branch in sorted(placed, key=lambda each: each[0][1]):
+            members[kind, fold].append(branch)
         for kind, title in _TITLES.items():
             folds = [
-                self._group(count(len(members[kind, fold]), *fold), members[kind, fold], folded=True)
+                _group(count(len(members[kind, fold]), *fold), members[kind, fold], folded=True)
                 for fold in _FOLDS
                 if members[kind, fold]
             ]
             if len(folds) > 1:
                 hidden = sum(len(members[kind, fold]) for fold in _FOLDS)
-                folds = [self._group(f"{hidden:,} libraries and others", folds, folded=True)]
-            if children := self._paged(members[kind, None]) + folds:
-                yield kind, self._group(title, children, folded=False, paged=True)
-
-    def _group(self, title: str, children: list[Branch], folded: bool, paged: bool = False) -> Branch:
-        rows = np.unique(np.concatenate([child.rows for child in children]))
-        group = Branch(title, children[0].colour, rows[np.argsort(self._times[rows], kind="stable")], folded=folded)
-        self._adopt(group, children, paged)
-        return group
-
-    def _paged(self, branches: list[Branch]) -> list[Branch]:
-        pages = ((start, branches[start : start + _PAGE]) for start in range(_PAGE, len(branches), _PAGE))
-        return branches[:_PAGE] + [
-            self._group(f"{start + 1:,} to {start + len(page):,}", page, folded=True) for start, page in pages
-        ]
-
-    def _adopt(self, parent: Branch, children: list[Branch], paged: bool = False) -> None:
-        parent.children = children if paged else self._paged(children)
-        for position, child in enumerate(parent.children):
-            child.parent, child.position = parent, position
+                folds = [_group(f"{hidden:,} libraries and others", folds, folded=True)]
+            if children := _paged(members[kind, None]) + folds:
+                yield kind, _group(title, children, folded=False, paged=True)

@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QStyledItemDelegate, QStyleOptionViewItem, QTreeVi
 from c2sr.gui import theme
 from c2sr.gui.context import subject_menu
 from c2sr.gui.investigation import Investigation
-from c2sr.gui.outline import Branch
+from c2sr.gui.outline import Branch, Outline
 from c2sr.gui.widgets.canvas import write
 from c2sr.gui.widgets.labels import tooltip
 from c2sr.gui.widgets.panels import Panel
@@ -23,9 +23,9 @@ def _branch(index: Index) -> Branch:
 
 
 class _Branches(QAbstractItemModel):
-    def __init__(self, root: Branch, parent: QObject) -> None:
+    def __init__(self, outline: Outline, root: Branch, parent: QObject) -> None:
         super().__init__(parent)
-        self._root = root
+        self._outline, self._root = outline, root
 
     def index_of(self, branch: Branch | None) -> QModelIndex:
         return QModelIndex() if branch is None or branch is self._root else self.createIndex(branch.position, 0, branch)
@@ -48,11 +48,15 @@ class _Branches(QAbstractItemModel):
 
     def data(self, index: Index, role: int = Qt.ItemDataRole.DisplayRole) -> str | None:
         if role == Qt.ItemDataRole.ToolTipRole:
-            return tooltip(_branch(index).title, _branch(index).detail)
+            return tooltip(_branch(index).title, self._outline.detail(_branch(index)))
         return _branch(index).title if role == Qt.ItemDataRole.DisplayRole else None
 
 
 class _BranchPainter(QStyledItemDelegate):
+    def __init__(self, outline: Outline, parent: QObject) -> None:
+        super().__init__(parent)
+        self._outline = outline
+
     def sizeHint(self, option: QStyleOptionViewItem, index: Index) -> QSize:
         return QSize(0, _GROUP_PIXELS if _branch(index).is_group else _ENTRY_PIXELS)
 
@@ -70,7 +74,13 @@ class _BranchPainter(QStyledItemDelegate):
         else:
             box.setHeight(box.height() / 2)
             write(painter, box, branch.title, theme.TEXT, theme.font(), is_path=True)
-            write(painter, box.translated(0, box.height()), branch.detail, theme.MUTED, theme.font(larger=-2))
+            write(
+                painter,
+                box.translated(0, box.height()),
+                self._outline.detail(branch),
+                theme.MUTED,
+                theme.font(larger=-2),
+            )
         painter.restore()
 
 
@@ -78,9 +88,9 @@ class BranchList(QTreeView):
     def __init__(self, investigation: Investigation, root: Branch, empty: str) -> None:
         super().__init__()
         self._investigation, self._empty, self._following = investigation, empty, False
-        self.branches = _Branches(root, self)
+        self.branches = _Branches(investigation.document.outline, root, self)
         self.setModel(self.branches)
-        self.setItemDelegate(_BranchPainter(self))
+        self.setItemDelegate(_BranchPainter(investigation.document.outline, self))
         self.setHeaderHidden(True)
         self.setIndentation(13)
         self.setExpandsOnDoubleClick(False)

@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QStatusBar
 from c2sr.gui import theme
 from c2sr.gui.document import Document
 from c2sr.gui.jobs import Jobs
-from c2sr.gui.widgets.labels import ShortLabel, link, tooltip
+from c2sr.gui.widgets.labels import ShortLabel, dye, link, tooltip
 from c2sr.gui.widgets.panels import holding, row
 from c2sr.sandbox.holder import sandbox_problem
 from c2sr.text import count
@@ -45,7 +45,7 @@ class StatusBar(QStatusBar):
         jobs.start(self.sandbox, lambda _: sandbox_problem(), self._show_sandbox, self._show_sandbox)
 
     def show_document(self, document: Document) -> None:
-        model, flaw = document.model, document.trace.flaw
+        model, flaw = document.model, document.index.flaw
         self.seal.say(
             f"⚠ Not complete: {flaw}" if flaw else "✓ Sealed and intact", theme.YELLOW if flaw else theme.MUTED
         )
@@ -55,7 +55,7 @@ class StatusBar(QStatusBar):
             self.seal.setToolTip(tooltip(_SEAL_HINT[0], f"The trace names the key {signer}.", _SIGNED_HINT))
         self.reload.setVisible(document.trace.file.open_ended)
         self.gaps.setText(f"⚠ {count(len(model.gaps), 'gap')}" if model.gaps else "no gaps")
-        self.gaps.setStyleSheet(f"QPushButton#link {{ color: {theme.YELLOW if model.gaps else theme.MUTED}; }}")
+        dye(self.gaps, theme.YELLOW if model.gaps else theme.MUTED)
         counts = (
             count(len(model.events), "event"),
             count(len(model.processes), "process", "processes"),

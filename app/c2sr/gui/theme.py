@@ -1,94 +1,88 @@
-"""Colours, fonts and the style sheet."""
+"""Colours, fonts and the style sheet.
 
+A view holds a `Colour`, which is a role, and asks for its `ink` when it paints. So the theme can change under it.
+"""
+
+from enum import Enum
+from functools import cache
+from string import Template
+
+from PySide6.QtCore import QEvent
 from PySide6.QtGui import QColor, QFont, QPalette
 from PySide6.QtWidgets import QApplication
 
+from c2sr._native import built
 from c2sr.model.entities import Kind
 from c2sr.reconstruct.results import Verdict
 
-WINDOW = "#14171c"
-PANEL = "#1c2027"
-RAISED = "#262b34"
-LINE = "#313843"
-SELECTED = "#263b4d"
-TEXT = "#dfe3ea"
-MUTED = "#949dad"
-FAINT = "#626b7a"
+THEMES = ("dark", "light")
 
-# After Okabe and Ito's palette for colour-blind readers. Colour is never the only sign of a meaning.
-ORANGE = "#e69f00"
-BLUE = "#56b4e9"
-PINK = "#cc79a7"
-GREEN = "#2fbf8f"
-RED = "#f4694c"
-YELLOW = "#f0d642"
 
-BEGIN, END, PROCESS = GREEN, RED, "#aab3c4"
+class Colour(Enum):
+    """In the dark theme and in the light one."""
+
+    WINDOW = "#14171c", "#e6e9ee"
+    PANEL = "#1c2027", "#ffffff"
+    RAISED = "#262b34", "#f1f3f6"
+    LINE = "#313843", "#d0d5dd"
+    HANDLE = "#3d4553", "#bcc3ce"
+    SELECTED = "#263b4d", "#d6e8f8"
+    TEXT = "#dfe3ea", "#1a1f27"
+    MUTED = "#949dad", "#566070"
+    FAINT = "#6b7484", "#868f9e"
+    ON_COLOUR = "#14171c", "#fefefe"  # for text on one of the following
+    PROCESS = "#aab3c4", "#4a5568"
+
+    # After Okabe and Ito's palette for colour-blind readers. Colour is never the only sign of a meaning.
+    ORANGE = "#e69f00", "#a86400"
+    BLUE = "#56b4e9", "#0a6cb0"
+    PINK = "#cc79a7", "#a8447f"
+    GREEN = "#2fbf8f", "#00795a"
+    RED = "#f4694c", "#c23d14"
+    YELLOW = "#f0d642", "#826a00"
+
+    # Behind text.
+    BLUE_TINT = "#3a6f94", "#a9cfec"
+    PINK_TINT = "#5e4158", "#f0cfe2"
+    GREEN_TINT = "#1b3029", "#def3ea"
+    RED_TINT = "#3a211e", "#fce5de"
+    YELLOW_TINT = "#574f24", "#f5e9a8"
+
+
+WINDOW, PANEL, RAISED, LINE, SELECTED = Colour.WINDOW, Colour.PANEL, Colour.RAISED, Colour.LINE, Colour.SELECTED
+TEXT, MUTED, FAINT, ON_COLOUR = Colour.TEXT, Colour.MUTED, Colour.FAINT, Colour.ON_COLOUR
+ORANGE, BLUE, PINK = Colour.ORANGE, Colour.BLUE, Colour.PINK
+GREEN, RED, YELLOW = Colour.GREEN, Colour.RED, Colour.YELLOW
+
+BEGIN, END, PROCESS = GREEN, RED, Colour.PROCESS
 KINDS = {Kind.SEQUENTIAL: ORANGE, Kind.RANDOM_ACCESS: BLUE, Kind.TIMING: PINK}
 VERDICTS = {Verdict.CONSISTENT: GREEN, Verdict.DEVIATED: YELLOW, Verdict.FAILED: RED}
 
 _FONT_PIXELS = 12
-
-_STYLE = f"""
-QMenuBar, QStatusBar {{ background: {WINDOW}; color: {MUTED}; }}
-QStatusBar::item {{ border: none; }}
-QMenuBar::item {{ padding: 4px 9px; background: transparent; }}
-QMenuBar::item:selected {{ background: {RAISED}; color: {TEXT}; }}
-QMenu {{ background: {RAISED}; border: 1px solid {LINE}; padding: 4px; }}
-QMenu::item {{ padding: 5px 18px 5px 10px; }}
-QMenu::item:selected {{ background: {SELECTED}; }}
-QMenu::item:disabled {{ color: {FAINT}; }}
-QMenu::separator {{ height: 1px; background: {LINE}; margin: 4px 6px; }}
-QToolTip {{ background: {RAISED}; color: {TEXT}; border: 1px solid {LINE}; padding: 4px; }}
-QSplitter::handle {{ background: {WINDOW}; }}
-#panel, #notice {{ background: {PANEL}; border-radius: 5px; }}
-#rule {{ background: {RAISED}; }}
-QFileDialog QToolButton {{ background: {FAINT}; border-radius: 3px; padding: 2px; }}
-QTabBar::tab {{ color: {MUTED}; padding: 6px 3px; margin: 0 7px; border-bottom: 2px solid transparent; }}
-QTabBar::tab:selected {{ color: {TEXT}; border-bottom-color: {BLUE}; }}
-QTabBar::tab:hover {{ color: {TEXT}; }}
-QPushButton {{ background: {PANEL}; border: 1px solid {LINE}; border-radius: 5px; padding: 6px 14px; outline: 0; }}
-QPushButton:hover, QPushButton:focus {{ border-color: {FAINT}; background: {RAISED}; }}
-QPushButton#primary {{ background: {GREEN}; border-color: {GREEN}; color: {WINDOW}; font-weight: bold; }}
-QPushButton#primary:hover, QPushButton#primary:focus {{ border-color: {TEXT}; }}
-QPushButton:disabled, QPushButton#primary:disabled {{ background: {PANEL}; border-color: {LINE}; color: {FAINT}; }}
-QPushButton#link {{ background: transparent; border: none; color: {BLUE}; padding: 2px 5px; }}
-QPushButton#link:hover, QPushButton#link:focus {{ color: {TEXT}; }}
-QPushButton#link:disabled {{ color: {FAINT}; }}
-QLineEdit, #field {{ background: {WINDOW}; border: 1px solid {LINE}; border-radius: 4px; }}
-QLineEdit {{ padding: 3px 4px; selection-background-color: {BLUE}; selection-color: {WINDOW}; }}
-QLineEdit:focus {{ border-color: {BLUE}; }}
-#field {{ background: {PANEL}; }}
-#field[state="applied"] {{ background: #17261f; border-color: #2a5a45; }}
-#field[state="wrong"] {{ background: #2b1b1a; border-color: {RED}; }}
-#field QLineEdit {{ background: transparent; border: none; }}
-QTableView, QTreeView, QPlainTextEdit {{ background: {PANEL}; border: none; outline: 0; }}
-QHeaderView {{ background: {PANEL}; }}
-QHeaderView::section {{ background: {PANEL}; color: {MUTED}; border: none; padding: 4px 3px; }}
-QProgressBar {{ background: {LINE}; border: none; border-radius: 2px; max-height: 5px; }}
-QProgressBar::chunk {{ background: {BLUE}; border-radius: 2px; }}
-QSlider::groove {{ background: {LINE}; height: 4px; border-radius: 2px; }}
-QSlider::handle {{ background: {BLUE}; width: 10px; margin: -4px 0; border-radius: 5px; }}
-QScrollBar {{ background: {PANEL}; }}
-QScrollBar:vertical {{ width: 10px; }}
-QScrollBar:horizontal {{ height: 10px; }}
-QScrollBar::handle {{ background: #3d4553; border-radius: 3px; margin: 2px; }}
-QScrollBar::handle:vertical {{ min-height: 24px; }}
-QScrollBar::handle:horizontal {{ min-width: 24px; }}
-QScrollBar::handle:hover {{ background: {FAINT}; }}
-QScrollBar::handle:disabled, QScrollBar::add-page, QScrollBar::sub-page {{ background: none; }}
-QScrollBar::add-line, QScrollBar::sub-line {{ width: 0; height: 0; }}
-QAbstractScrollArea::corner {{ background: {PANEL}; }}
-"""
+current = THEMES[0]
 
 
+def ink(colour: Colour, opacity: float = 1) -> QColor:
+    tint = QColor(colour.value[THEMES.index(current)])
+    tint.setAlphaF(opacity)
+    return tint
+
+
+def is_change(event: QEvent) -> bool:
+    """For a `changeEvent`: whether whatever holds on to an ink must ask again."""
+    return event.type() == QEvent.Type.StyleChange
+
+
+@cache
 def font(bold: bool = False, larger: int = 0) -> QFont:
+    """It is shared, so copy it before changing it."""
     chosen = QFont(QApplication.font())
     chosen.setPixelSize(_FONT_PIXELS + larger)
     chosen.setBold(bold)
     return chosen
 
 
+@cache
 def monospace(larger: int = 0) -> QFont:
     chosen = QFont(["DejaVu Sans Mono", "monospace"])
     chosen.setStyleHint(QFont.StyleHint.Monospace)
@@ -96,15 +90,9 @@ def monospace(larger: int = 0) -> QFont:
     return chosen
 
 
-def faded(colour: str, opacity: float) -> QColor:
-    tint = QColor(colour)
-    tint.setAlphaF(opacity)
-    return tint
-
-
-def apply(app: QApplication) -> None:
+def _palette() -> QPalette:
     role = QPalette.ColorRole
-    palette = QPalette(QColor(RAISED), QColor(WINDOW))
+    palette = QPalette(ink(RAISED), ink(WINDOW))
     for colour, roles in {
         TEXT: (role.WindowText, role.Text, role.ButtonText, role.HighlightedText, role.ToolTipText),
         PANEL: (role.Base, role.AlternateBase),
@@ -114,10 +102,21 @@ def apply(app: QApplication) -> None:
         BLUE: (role.Link,),
     }.items():
         for each in roles:
-            palette.setColor(each, QColor(colour))
+            palette.setColor(each, ink(colour))
     for each in (role.WindowText, role.Text, role.ButtonText):
-        palette.setColor(QPalette.ColorGroup.Disabled, each, QColor(FAINT))
-    app.setStyle("Fusion")
-    app.setPalette(palette)
-    app.setFont(font())
-    app.setStyleSheet(_STYLE)
+        palette.setColor(QPalette.ColorGroup.Disabled, each, ink(FAINT))
+    return palette
+
+
+def apply(app: QApplication, name: str = THEMES[0]) -> None:
+    global current
+    current = name
+    inks = {colour.name: ink(colour).name() for colour in Colour}
+    with open(built("resources/window.qss")) as file:
+        sheet = Template(file.read()).substitute(inks)
+    coloured = 'QLabel[ink="{0}"], QPushButton#link[ink="{0}"] {{ color: {1}; }}\n'
+    if not app.styleSheet():
+        app.setStyle("Fusion")
+        app.setFont(font())
+    app.setPalette(_palette())
+    app.setStyleSheet(sheet + "".join(coloured.format(*each) for each in inks.items()))

@@ -80,7 +80,7 @@ class VerifyDialog(QDialog):
         else:
             self._reset("Cancelled")
 
-    def _reset(self, text: str, colour: str = theme.MUTED, busy: bool = False) -> None:
+    def _reset(self, text: str, colour: theme.Colour = theme.MUTED, busy: bool = False) -> None:
         self._jobs.drop(self)
         self._result = None
         self.headline.say(text, colour)

@@ -59,7 +59,7 @@ class Notice(QFrame):
     def show_error(self, message: str) -> None:
         self._show(sentence(message), theme.RED, working=False)
 
-    def _show(self, text: str, colour: str, working: bool) -> None:
+    def _show(self, text: str, colour: theme.Colour, working: bool) -> None:
         self.message.say(text, colour)
         self._bar.setVisible(working)
         self.button.setText("Cancel" if working else "Dismiss")

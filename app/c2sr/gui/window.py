@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QCloseEvent
 from PySide6.QtWidgets import QFileDialog, QMainWindow, QStackedWidget
 
 from c2sr.demo import record_demo
+from c2sr.gui.commands import Command, Menu
 from c2sr.gui.document import Document
 from c2sr.gui.investigation import Draft
 from c2sr.gui.jobs import Job, Jobs
@@ -28,7 +30,7 @@ class Window(QMainWindow):
         super().__init__()
         self.jobs = Jobs(self)
         self.workspace: Workspace | None = None
-        self.menus, self.status = Menus(self), StatusBar(self.jobs)
+        self.menus, self.status = Menus(), StatusBar(self.jobs)
         self.notice = Notice(self._cancel_opening)
         self.welcome = Welcome(self.ask_for_trace, self.record, self.try_demo)
         self.recorder, self.verifier = RecordDialog(self.jobs, self), VerifyDialog(self.jobs, self)
@@ -41,6 +43,7 @@ class Window(QMainWindow):
         self._pages.addWidget(self.welcome)
         self.setCentralWidget(holding(column(row(self.notice, margins=(6, 0, 6, 2)), self._pages, grow=self._pages)))
         self.setMenuBar(self.menus)
+        self._offer_commands()
         self.setStatusBar(self.status)
         self.setWindowTitle("c2sr")
         self.welcome.open_button.setFocus()
@@ -49,8 +52,10 @@ class Window(QMainWindow):
         if self.size() != _SIZE:  # only the window manager knows how much its frame takes
             self.setWindowState(Qt.WindowState.WindowMaximized)
 
-    def open_trace(self, path: str, begin: int | None = None, end: int | None = None) -> None:
-        self._open(f"Opening {path}", lambda job: (Document(path, job.progress), Draft(begin, end)))
+    def open_trace(
+        self, path: str, begin: int | None = None, end: int | None = None, command: str | None = None
+    ) -> None:
+        self._open(f"Opening {path}", lambda job: (Document(path, job.progress), Draft(begin, end, command)))
 
     def reload(self) -> None:
         """With the same scene, filter and selected event."""
@@ -87,15 +92,17 @@ class Window(QMainWindow):
         dialog.setNameFilters(["Traces (*.c2sr)", "All files (*)"])
         dialog.open()
 
-    def ask_where_to_keep(self) -> None:
-        dialog = self._file_dialog("Keep the attempt's files in a new or empty folder", self.reconstruct)
-        dialog.setFileMode(QFileDialog.FileMode.Directory)
-        dialog.setOption(QFileDialog.Option.ShowDirsOnly)
-        dialog.open()
-
-    def reconstruct(self, keep: str | None = None) -> None:
-        if self.workspace:
-            self.workspace.runner.start(self.menus.options(keep))
+    def _offer_commands(self) -> None:
+        file = partial(Command, Menu.FILE)
+        own = [
+            file(10, "&Open…", self.ask_for_trace, "Ctrl+O"),
+            file(10, "Re&load", self.reload, "F5", enabled=lambda: self.workspace),
+            file(10, "&Verify…", self.verify),
+            file(20, "&Record…", self.record, "Ctrl+N"),
+            file(20, "Try the &demo", self.try_demo),
+            file(90, "&Quit", self.close, "Ctrl+Q"),
+        ]
+        self.menus.offer(own + (self.workspace.investigation.commands if self.workspace else []))
 
     def _file_dialog(self, title: str, chosen: Callable[[str], None]) -> QFileDialog:
         dialog = QFileDialog(self, title)
@@ -130,20 +137,14 @@ class Window(QMainWindow):
             self.jobs.take_over(self.workspace.jobs)
             self._pages.removeWidget(self.workspace)
             self.workspace.deleteLater()
-        self.workspace = workspace = Workspace(document, draft, self.ask_for_trace, self.reconstruct)
-        for changed in (
-            workspace.runner.changed,
-            workspace.investigation.scene_changed,
-            workspace.investigation.selected,
-        ):
-            changed.connect(self.menus.refresh)
+        self.workspace = workspace = Workspace(document, draft, self.ask_for_trace)
         self.status.gaps_wanted.connect(workspace.events.show_gaps)
         self.notice.hide()
         self._pages.setCurrentIndex(self._pages.addWidget(workspace))
         workspace.start_somewhere()
         workspace.events.table.setFocus()
         self.status.show_document(document)
-        self.menus.refresh()
+        self._offer_commands()
         # Qt takes a single [*] in a title for its mark of unsaved changes.
         self.setWindowTitle(f"{printable(os.path.basename(document.path))} — c2sr".replace("[*]", "[*][*]"))
         return workspace

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QWidget
 
+from c2sr.gui.attempts.orders import RECONSTRUCT_HINT, Orders
 from c2sr.gui.attempts.panel import AttemptsPanel
 from c2sr.gui.attempts.run import Runner
 from c2sr.gui.document import Document
@@ -21,19 +22,17 @@ from c2sr.gui.widgets.panels import column, row, split
 
 _ACROSS, _DOWN = Qt.Orientation.Horizontal, Qt.Orientation.Vertical
 _ONE_ATTEMPT_PIXELS, _ATTEMPTS_SHARE = 112, 0.29
-_RECONSTRUCT_HINT = "Run the command in a sandbox, on recorded content, and see whether it gets from SBEGIN to SEND"
 
 
 class Workspace(QWidget):
-    def __init__(
-        self, document: Document, draft: Draft, ask_for_trace: Callable[[], None], reconstruct: Callable[[], None]
-    ) -> None:
+    def __init__(self, document: Document, draft: Draft, ask_for_trace: Callable[[], None]) -> None:
         super().__init__()
         self.jobs = Jobs(self)
         self.investigation = investigation = Investigation(document, self.jobs, draft, self)
         self.runner = Runner(investigation)
+        self.orders = Orders(investigation, self.runner, self)
         self.filter_bar = FilterBar(investigation)
-        self.reconstruct_button = button("▶  Reconstruct", reconstruct, _RECONSTRUCT_HINT, primary=True)
+        self.reconstruct_button = button("▶  Reconstruct", self.orders.reconstruct, RECONSTRUCT_HINT, primary=True)
         self.sidebar = Sidebar(investigation)
         self.timeline = TimelinePanel(investigation)
         self.events = EventsPanel(investigation)

@@ -18,7 +18,7 @@ import msgpack
 import c2sr.index
 from c2sr._native import _index
 from c2sr.caches import cache_folder
-from c2sr.index.tables import Tables
+from c2sr.index.tables import TEXT, Tables
 from c2sr.trace.frames import Frames
 from c2sr.version import __version__
 
@@ -28,7 +28,6 @@ _CHECKSUM_BYTES = 4
 _ALIGNMENT = 64
 _SUFFIX, _UNFINISHED = ".index", ".part"
 _ABANDONED_SECONDS = 3600
-_TEXT = "surrogatepass"
 
 Stored = tuple[dict[str, memoryview], Tables]
 
@@ -53,6 +52,13 @@ def _folder(make: bool) -> Path:
     folder = Path(cache_folder("index", make))
     _require_private(folder.lstat(), stat.S_IFDIR)
     return folder
+
+
+def is_usable() -> bool:
+    try:
+        return os.access(_folder(make=True), os.W_OK)
+    except OSError:
+        return False
 
 
 def _require_private(status: os.stat_result, kind: int) -> None:
@@ -87,7 +93,7 @@ def _parse(whole: memoryview, key: bytes) -> Stored | None:
     if found != key or zlib.crc32(whole[:-_CHECKSUM_BYTES]) != int.from_bytes(whole[-_CHECKSUM_BYTES:], "little"):
         return None
     at = _HEAD.size + size
-    layout, tables = msgpack.unpackb(whole[_HEAD.size : at], unicode_errors=_TEXT)
+    layout, tables = msgpack.unpackb(whole[_HEAD.size : at], unicode_errors=TEXT)
     columns = {}
     for name, code, size in layout:
         at += _padding(at)
@@ -98,7 +104,7 @@ def _parse(whole: memoryview, key: bytes) -> Stored | None:
 
 def _pieces(key: bytes, columns: dict[str, memoryview], tables: Tables) -> Iterator[memoryview]:
     layout = [(name, column.format, column.nbytes) for name, column in columns.items()]
-    packed = msgpack.packb([layout, tables.plain()], unicode_errors=_TEXT)
+    packed = msgpack.packb([layout, tables.plain()], unicode_errors=TEXT)
     yield memoryview(_HEAD.pack(key, len(packed)) + packed)
     at = _HEAD.size + len(packed)
     for column in columns.values():

@@ -98,7 +98,7 @@ def _of_actor(field: int) -> Any:
     def column(self: "IndexColumns") -> Column:
         values = [actor[field] for actor in self.index.tables.actors]
         table = np.array(values, np.min_scalar_type(-max(values, default=0) - 1))
-        return table[self._stored("actor")]
+        return table.take(self.actor)
 
     return cached_property(column)
 
@@ -110,23 +110,23 @@ class IndexColumns(BaseColumns):
 
     def __init__(self, index: Index) -> None:
         self.index, self.resources, self.program_names = index, index.resources, index.tables.programs
-        self.file_size = index.trace.size
+        self.file_size, self.actor = index.trace.size, self._stored("actor")
         self.id, self.time, self.call, self.result = map(self._stored, ("id", "time", "call", "result"))
-        self.resource, self.conversation, self._form = map(self._stored, ("resource", "conversation", "form"))
+        self.resource, self.conversation, self.form = map(self._stored, ("resource", "conversation", "form"))
 
     def _stored(self, name: str) -> Column:
         return np.asarray(self.index.columns[name])
 
     @cached_property
     def has_result(self) -> Mask:  # type: ignore[override]
-        return (self._form & rows.RESULT).astype(np.bool_)
+        return (self.form & rows.RESULT).astype(np.bool_)
 
     @cached_property
     def source(self) -> Column:  # type: ignore[override]
         return self._stored("source") - 1
 
     def events(self, among: Mask, need: Need) -> Iterator[tuple[int, Event]]:
-        data, runs = self._form & rows.DATA, np.isin(self.call, _EXECS)
+        data, runs = self.form & rows.DATA, np.isin(self.call, _EXECS)
         own: Mask = (data == rows.LOGGED) | (data == rows.STORED)
         elsewhere: Mask = data == rows.ELSEWHERE
         if need == Need.ARGUMENTS:
@@ -136,7 +136,7 @@ class IndexColumns(BaseColumns):
         elif need == Need.LOOKUPS:
             speakers = sorted({resource for resource, _, _ in self.index.tables.protocols})
             own &= np.isin(self.resource, speakers)
-            elsewhere &= (self._form & rows.MESSAGE != 0) & bool(speakers)
+            elsewhere &= (self.form & rows.MESSAGE != 0) & bool(speakers)
         own, elsewhere = own & among, elsewhere & among
         for row, (event, _) in zip(rows_in(own), self.index.events(rows_in(own)), strict=True):
             yield row, event

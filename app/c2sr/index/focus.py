@@ -20,6 +20,7 @@ from c2sr.model.model import Model
 from c2sr.model.tree import Node
 from c2sr.syscalls.table import Family
 from c2sr.text import decode
+from c2sr.trace.frames import Progress
 from c2sr.trace.reader import Trace
 from c2sr.trace.records import Flag
 
@@ -38,9 +39,9 @@ class _Events(Focus):
                 done.require(event.source_node or event.node)
 
 
-def exact_events(trace: Trace, wanted: memoryview) -> dict[int, Event]:
+def exact_events(trace: Trace, wanted: memoryview, progress: Progress | None = None) -> dict[int, Event]:
     """By row, with their data and the programs that they ran. `wanted` has a byte for each row."""
-    return run_passes(trace, lambda: _Events(wanted))[1].found
+    return run_passes(trace, lambda: _Events(wanted), progress)[1].found
 
 
 class _Uses(Focus):

@@ -9,12 +9,13 @@ from typing import Any, TypeVar
 from c2sr._native._index import ffi, lib
 from c2sr.errors import Error
 from c2sr.index import rows, rules
+from c2sr.index.census import Census
 from c2sr.index.lean import LeanBuilder
 from c2sr.index.memory import Code, keep_freed_pages, narrowed, pointer, rare_collections, resident, zeros
 from c2sr.index.mirror import FileKey
 from c2sr.index.store import Store
-from c2sr.index.tables import Actor, ProcessRow, ResourceRow, Tables
-from c2sr.model.entities import Conversation, Event, Process
+from c2sr.index.tables import Actor, Tables
+from c2sr.model.entities import Conversation, Event
 from c2sr.model.model import Model
 from c2sr.model.tree import Node
 from c2sr.syscalls.table import FIRST_NOTICE, Family
@@ -81,7 +82,7 @@ class Pass:
         self.missed: set[FileKey] = set()
         self.asked = 0
         self._counts: list[tuple[Location, int]] = []
-        self._actors: dict[tuple[int, int, int, str], int] = {}
+        self._actors: dict[tuple[int, int, int, int], int] = {}
         self._told: dict[int, rows.Told] = {}
         self._untold: list[tuple[int, Event]] = []
         self._area = zeros("B", ffi.sizeof("struct indexer"), dense=False)
@@ -129,6 +130,7 @@ class Pass:
         self.builder = LeanBuilder(
             trace, loop, lambda key: watched is None or key in watched or focus.watches(key), focus.keeps
         )
+        self._census = Census(self.builder) if focus.makes_columns else None
         for entry in trace.entries:
             self.builder.add_entry(entry)
         # An entry that names an event takes effect at the first call from there on.
@@ -167,7 +169,7 @@ class Pass:
         builder, row = self.builder, loop.rows
         builder.mirror.catch_up()
         event = self._last = builder.add(record)
-        who = record.pid, record.tid, event.process.index, event.image.name
+        who = record.pid, record.tid, event.process.index, event.image.index
         actor = self._actors.setdefault(who, len(self._actors))
         builder.mirror.publish(event, actor, event.call.family in _REGROUPS or not event.is_call)
         form = self._add_row(event, record, actor)
@@ -178,6 +180,8 @@ class Pass:
             self._told[row] = rows.tell(event)
         self.require(builder.decided_by(event))
         self._focus.take(self, row, event)
+        if self._census:
+            self._census.take(event)
         builder.let_go(event)
         if record.id >= loop.next_stop:
             loop.next_stop = self._stops[min(bisect_right(self._stops, record.id), len(self._stops) - 1)]
@@ -197,7 +201,9 @@ class Pass:
 
     def tables(self) -> Tables:
         """Also cuts `columns` down to their final form."""
-        loop, model = self._loop, self.model
+        loop, model, census = self._loop, self.model, self._census
+        assert census
+        resources = census.resources(loop)
         first, last, calls = zeros("Q", len(self._actors)), zeros("Q", len(self._actors)), zeros("I", 1 << 16)
         lib.tally(loop, pointer(first), pointer(last), pointer(calls))
         spans: dict[int, tuple[int, int]] = {}
@@ -209,12 +215,17 @@ class Pass:
         programs: dict[str, int] = {}
         return Tables(
             frames=self._counts,
-            actors=[Actor(*who[:3], programs.setdefault(who[3], len(programs))) for who in self._actors],
+            actors=[
+                Actor(*who[:3], programs.setdefault(model.images[who[3]].name, len(programs)), who[3])
+                for who in self._actors
+            ],
             programs=list(programs),
-            processes=[_process_row(process, spans.get(process.index)) for process in model.processes],
-            resources=[ResourceRow(r.name, str(r.kind), r.label) for r in model.resources],
+            processes=census.processes(spans),
+            images=census.images(),
+            resources=resources,
             protocols=[(r.index, c.number, c.protocol) for r in model.resources for c in r.conversations if c.protocol],
             contents=list(self.builder.files.contents),
+            lookups=census.lookups(),
             told=self._told | {row: rows.tell(event) for row, event in self._untold},
             gaps=model.gaps,
             calls=sum(calls[:FIRST_NOTICE]),
@@ -228,14 +239,6 @@ class Pass:
             columns[name] = columns[name][: groups if name == "groups" else count]
         for name in _NARROWED:
             columns[name] = narrowed(columns[name])
-
-
-def _process_row(process: Process, span: tuple[int, int] | None) -> ProcessRow:
-    image, parent = process.image, process.parent.pid if process.parent else None
-    first, last = span or (None, None)
-    return ProcessRow(
-        process.pid, parent, image.name, image.argv, image.folder, first, last, process.status, process.signal
-    )
 
 
 def run_passes(trace: Trace, make_focus: Callable[[], F], progress: Progress | None = None) -> tuple[Pass, F]:

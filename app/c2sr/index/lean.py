@@ -16,6 +16,7 @@ from c2sr.model.tree import Node
 from c2sr.syscalls.structs import Stat
 from c2sr.syscalls.table import Family
 from c2sr.trace.entries import PathFact
+from c2sr.trace.frames import Blob
 from c2sr.trace.reader import Trace
 from c2sr.trace.records import Flag, Record
 
@@ -98,6 +99,16 @@ class LeanBuilder(Builder):
             return node if looked_at and not is_settled else None
         copies = flags & Flag.REFERS or event.call.family != Family.TRANSFER
         return event.source_node if data and copies else None
+
+    def program(self, event: Event) -> Blob | None:
+        """What an execve ran, if that is certain and stored in one piece."""
+        node, status = event.node, event.record.stat()
+        if node is None or node.history is None:
+            return None
+        if not self.files.stale(node) and (blob := node.history.current.blob):
+            return blob
+        found = self._files.snapshot_at(event, status.identity) if status else None
+        return found.blob if found and status and found.size == status.size else None
 
     def let_go(self, event: Event) -> None:
         """Of what the event has added to its resources."""

@@ -12,6 +12,7 @@ from c2sr.model.entities import Description, Descriptor, Event, Kind, Medium, Me
 from c2sr.model.names import Names
 from c2sr.model.tree import Node
 from c2sr.syscalls.table import Family
+from c2sr.trace.frames import Blob
 
 FileKey = tuple[int, bytes]  # the event that first saw it, and its name: the same in every pass
 _NEVER = 1 << 62
@@ -100,12 +101,15 @@ class FileCopies:
         # A file whose time the model does not know has been written, and is likely to be written again.
         file.stale |= history is not None and mtime is None and not file.watched
         file.has_content = history is not None
-        file.content = self.contents.setdefault((blob.keys, blob.size), len(self.contents) + 1) if blob else 0
+        file.content = self.content_number(blob)
         if history and mtime is not None and abs(mtime) < _NEVER and history.current.size < _NEVER:
             file.size, (file.seconds, file.nanoseconds) = history.current.size, divmod(mtime, _SECOND)
         else:
             file.size = -1
         return number
+
+    def content_number(self, blob: Blob | None) -> int:
+        return self.contents.setdefault((blob.keys, blob.size), len(self.contents) + 1) if blob else 0
 
     def stale(self, node: Node | None) -> FileKey | None:
         number = self.numbers.get(node, 0) if node else 0

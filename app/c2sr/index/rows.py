@@ -79,15 +79,16 @@ def form_of(event: Event, files: FileCopies) -> tuple[int, int, int]:
     return form, content, (offset or 0) if form & OFFSET else 0
 
 
-def restore(event: Event, form: int, offset: int, blob: Blob | None) -> None:
-    """Gives the event its offset, data and message. Data that is elsewhere stays unknown."""
-    size = event.result or 0
-    if form & OFFSET:
-        event.offset = offset
+def data_of(event: Event, form: int, blob: Blob | None) -> tuple[Content | None, tuple[Message, ...]]:
+    """The event's data and its message. Data that is elsewhere stays unknown."""
+    size, offset = event.result or 0, event.offset or 0
+    if not form & DATA:
+        return None, ()
     if form & DATA == LOGGED:
-        event.data = logged_data(event, size)
-    elif form & DATA:
-        event.data = Content.of(blob).slice(offset, offset + size) if blob else Content(size)
-    if form & MESSAGE and event.conversation and event.data:
-        sent = event.call.family not in (Family.READ, Family.RECEIVE)
-        event.messages = (Message(event, event.conversation, sent, 0, event.data, bool(form & PEEKED)),)
+        data = logged_data(event, size)
+    else:
+        data = Content.of(blob).slice(offset, offset + size) if blob else Content(size)
+    if not (form & MESSAGE and event.conversation):
+        return data, ()
+    sent = event.call.family not in (Family.READ, Family.RECEIVE)
+    return data, (Message(event, event.conversation, sent, 0, data, bool(form & PEEKED)),)

@@ -1,5 +1,6 @@
 """A trace's records by their number in the file, with a few frames unpacked at a time."""
 
+import math
 from bisect import bisect_right
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -27,12 +28,13 @@ class _Unpacked(NamedTuple):
 class Store:
     """`frames` is for the loop: it points to whatever is unpacked."""
 
-    def __init__(self, file: Frames, counts: list[tuple[Location, int]]) -> None:
-        self._file, self._room = file, HELD_BYTES
+    def __init__(self, file: Frames, counts: list[tuple[Location, int]], browsing: bool = False) -> None:
+        """While `browsing`, somebody asks for each record, so no number of visits is too many."""
+        self._file, self._room = file, HELD_BYTES // (1 + browsing)
         self._locations = [location for location, _ in counts]
         self._firsts: list[int] = []
         self._held: dict[int, _Unpacked] = {}
-        self._allowance = _FREE_BYTES + _VISITS * sum(_cost(*frame) for frame in counts)
+        self._allowance = math.inf if browsing else _FREE_BYTES + _VISITS * sum(_cost(*frame) for frame in counts)
         self.frames = ffi.new("struct frame[]", len(counts) + 1)
         first = 0
         for frame, (_, count) in zip(self.frames, counts, strict=False):

@@ -162,13 +162,19 @@ class Builder:
         self._processes[process.pid] = process
         return process
 
+    def _enter(self, image: Image) -> Image:
+        image.index = len(self.model.images)
+        self.model.images.append(image)
+        return image
+
     def _process(self, pid: int) -> Process:
         if pid in self._processes:
             return self._processes[pid]
         header, first = self.model.header, not self.model.processes
         folder = self._found(header.folder, stat.S_IFDIR).node or self.model.root
         descriptors = self._first_descriptors() if first else {}
-        return self._register(Process(pid, Image("c2sr" if first else "?"), folder, header.umask, descriptors))
+        image = self._enter(Image("c2sr" if first else "?"))
+        return self._register(Process(pid, image, folder, header.umask, descriptors))
 
     def _found(self, path: bytes, kind: int) -> Place:
         return self.names.found(walk(self.model.root, self.model.root, path), 0, kind=kind)
@@ -274,7 +280,7 @@ class Builder:
             event.place = self._adoption.place_of(event, program)
             event.node, event.resource = event.place.node, self.names.resource_at(event.place)
         path = event.place.path if event.place else (running and running.program) or b"?"
-        image = event.image = process.image = Image(decode(posixpath.basename(path)), None, path)
+        image = event.image = process.image = self._enter(Image(decode(posixpath.basename(path)), None, path))
         if running:
             image.argv, image.env, image.folder, image.umask = running.argv, running.env, running.folder, running.umask
             process.folder = self._found(running.folder, stat.S_IFDIR).node or self.model.root
@@ -434,6 +440,7 @@ class Builder:
             {fd: (d.description, d.description.position) for fd, d in process.descriptors.items()},
             process.image,
         )
+        self._enter(event.image)
         self._threads[process.pid] = event.thread  # whichever thread called, it is now the first
         for note in event.record.loaded:
             place, status = self.names.resolve(event, AT_FDCWD, note.part(0) or b"", follow=True), note.stat()

@@ -135,6 +135,11 @@ class Content:
         return (len(self._pieces) == 1 and self._pieces[0][:2] == (0, self.size)) or not self.unknown()
 
     @property
+    def in_memory(self) -> bool:
+        """Whether all of it is known, and held as plain bytes."""
+        return self.complete and all(isinstance(piece.source, bytes) for piece in self._pieces)
+
+    @property
     def piece_count(self) -> int:
         return len(self._pieces)
 

@@ -143,6 +143,7 @@ class Image:
     umask: int = 0o22
     descriptors: dict[int, tuple[Description, int]] = field(default_factory=dict)  # with their positions
     previous: "Image | None" = None  # the program that called execve
+    index: int = -1  # in Model.images
 
 
 @dataclass(slots=True, eq=False)

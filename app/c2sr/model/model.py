@@ -6,7 +6,7 @@ from bisect import bisect_left
 
 from c2sr.errors import Error
 from c2sr.model.budget import Budget
-from c2sr.model.entities import Event, Kind, Process, Resource
+from c2sr.model.entities import Event, Image, Kind, Process, Resource
 from c2sr.model.tree import Node, walk
 from c2sr.text import decode, encode
 from c2sr.trace.entries import Gap, Header
@@ -18,6 +18,7 @@ class Model:
         self.budget = Budget()
         self.events: list[Event] = []
         self.processes: list[Process] = []  # the first is the command's
+        self.images: list[Image] = []  # each after the one that started it
         self.resources: list[Resource] = []
         self.gaps: list[Gap] = []
         self.blind_spells: list[Gap] = []  # no gaps, since the result is known, but the steps in between are not

@@ -4,6 +4,7 @@ import stat
 
 from c2sr.model import dns
 from c2sr.model.automata import first_line
+from c2sr.model.content import Content
 from c2sr.model.contents import held
 from c2sr.model.entities import Event, Kind, Process, Resource
 from c2sr.model.model import Model
@@ -114,6 +115,10 @@ def short_name(event: Event) -> str:
     """Such as "execve update" or "dns cdn.ads.test"."""
     if lookups := dns.lookups(event):
         return f"dns {printable(lookups[0].name, 40)}"
+    return call_on_subject(event)
+
+
+def call_on_subject(event: Event) -> str:
     if event.family == Family.EXEC and not event.result:
         return f"{event.call.name} {printable(event.image.name, 40)}"
     subject = event.resource.title.rstrip("/").rpartition("/")[2] if event.resource else event.image.name
@@ -144,12 +149,15 @@ def describe_resource(model: Model, resource: Resource) -> str:
     found = held(model, resource)
     if found is None:
         return "not found"
-    words = [_TYPE_NAMES.get(found.node.type, "exists")]
-    if history := found.node.history:
-        content = history.at(found.event) if found.event else history.current
+    history = found.node.history
+    content = (history.at(found.event) if found.event else history.current) if history else None
+    return describe_path(found.node.type, content, bool(history and history.modified), found.gone)
+
+
+def describe_path(type: int, content: Content | None, written: bool, gone: bool) -> str:
+    words = [_TYPE_NAMES.get(type, "exists")]
+    if content is not None:
         words.append(byte_count(content.size))
         if not content.complete:
             words.append("partly known" if content.known() else "content unknown")
-        if history.modified:
-            words.append("written")
-    return ", ".join([*words, "deleted or renamed"] if found.gone else words)
+    return ", ".join([*words, *["written"] * written, *["deleted or renamed"] * gone])

@@ -34,6 +34,10 @@ def clock_value(event: Event) -> int | None:
     return int(seconds * SECOND + fraction * (1000 if event.call.name == "gettimeofday" else 1))
 
 
+def timing_value(event: Event) -> int | bytes | None:
+    return clock_value(event) if event.family == Family.CLOCK else event.record.part(Part.DATA)
+
+
 def clock_result(call: str, value: int) -> tuple[int, bytes]:
     """The result and the stored bytes with which `call` reports this time."""
     seconds, fraction = divmod(value % (1 << 63), SECOND)
@@ -49,7 +53,7 @@ def is_timing(event: Event) -> bool:
 _GIVE_VALUES = (Family.CLOCK, Family.RANDOM, Family.READ)
 
 
-def _is_anchor(event: Event) -> bool:
+def is_anchor(event: Event) -> bool:
     """How often a program waits, or finds nothing to read, differs from run to run: such calls anchor nothing."""
     if event.family == Family.EXEC:
         return event.succeeded
@@ -61,11 +65,11 @@ def _is_anchor(event: Event) -> bool:
 
 def note_timing(event: Event) -> None:
     thread = event.thread
-    event.is_anchor = _is_anchor(event)
+    event.is_anchor = is_anchor(event)
     if event.is_anchor:
         thread.anchor = event
     elif event.resource and event.succeeded and is_timing(event):
-        value = clock_value(event) if event.family == Family.CLOCK else event.record.part(Part.DATA)
+        value = timing_value(event)
         anchor = thread.anchor = thread.anchor or event
         if value is not None:
             event.resource.zones.append(Zone(event, anchor, event.time - ended(anchor), value))

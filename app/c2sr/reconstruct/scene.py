@@ -35,15 +35,15 @@ class Scene:
         return [event for event in self.model.events[self.model.row_of(self.start.id) :] if self.includes(event)]
 
     @cached_property
-    def _images(self) -> set[Image]:
+    def images(self) -> set[Image]:
         images = {self.start.image}
-        for event in self.model.events:
-            if event.image.previous in images:
-                images.add(event.image)
+        for image in self.model.images[self.start.image.index :]:
+            if image.previous in images:
+                images.add(image)
         return images
 
     def includes(self, event: Event) -> bool:
-        return event.image in self._images
+        return event.image in self.images
 
 
 def _ancestry(event: Event) -> Iterator[Event]:
@@ -54,7 +54,7 @@ def _ancestry(event: Event) -> Iterator[Event]:
 
 
 def _first_execve(model: Model) -> Event:
-    first = next((event for event in model.events if event.image.event is event), None)
+    first = next((image.event for image in model.images if image.event), None)
     if first is None and model.header.attached:
         raise Error("the processes were running before the recording and started no program, so none can be run again")
     return first if first and model.header.attached else model.events[0]

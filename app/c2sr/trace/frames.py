@@ -88,11 +88,11 @@ class Frames:
     Anyone can sign with a key of their own, so it is no reason for trust.
     """
 
-    def __init__(self, fd: int, name: str, progress: Progress | None = None) -> None:
-        """Takes `fd` over, which stays open for as long as any content refers to it."""
+    def __init__(self, fd: int, name: str, progress: Progress | None = None, size: int | None = None) -> None:
+        """Takes `fd` over, which stays open for as long as any content refers to it. Bytes past `size` are ignored."""
         self.fd, self.name = fd, name
         weakref.finalize(self, os.close, fd)
-        self.size = os.fstat(fd).st_size
+        self.size = os.fstat(fd).st_size if size is None else size
         self.frames: list[Location] = []
         self.chunks: dict[bytes, Location] = {}
         self.flaw = ""

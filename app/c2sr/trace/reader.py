@@ -34,10 +34,12 @@ def _malformed(frame: Location, error: Exception) -> str:
 class Trace:
     """`calls` are in the order of their ids. `flaw` says why the trace is not complete, and is empty if it is."""
 
-    def __init__(self, fd: int, name: str, progress: Progress | None = None, lazy: bool = False) -> None:
+    def __init__(
+        self, fd: int, name: str, progress: Progress | None = None, lazy: bool = False, size: int | None = None
+    ) -> None:
         """Takes `fd` over. If `lazy`, only the chain, the limits and the header are looked at for now."""
         report = progress or (lambda _: None)
-        file = self.file = Frames(fd, name, lambda share: report(0.2 * share))
+        file = self.file = Frames(fd, name, lambda share: report(share if lazy else 0.2 * share), size)
         self.name, self.size, self.version = name, file.size, file.version
         self.blob, self.read = file.blob, file.read
         self._scan: _Scan | None = None
@@ -56,6 +58,11 @@ class Trace:
     def calls(self) -> list[records.Record]:
         """Raises Error unless the trace is `loadable`."""
         return self._load(None)
+
+    def load(self, progress: Progress) -> None:
+        """Makes `calls` ready."""
+        if "calls" not in vars(self):
+            self.calls = self._load(progress)
 
     @property
     def entries(self) -> list[Entry]:
@@ -79,7 +86,7 @@ class Trace:
     def require_loadable(self) -> None:
         if not self.loadable:
             raise Error(
-                f"{self.name} is too large to be held in memory, as reconstruction and the window need it: "
+                f"{self.name} is too large to be held in memory, as a reconstruction needs it: "
                 f"it has {self.records:,} records in {byte_count(self.unpacked)}, "
                 f"and the limit is {format.MAX_LOADED_RECORDS:,} in {byte_count(format.MAX_LOADED_BYTES)}"
             )

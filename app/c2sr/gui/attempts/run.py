@@ -7,7 +7,7 @@ from PySide6.QtCore import QObject, Signal
 from c2sr.gui.investigation import Draft, Investigation
 from c2sr.gui.jobs import Job
 from c2sr.reconstruct.results import Attempt, Reconstruction
-from c2sr.reconstruct.scene import Scene
+from c2sr.reconstruct.scene import Scene, choose_scene
 from c2sr.reconstruct.search import Options, reconstruct
 
 
@@ -49,6 +49,7 @@ class Runner(QObject):
         if scene is None or self.busy:
             return
         run = self.run = Run(self._investigation.draft, scene, options)
+        library = self._investigation.document.library
 
         def note(number: int, attempt: Attempt | None) -> None:
             run.attempts[number] = attempt
@@ -61,8 +62,9 @@ class Runner(QObject):
             self.changed.emit()
 
         def work(job: Job) -> Reconstruction:
+            whole = choose_scene(library.whole(job.progress), run.draft.begin, run.draft.end, scene.command)
             return reconstruct(
-                run.scene,
+                whole,
                 options,
                 on_start=lambda number: job.post(partial(note, number, None)),
                 on_attempt=lambda attempt: job.post(partial(note, attempt.number, attempt)),

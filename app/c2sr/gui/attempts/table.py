@@ -7,7 +7,7 @@ from c2sr.gui.widgets.table import Cell, Heading, Table
 from c2sr.reconstruct.results import Attempt, Choice
 from c2sr.text import duration
 
-_ADJUSTED = "#5e4158"
+_ADJUSTED = theme.Colour.PINK_TINT
 _FIRST = Heading("#", 38)
 _LAST = (
     Heading("Distance", 76, "How far the timing calls lay from their zones, summed"),
@@ -27,7 +27,7 @@ def _zone_cell(choice: Choice | None, projected: Choice | None) -> Cell:
         return Cell("none", theme.MUTED, hint=f"The recorded values of {choice.resource} had run out")
     hint = f"{choice.resource} as in event {choice.event}, chosen by {'TPA' if choice.adjusted else 'the projection'}"
     changed = choice.adjusted and (projected is None or projected.event != choice.event)
-    return Cell(f"TZ{choice.zone}", badge=_ADJUSTED if changed else "", hint=hint)
+    return Cell(f"TZ{choice.zone}", badge=_ADJUSTED if changed else None, hint=hint)
 
 
 class AttemptTable(Table):

@@ -20,7 +20,7 @@ _PURPOSES = {
 _SHOWN_BYTES = 80
 
 
-def _line(text: str, colour: str = theme.TEXT, bold: bool = False, fixed_pitch: bool = False) -> Span:
+def _line(text: str, colour: theme.Colour = theme.TEXT, bold: bool = False, fixed_pitch: bool = False) -> Span:
     """Line breaks are escaped, so that a name in a message cannot forge a line of its own."""
     return Span(printable(text) + "\n", colour, bold, fixed_pitch)
 
@@ -38,7 +38,7 @@ def outcome(attempt: Attempt) -> str:
     return f"{text}: {cause.message}" if cause else text
 
 
-def headline(run: Run) -> tuple[str, str]:
+def headline(run: Run) -> tuple[str, theme.Colour]:
     """With its colour."""
     if run.active:
         return "Stopping…" if run.stopping else "Reconstructing…", theme.TEXT
@@ -61,7 +61,7 @@ def _conditions(run: Run, attempt: Attempt) -> Iterator[Span]:
         yield _line(condition.text, _MET[condition.met])
 
 
-def _finding(finding: Finding, colour: str) -> Iterator[Span]:
+def _finding(finding: Finding, colour: theme.Colour) -> Iterator[Span]:
     yield _line(_full_stop(finding.message), colour)
     if finding.expected or finding.actual:
         start = "" if finding.offset is None else f" from byte {finding.offset:,}"

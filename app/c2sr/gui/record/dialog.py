@@ -132,7 +132,7 @@ class RecordDialog(QDialog):
             facts = f"● {state}", f"{minutes // 60}:{minutes % 60:02}:{seconds:02}", byte_count(size or 0), where
             self.message.say(" · ".join(facts), theme.GREEN if recording.settings.isolate else theme.YELLOW)
 
-    def _end(self, message: str, colour: str) -> None:
+    def _end(self, message: str, colour: theme.Colour) -> None:
         self.recording = None
         self._timer.stop()
         self._follow()

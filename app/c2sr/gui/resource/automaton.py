@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QPointF, QRectF, Qt, Signal
-from PySide6.QtGui import QColor, QMouseEvent, QPainter, QWheelEvent
+from PySide6.QtGui import QMouseEvent, QPainter, QWheelEvent
 from PySide6.QtWidgets import QApplication, QScrollBar
 
 from c2sr.gui import theme
@@ -81,10 +81,10 @@ class Automaton(Canvas):
             self._graph.setData(
                 pos=np.array([(_X, self._y(state)) for state in states], np.float64),
                 adj=np.array([(at, at + 1) for at in range(len(states) - 1)]),
-                pen=pg.mkPen(theme.MUTED, width=1.5),
+                pen=pg.mkPen(theme.ink(theme.MUTED), width=1.5),
                 size=2 * _RADIUS,
-                symbolPen=pg.mkPen(theme.ORANGE, width=1.3),
-                symbolBrush=[pg.mkBrush(fill) for fill in fills],
+                symbolPen=pg.mkPen(theme.ink(theme.ORANGE), width=1.3),
+                symbolBrush=[pg.mkBrush(theme.ink(fill)) for fill in fills],
                 antialias=True,
             )
         super().arrange()
@@ -96,7 +96,7 @@ class Automaton(Canvas):
         if self.chosen:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             painter.setPen(Qt.PenStyle.NoPen)
-            painter.setBrush(QColor(theme.SELECTED))
+            painter.setBrush(theme.ink(theme.SELECTED))
             painter.drawRoundedRect(self._label_box(self.chosen).adjusted(-5, 0, 4, 0), 3, 3)
 
     def _paint_labels(self, painter: QPainter) -> None:
@@ -107,14 +107,14 @@ class Automaton(Canvas):
         for state in self._visible():
             y, arrived, left = self._y(state), Part(state - 1, False), Part(state - 1, True)
             circle = QRectF(_X - 2 * _RADIUS, y - _RADIUS, 4 * _RADIUS, 2 * _RADIUS)
-            ink = theme.WINDOW if self.chosen == arrived else theme.TEXT
+            ink = theme.ON_COLOUR if self.chosen == arrived else theme.TEXT
             write(painter, circle, str(state or "S"), ink, theme.font(bold=True, larger=-1 - 2 * (state > 99)), centred)
             if not state:
                 write(painter, self._label_box(arrived), "start", theme.FAINT, theme.font())
                 continue
             tip = y - _RADIUS - 1
             painter.setPen(Qt.PenStyle.NoPen)
-            painter.setBrush(QColor(theme.ORANGE if self.chosen == left else theme.MUTED))
+            painter.setBrush(theme.ink(theme.ORANGE if self.chosen == left else theme.MUTED))
             painter.drawPolygon([QPointF(_X, tip), QPointF(_X - 4.5, tip - 8), QPointF(_X + 4.5, tip - 8)])
             step, ink = self.steps[state - 1], theme.TEXT if self.chosen == left else theme.MUTED
             write(painter, self._label_box(left), step.transition, ink, theme.monospace(-1))

@@ -6,7 +6,7 @@ import numpy as np
 import pyqtgraph as pg
 from numpy.typing import NDArray
 from PySide6.QtCore import QPointF, QRectF, Signal
-from PySide6.QtGui import QColor, QMouseEvent, QPainter
+from PySide6.QtGui import QMouseEvent, QPainter
 
 from c2sr.gui import theme
 from c2sr.gui.widgets.canvas import Canvas, write
@@ -17,7 +17,11 @@ _COLUMNS, _ROWS = 32, 8
 _MARGIN, _LINE = 10, 18
 _LARGEST_CELL = 14
 _FOUND, _WRITTEN, _UNKNOWN = range(3)
-_LEGEND = (("known, not written", "#3a6f94"), ("known, written", theme.BLUE), ("unknown", "#574f24"))
+_LEGEND = (
+    ("known, not written", theme.Colour.BLUE_TINT),
+    ("known, written", theme.BLUE),
+    ("unknown", theme.Colour.YELLOW_TINT),
+)
 
 
 class Cells(NamedTuple):
@@ -70,7 +74,9 @@ class ByteMap(Canvas):
     def arrange(self) -> None:
         self._image.setVisible(self.cells is not None)
         if self.cells:
-            colours = np.array([[c.red(), c.green(), c.blue(), 255] for c in (QColor(c) for _, c in _LEGEND)], np.uint8)
+            colours = np.array(
+                [[c.red(), c.green(), c.blue(), 255] for c in (theme.ink(c) for _, c in _LEGEND)], np.uint8
+            )
             flat = np.zeros((self._rows() * _COLUMNS, 4), np.uint8)
             flat[: len(self.cells.states)] = colours[self.cells.states]
             width, height = self._cell_size()
@@ -87,7 +93,7 @@ class ByteMap(Canvas):
             return
         line = QRectF(_MARGIN, _MARGIN + self._rows() * self._cell_size()[1], self.width() - 2 * _MARGIN, _LINE)
         for (meaning, colour), total in zip(_LEGEND, self.cells.totals, strict=True):
-            painter.fillRect(QRectF(line.left(), line.center().y() - 5, 9, 9), QColor(colour))
+            painter.fillRect(QRectF(line.left(), line.center().y() - 5, 9, 9), theme.ink(colour))
             text = f"{count(total, 'byte')} {meaning}"
             write(painter, line.adjusted(16, 0, 0, 0), text, theme.TEXT if total else theme.FAINT, small)
             line.translate(0, _LINE)

@@ -1,7 +1,6 @@
 """A random-access resource: one of its versions, as a byte map."""
 
 from bisect import bisect_right
-from typing import NamedTuple
 
 from PySide6.QtWidgets import QWidget
 
@@ -12,42 +11,16 @@ from c2sr.gui.resource.content import ContentPanel
 from c2sr.gui.widgets.labels import ShortLabel
 from c2sr.gui.widgets.panels import column, row
 from c2sr.gui.widgets.stepper import Stepper
+from c2sr.index.excerpts import PathContents
 from c2sr.model.content import Content
-from c2sr.model.contents import file_content, held
 from c2sr.model.entities import Event, Resource
-from c2sr.model.history import History, Origin
-from c2sr.model.model import Model
-from c2sr.model.tree import Node
+from c2sr.model.history import Origin
+from c2sr.model.versions import PathVersion
 
 
-class _Version(NamedTuple):
-    since: int  # the event from which the path led to it
-    history: History
-    event: int  # that made it
-    origin: Origin
-
-
-def _versions(model: Model, resource: Resource) -> list[_Version]:
-    """Of every file that the path led to. What became of one after it left the path is no version of the path."""
-    last_use: dict[Node | None, int] = {node: e.id for e in resource.events for node in (e.node, e.source_node)}
-    final = held(model, resource)
-    versions: dict[tuple[Node, int], _Version] = {}
-    earliest = 0
-    for met, node in resource.nodes:
-        if node.history is None:
-            continue
-        stays = final is not None and not final.gone and final.node is node
-        for version in node.history.versions:
-            if stays or version.event <= last_use.get(node, met):
-                since = max(version.event, met if earliest else 0)
-                versions.setdefault((node, version.event), _Version(since, node.history, version.event, version.origin))
-        earliest = earliest or met
-    return sorted(versions.values(), key=lambda version: version.since)
-
-
-def _look_at(version: _Version) -> tuple[Content, Cells]:
-    content = version.history.at(version.event)
-    return content, cells_of(content, version.history.written(version.event))
+def _look_at(version: PathVersion) -> tuple[Content, Cells]:
+    content = version.content()
+    return content, cells_of(content, version.written())
 
 
 class FileView(QWidget):
@@ -55,7 +28,7 @@ class FileView(QWidget):
         super().__init__()
         self._model, self._jobs, self._content = investigation.model, investigation.jobs, content
         self._resource: Resource | None = None
-        self._versions: list[_Version] = []
+        self._library, self._contents = investigation.document.library, PathContents([])
         self._bytes: Content | None = None
         self.stepper, self.caption, self.map = Stepper(), ShortLabel(colour=theme.MUTED), ByteMap()
         self.stepper.moved.connect(self._open)
@@ -64,15 +37,15 @@ class FileView(QWidget):
 
     def show_resource(self, resource: Resource, event: Event | None) -> None:
         if resource is self._resource:
-            self._offer(resource, self._versions, event)
+            self._offer(resource, self._contents, event)
             return
         self._resource = None
         self._fail("")
         self.stepper.offer("Version", 0)
         self._jobs.start(
             self._content,
-            lambda _: _versions(self._model, resource),
-            lambda versions: self._offer(resource, versions, event),
+            lambda job: self._library.path(resource, job.progress, patient=False),
+            lambda contents: self._offer(resource, contents, event),
             self._fail,
         )
 
@@ -82,11 +55,11 @@ class FileView(QWidget):
         self.map.show_cells(None)
         self._content.show_nothing(message)
 
-    def _offer(self, resource: Resource, versions: list[_Version], event: Event | None) -> None:
-        self._resource, self._versions = resource, versions
+    def _offer(self, resource: Resource, contents: PathContents, event: Event | None) -> None:
+        self._resource, self._contents, versions = resource, contents, contents.versions
         at = event.id if event else None
         if not versions:
-            self._jobs.start(self._content, lambda _: file_content(self._model, resource, at), self._list, self._fail)
+            self._list(contents.other) if contents.other is not None else self._fail(contents.note)
             return
         made = len(versions) if at is None else bisect_right(versions, at, key=lambda version: version.since)
         self.stepper.offer("Version", len(versions), max(made - 1, 0))
@@ -97,7 +70,7 @@ class FileView(QWidget):
         self._content.show_content("known names, or a link's target", content)
 
     def _open(self, index: int, offset: int = 0) -> None:
-        version = self._versions[index]
+        version = self._contents.versions[index]
 
         def show(result: tuple[Content, Cells]) -> None:
             self._bytes, cells = result
@@ -107,7 +80,7 @@ class FileView(QWidget):
 
         self._jobs.start(self._content, lambda _: _look_at(version), show, self._fail)
 
-    def _describe(self, version: _Version) -> str:
+    def _describe(self, version: PathVersion) -> str:
         if version.origin == Origin.FOUND:
             return "as the recording found it"
         event = self._model.events[min(self._model.row_of(version.event), len(self._model.events) - 1)]

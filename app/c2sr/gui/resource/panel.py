@@ -49,7 +49,7 @@ class ResourcePanel(Panel):
         self.retitle(self._page, _TITLES[resource.kind])
         self.title.say(branch.title, branch.colour)
         self.title.setToolTip(tooltip(resource.name))
-        self.detail.say(branch.detail)
+        self.detail.say(self._investigation.document.outline.detail(branch))
         views: dict[Kind, StreamView | FileView | ZonesView] = {
             Kind.SEQUENTIAL: self.stream,
             Kind.RANDOM_ACCESS: self.file,

@@ -36,13 +36,6 @@ def _draw(conversation: Conversation, job: Job) -> _Drawn:
     return drawn
 
 
-def _conversation_of(event: Event | None, resource: Resource) -> Conversation | None:
-    if event is None:
-        return None
-    talks = [*(message.conversation for message in event.messages), event.conversation]
-    return next((talk for talk in talks if talk and talk.resource is resource), None)
-
-
 def _describe(conversation: Conversation) -> str:
     first = conversation.opened or next((message.event for message in conversation.messages), None)
     words = [f"begun by {first.image.name} {first.process.pid} at {time_of_day(first.time)}"] if first else []
@@ -62,21 +55,26 @@ class StreamView(QWidget):
         self.setLayout(column(self.stepper, row(self.caption, margins=(10, 2, 10, 2)), graph, grow=graph))
 
     def show_resource(self, resource: Resource, event: Event | None) -> None:
-        talks, self._resource = resource.conversations, resource
-        talk = _conversation_of(event, resource) or next((talk for talk in talks if talk.messages), None)
-        index = talks.index(talk) if talk else 0
+        talks, self._resource = self._investigation.model.talks(resource), resource
+        own = event.conversation if event and event.resource is resource else None
+        index = own.number - 1 if own else next((at for at, t in enumerate(talks) if t.sent or t.received), 0)
         self.stepper.offer("Conversation", len(talks), index)
         self._open(index, event)
 
     def _open(self, index: int, event: Event | None) -> None:
-        talks = self._resource.conversations if self._resource else []
-        if talks and self._drawn and self._drawn.conversation is talks[index]:
-            self._show(self._drawn, event)
+        resource, drawn, library = self._resource, self._drawn, self._investigation.document.library
+        if drawn and (drawn.conversation.resource, drawn.conversation.number) == (resource, index + 1):
+            self._show(drawn, event)
             return
-        self._fail("" if talks else "Nothing was sent or received")
-        if talks:
-            talk = talks[index]
-            self._jobs.start(self._content, lambda job: _draw(talk, job), lambda d: self._show(d, event), self._fail)
+        if resource is None or not self._investigation.model.talks(resource):
+            self._fail("Nothing was sent or received")
+            return
+        self._fail("")
+
+        def work(job: Job) -> _Drawn:
+            return _draw(library.conversations(resource, [index + 1], job.progress, patient=False)[0], job)
+
+        self._jobs.start(self._content, work, lambda drawn: self._show(drawn, event), self._fail)
 
     def _fail(self, message: str) -> None:
         self._drawn = None

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 
+import numpy as np
 from PySide6.QtWidgets import QWidget
 
 from c2sr.gui import theme
@@ -9,9 +10,10 @@ from c2sr.gui.investigation import Investigation
 from c2sr.gui.resource.content import ContentPanel
 from c2sr.gui.widgets.panels import column
 from c2sr.gui.widgets.table import Cell, Heading, Table
+from c2sr.index.zones import Zones
 from c2sr.model.content import Content
 from c2sr.model.contents import zone_text
-from c2sr.model.entities import Event, Resource, Zone
+from c2sr.model.entities import Event, Resource
 from c2sr.model.summary import describe_event
 from c2sr.text import duration
 
@@ -27,7 +29,8 @@ class ZonesView(QWidget):
     def __init__(self, investigation: Investigation, content: ContentPanel) -> None:
         super().__init__()
         self._content = content
-        self._zones: list[Zone] = []
+        self._document, self._zones = investigation.document, Zones(investigation.model, np.zeros(0, np.int32))
+        self._resource: Resource | None = None
         self.table = Table(_HEADINGS, self._cells, "No call got a value")
         self.table.picked.connect(lambda row: investigation.select_event(self._zones[row].event))
         self.setLayout(column(self.table))
@@ -42,10 +45,10 @@ class ZonesView(QWidget):
         ]
 
     def show_resource(self, resource: Resource, event: Event | None) -> None:
-        if resource.zones is not self._zones:
-            self._zones = resource.zones
+        if resource is not self._resource:
+            self._resource, self._zones = resource, self._document.library.zones(resource)
             self.table.fill(len(self._zones))
-        row = bisect_left(self._zones, event.id, key=lambda zone: zone.event.id) if event else 0
+        row = bisect_left(self._zones.rows.data, self._document.row_of(event.id)) if event else 0
         if row == len(self._zones) or (event and self._zones[row].event is not event):
             self.table.choose(None)
             self._content.show_nothing("This call got no value")

@@ -3,7 +3,7 @@
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QMouseEvent, QPainter, QWheelEvent
+from PySide6.QtGui import QMouseEvent, QPainter, QWheelEvent
 
 from c2sr.gui import theme
 from c2sr.gui.investigation import Edge
@@ -15,6 +15,18 @@ from c2sr.text import duration
 
 _HEIGHT, _MARGIN = 34, 5
 _NARROWEST_FRAME = 4
+_BINS = 300
+
+
+def _merged(spans: np.ndarray, distance: float) -> list[list[float]]:
+    """Those that lie closer than `distance` become one."""
+    found: list[list[float]] = []
+    for start, end in sorted(spans.tolist()):
+        if found and start - found[-1][1] < distance:
+            found[-1][1] = max(found[-1][1], end)
+        else:
+            found.append([start, end])
+    return found
 
 
 class Overview(Canvas):
@@ -22,13 +34,15 @@ class Overview(Canvas):
         super().__init__()
         self._view, self._document = view, view.document
         self._held: float | None = None  # how far from the frame's middle, in time
-        self._bars = pg.BarGraphItem(x0=[0], width=1, y0=0, height=[0], pen=pg.mkPen(None), brush=theme.FAINT)
+        self._gaps = _merged(view.gap_times, view.whole.length / _BINS)
+        self._bars = pg.BarGraphItem(x0=[0], width=1, y0=0, height=[0], pen=pg.mkPen(None))
         self.add(self._bars)
         self.add_layer(self._paint)
         self.setFixedHeight(_HEIGHT)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         view.span_changed.connect(self.viewport().update)
         view.investigation.scene_changed.connect(self.viewport().update)
+        view.investigation.attempt_moved.connect(self.viewport().update)
 
     def _x_of(self, time: float) -> float:
         return GUTTER + self._view.whole.share(time) * self._view.area.width()
@@ -37,26 +51,35 @@ class Overview(Canvas):
         return self._view.whole.at((x - GUTTER) / self._view.area.width())
 
     def arrange(self) -> None:
-        density = np.sqrt(self._document.density)  # so that a burst does not flatten the rest
+        document = self._document
+        counts = np.diff(document.ranks_at(np.linspace(document.first, document.last + 1, _BINS + 1)))
+        density = np.sqrt(counts)  # so that a burst does not flatten the rest
         edges = np.linspace(self._x_of(self._document.first), self._x_of(self._document.last), len(density) + 1)
-        heights = density / max(density.max(), 1) * (_HEIGHT - 2 * _MARGIN - 2)
+        heights = np.maximum(density / max(density.max(), 1) * (_HEIGHT - 2 * _MARGIN - 2), counts > 0)
+        self._bars.setOpts(brush=theme.ink(theme.FAINT))
         self._bars.setOpts(x0=edges[:-1], width=max(edges[1] - edges[0], 1), y0=_HEIGHT - _MARGIN, height=-heights)
         super().arrange()
 
     def _paint(self, painter: QPainter) -> None:
-        if not len(self._document.times):
+        if not len(self._document.index):
             return
         text = f"whole trace, {duration(int(self._document.last - self._document.first))}"
         write(painter, QRectF(10, 0, GUTTER - 20, _HEIGHT), text, theme.MUTED, theme.font(larger=-1))
         left, right = (round(self._x_of(time)) for time in self._view.span)
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        painter.setPen(theme.faded(theme.BLUE, 0.8))
-        painter.setBrush(theme.faded(theme.BLUE, 0.12))
+        painter.setPen(theme.ink(theme.BLUE, 0.8))
+        painter.setBrush(theme.ink(theme.BLUE, 0.12))
         painter.drawRoundedRect(QRectF(left + 0.5, 3.5, max(right - left - 1, _NARROWEST_FRAME), _HEIGHT - 7), 3, 3)
+        for start, end in self._gaps:
+            band = QRectF(self._x_of(start) - 1, _HEIGHT - _MARGIN, self._x_of(end) - self._x_of(start) + 2, 2)
+            painter.fillRect(band, theme.ink(theme.YELLOW))
+        if position := self._view.investigation.attempt_position:
+            x = round(self._x_of(self._document.time_of(position.event)))
+            painter.fillRect(QRectF(x - 1, _MARGIN, 2, _HEIGHT - 2 * _MARGIN), theme.ink(theme.BLUE))
         for edge in Edge:
             if event := self._view.investigation.edge(edge):
                 x = round(self._x_of(self._document.time_of(event)))
-                painter.fillRect(QRectF(x - 1, _MARGIN, 2, _HEIGHT - 2 * _MARGIN), QColor(COLOURS[edge]))
+                painter.fillRect(QRectF(x - 1, _MARGIN, 2, _HEIGHT - 2 * _MARGIN), theme.ink(COLOURS[edge]))
 
     def hint_at(self, point: QPointF) -> list[str]:
         return ["Events over the whole trace. Click or drag to move the view."]
@@ -76,4 +99,4 @@ class Overview(Canvas):
         self._held = None
 
     def wheelEvent(self, event: QWheelEvent) -> None:
-        self._view.zoom(event.angleDelta().y() / NOTCH)
+        self._view.zoom(event.angleDelta().y() / NOTCH, 0.5)

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from c2sr.text import date, time_of_day
+from c2sr.clock import Clock
 
 _NARROWEST = 5_000
 _SECOND = 10**9
@@ -49,12 +49,12 @@ class TimeSpan(NamedTuple):
         return TimeSpan(start, start + length)
 
 
-def ticks(span: TimeSpan, origin: int, pixels: int) -> list[tuple[int, str]]:
-    """Round times in UTC, with as many digits as tell them apart."""
+def ticks(span: TimeSpan, origin: int, pixels: int, clock: Clock) -> list[tuple[int, str]]:
+    """Times that are round on this clock, with as many digits as tell them apart."""
     wanted = span.length * _TICK_PIXELS / max(pixels, 1)
     step = next((step for step in _STEPS if step >= wanted), math.ceil(wanted / _DAY) * _DAY)
-    decimals = max(0, 10 - len(str(step)))
-    times = range(math.ceil(span.start / step) * step, math.floor(span.end) + 1, step)
-    if step >= _DAY:
-        return [(time, date(origin + time)) for time in times]
-    return [(time, time_of_day(origin + time)[: 9 + decimals].rstrip(".")) for time in times]
+    shift = origin + clock.offset(origin + int(span.start))
+    times = range(-(-(math.ceil(span.start) + shift) // step) * step - shift, math.floor(span.end) + 1, step)
+    if step >= _DAY and not clock.since:
+        return [(time, clock.date(origin + time)) for time in times]
+    return [(time, clock.time_of_day(origin + time, max(0, 10 - len(str(step))))) for time in times]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import pyqtgraph as pg
 from PySide6.QtCore import QEvent, QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QFont, QHelpEvent, QPainter, QResizeEvent
+from PySide6.QtGui import QFont, QHelpEvent, QPainter, QResizeEvent
 from PySide6.QtWidgets import QGraphicsItem, QToolTip
 
 from c2sr.gui import theme
@@ -31,7 +31,7 @@ class Canvas(pg.GraphicsView):  # type: ignore[misc]
 
     def __init__(self) -> None:
         self._items: list[QGraphicsItem] = []
-        super().__init__(background=theme.PANEL)
+        super().__init__(background=theme.ink(theme.PANEL))
         self.setViewportUpdateMode(self.ViewportUpdateMode.FullViewportUpdate)
 
     def add(self, item: QGraphicsItem) -> None:
@@ -44,7 +44,7 @@ class Canvas(pg.GraphicsView):  # type: ignore[misc]
         self.add(_Layer(draw))
 
     def arrange(self) -> None:
-        """Brings the items up to date."""
+        """Brings the items up to date, their colours too."""
         self.viewport().update()
 
     def hint_at(self, point: QPointF) -> list[str]:
@@ -53,6 +53,12 @@ class Canvas(pg.GraphicsView):  # type: ignore[misc]
     def resizeEvent(self, event: QResizeEvent | None) -> None:
         super().resizeEvent(event)
         if self._items:
+            self.arrange()
+
+    def changeEvent(self, event: QEvent) -> None:
+        super().changeEvent(event)
+        if self._items and theme.is_change(event):
+            self.setBackground(theme.ink(theme.PANEL))
             self.arrange()
 
     def viewportEvent(self, event: QEvent) -> bool:
@@ -66,13 +72,13 @@ def write(
     painter: QPainter,
     box: QRectF,
     text: str,
-    colour: str,
+    colour: theme.Colour,
     font: QFont,
     align: Qt.AlignmentFlag = Qt.AlignmentFlag.AlignLeft,
     is_path: bool = False,
 ) -> None:
     """One line of plain text, shortened to fit."""
     painter.setFont(font)
-    painter.setPen(QColor(colour))
+    painter.setPen(theme.ink(colour))
     text = shortened(printable(text), painter.fontMetrics(), int(box.width()), is_path)
     painter.drawText(box, align | Qt.AlignmentFlag.AlignVCenter, text)

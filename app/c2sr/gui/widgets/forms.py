@@ -3,7 +3,7 @@
 import os
 from typing import Literal
 
-from PySide6.QtGui import QColor, QPalette
+from PySide6.QtGui import QPalette
 from PySide6.QtWidgets import (
     QCheckBox,
     QFileDialog,
@@ -12,6 +12,7 @@ from PySide6.QtWidgets import (
     QLineEdit,
     QProgressBar,
     QPushButton,
+    QStyleOptionButton,
     QWidget,
 )
 
@@ -41,13 +42,18 @@ def thin_bar() -> QProgressBar:
     return bar
 
 
-def tick(text: str) -> QCheckBox:
+class _Tick(QCheckBox):
     """The style takes a box's outline from the colour behind it, which leaves none to see on a dark one."""
-    box = QCheckBox(text)
-    palette = box.palette()
-    palette.setColor(QPalette.ColorRole.Window, QColor(theme.MUTED))
-    box.setPalette(palette)
-    return box
+
+    def initStyleOption(self, option: QStyleOptionButton) -> None:
+        super().initStyleOption(option)
+        palette = QPalette(option.palette)
+        palette.setColor(QPalette.ColorRole.Window, theme.ink(theme.MUTED))
+        option.palette = palette
+
+
+def tick(text: str) -> QCheckBox:
+    return _Tick(text)
 
 
 def form(*rows: tuple[str, QWidget | QLayout]) -> QGridLayout:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from PySide6.QtCore import QEvent, QSize, Qt
 from PySide6.QtGui import QFontMetrics, QHelpEvent, QPainter, QPaintEvent
-from PySide6.QtWidgets import QLabel, QPushButton, QToolTip
+from PySide6.QtWidgets import QLabel, QMenu, QPushButton, QToolTip, QWidget
 
 from c2sr.gui import theme
 from c2sr.text import printable
@@ -38,25 +38,35 @@ def sentence(message: str) -> str:
     return message[0].upper() + message[1:] if _ORDINARY_START.match(message) else message
 
 
+def dye(widget: QWidget, colour: theme.Colour) -> None:
+    """The text of a label or a link, in any theme."""
+    if widget.property("ink") != colour.name:
+        widget.setProperty("ink", colour.name)
+        widget.style().polish(widget)
+
+
+def menu_text(text: str, limit: int = 60) -> str:
+    """For a menu, a tab or a button, where an & would mark a letter and a tab would start a shortcut."""
+    return printable(text, limit).replace("&", "&&")
+
+
 class Label(QLabel):
-    def __init__(self, text: str = "", colour: str = theme.TEXT, wrap: bool = False) -> None:
+    def __init__(self, text: str = "", colour: theme.Colour = theme.TEXT, wrap: bool = False) -> None:
         super().__init__()
         self.setTextFormat(Qt.TextFormat.PlainText)
         self.setWordWrap(wrap)
-        self._colour = ""
         self.say(text, colour)
 
-    def say(self, text: str, colour: str | None = None) -> None:
+    def say(self, text: str, colour: theme.Colour | None = None) -> None:
         self.setText(printable(text))
-        if colour and colour != self._colour:
-            self._colour = colour
-            self.setStyleSheet(f"QLabel {{ color: {colour}; }}")
+        if colour:
+            dye(self, colour)
 
 
 class ShortLabel(Label):
     """Never widens the window: it leaves text out, and has all of it in its tooltip."""
 
-    def __init__(self, text: str = "", colour: str = theme.TEXT, middle: bool = False) -> None:
+    def __init__(self, text: str = "", colour: theme.Colour = theme.TEXT, middle: bool = False) -> None:
         super().__init__(text, colour)
         self._elide = Qt.TextElideMode.ElideMiddle if middle else Qt.TextElideMode.ElideRight
 
@@ -84,6 +94,27 @@ def link(text: str, action: Callable[[], object], hint: str = "") -> QPushButton
     made = button(text, action, hint)
     made.setObjectName("link")
     made.setCursor(Qt.CursorShape.PointingHandCursor)
+    return made
+
+
+def as_drop_down(made: QPushButton, fill: Callable[[QMenu], None], hint: str) -> None:
+    """`fill` is called each time that the menu opens."""
+
+    def offer() -> None:
+        menu = QMenu(made)
+        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        fill(menu)
+        menu.popup(made.mapToGlobal(made.rect().bottomLeft()))
+
+    made.setObjectName("link")
+    made.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+    made.setCursor(Qt.CursorShape.PointingHandCursor)
+    made.setToolTip(tooltip(hint))
+    made.clicked.connect(offer)
+
+
+def drop_down(fill: Callable[[QMenu], None], hint: str) -> QPushButton:
+    as_drop_down(made := QPushButton(), fill, hint)
     return made
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, QRectF, Qt, Signal
-from PySide6.QtGui import QColor, QPainter, QPaintEvent, QResizeEvent
+from PySide6.QtGui import QPainter, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import QHeaderView, QStyle, QStyledItemDelegate, QStyleOptionViewItem, QTableView, QWidget
 
 from c2sr.gui import theme
@@ -29,9 +29,10 @@ class Heading(NamedTuple):
 
 class Cell(NamedTuple):
     text: str
-    colour: str = theme.TEXT
-    badge: str = ""  # the colour of a mark behind the text
+    colour: theme.Colour = theme.TEXT
+    badge: theme.Colour | None = None  # the colour of a mark behind the text
     hint: str = ""
+    behind: theme.Colour | None = None  # of the whole cell
 
 
 class _Rows(QAbstractTableModel):
@@ -85,7 +86,9 @@ class _CellPainter(QStyledItemDelegate):
         cell, heading, box = self._rows.cell(index), self._rows.headings[index.column()], QRectF(option.rect)
         painter.save()
         if option.state & QStyle.StateFlag.State_Selected:
-            painter.fillRect(box, QColor(theme.SELECTED))
+            painter.fillRect(box, theme.ink(theme.SELECTED))
+        elif cell.behind:
+            painter.fillRect(box, theme.ink(cell.behind))
         painter.setFont(self._fonts[heading.fixed_pitch])
         box.adjust(4, 0, -4, 0)
         text = shortened(cell.text, painter.fontMetrics(), int(box.width()), heading.is_path)
@@ -93,9 +96,9 @@ class _CellPainter(QStyledItemDelegate):
             width = painter.fontMetrics().horizontalAdvance(text)
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             painter.setPen(Qt.PenStyle.NoPen)
-            painter.setBrush(QColor(cell.badge))
+            painter.setBrush(theme.ink(cell.badge))
             painter.drawRoundedRect(QRectF(box.x() - 3, box.y() + 3, width + 7, box.height() - 6), 3, 3)
-        painter.setPen(QColor(cell.colour))
+        painter.setPen(theme.ink(cell.colour))
         painter.drawText(box, Qt.AlignmentFlag.AlignVCenter, text)
         painter.restore()
 
@@ -103,9 +106,11 @@ class _CellPainter(QStyledItemDelegate):
 class Table(QTableView):
     picked = Signal(int)  # by the analyst, not by `choose`
 
-    def __init__(self, headings: Sequence[Heading], cells: Callable[[int], Sequence[Cell]], empty: str) -> None:
+    def __init__(
+        self, headings: Sequence[Heading], cells: Callable[[int], Sequence[Cell]], empty: str, headed: bool = True
+    ) -> None:
         super().__init__()
-        self.empty = empty
+        self.empty, self._headed = empty, headed
         self._rows, self._quiet = _Rows(cells, self), False
         self.setModel(self._rows)
         self.setItemDelegate(_CellPainter(self._rows, self))
@@ -115,7 +120,7 @@ class Table(QTableView):
         self.setSelectionMode(QTableView.SelectionMode.SingleSelection)
         self.setHorizontalScrollMode(QTableView.ScrollMode.ScrollPerPixel)
         self.setVerticalScrollMode(QTableView.ScrollMode.ScrollPerItem)
-        self.setStyleSheet("QTableView { padding-left: 6px; }")
+        self.setObjectName("rows")
         self.verticalHeader().hide()
         self.verticalHeader().setMinimumSectionSize(_ROW_PIXELS)
         self.verticalHeader().setDefaultSectionSize(_ROW_PIXELS)
@@ -133,7 +138,7 @@ class Table(QTableView):
         self._rows.size, self._rows.headings = size, headings or self._rows.headings
         self._rows.cache.clear()
         self._rows.endResetModel()
-        self.horizontalHeader().setVisible(size > 0)
+        self.horizontalHeader().setVisible(size > 0 and self._headed)
         for section, heading in enumerate(headings or ()):
             self.setColumnWidth(section, heading.width)
         self._stretch()
@@ -177,6 +182,9 @@ class Table(QTableView):
         if not 0 <= self.rowViewportPosition(row) <= self.viewport().height() - _ROW_PIXELS:
             self.scrollTo(self._rows.index(row, max(self.columnAt(0), 0)), QTableView.ScrollHint.PositionAtCenter)
 
+    def keyboardSearch(self, search: str) -> None:
+        """Qt's own would work out every row."""
+
     def _announce(self) -> None:
         if not self._quiet and self.chosen is not None:
             self.picked.emit(self.chosen)
@@ -189,7 +197,7 @@ class Table(QTableView):
 
 def paint_empty(viewport: QWidget, text: str) -> None:
     with QPainter(viewport) as painter:
-        painter.setPen(QColor(theme.MUTED))
+        painter.setPen(theme.ink(theme.MUTED))
         painter.setFont(theme.font())
         flags = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap
         painter.drawText(viewport.rect().adjusted(16, 0, -16, 0), flags, printable(text))

@@ -1,0 +1,57 @@
+"""The Reconstruct menu, and the options that it holds."""
+
+import os
+from dataclasses import replace
+from functools import partial
+
+from PySide6.QtWidgets import QWidget
+
+from c2sr.gui.attempts.run import Runner
+from c2sr.gui.commands import Command, Menu
+from c2sr.gui.investigation import Investigation
+from c2sr.gui.widgets.forms import ask_for_path
+from c2sr.reconstruct.search import Options
+
+RECONSTRUCT_HINT = "Run the command in a sandbox, on recorded content, and see whether it gets from SBEGIN to SEND"
+_PROJECTIONS = {
+    "order": ("Project by &order", "The k-th timing call after an anchor gets the k-th zone"),
+    "nearest": ("Project to the &nearest zone", "Each timing call gets the zone nearest in time, as in the paper"),
+}
+
+
+class Orders:
+    def __init__(self, investigation: Investigation, runner: Runner, parent: QWidget) -> None:
+        self._investigation, self._runner, self._parent = investigation, runner, parent
+        self.options = Options()
+        command = partial(Command, Menu.RECONSTRUCT)
+        investigation.commands += [
+            command(10, "&Reconstruct", self.reconstruct, "Ctrl+R", RECONSTRUCT_HINT, lambda: runner.ready),
+            command(10, "Reconstruct and &keep the files…", self._ask, "Ctrl+Shift+R", enabled=lambda: runner.ready),
+            command(10, "&Stop", runner.stop, "Esc", enabled=lambda: runner.busy),
+            command(
+                30, "S&trict: any deviation is a failure", self._toggle_strict, checked=lambda: self.options.strict
+            ),
+            *(
+                command(40, text, partial(self._project, rule), hint=hint, checked=partial(self._projects, rule))
+                for rule, (text, hint) in _PROJECTIONS.items()
+            ),
+        ]
+
+    def reconstruct(self, keep: str | None = None) -> None:
+        self._runner.start(replace(self.options, keep=keep))
+
+    def _ask(self) -> None:
+        near, title = (
+            os.path.abspath(self._investigation.document.path),
+            "Keep the attempt's files in a new or empty folder",
+        )
+        ask_for_path(self._parent, title, "folder", near).fileSelected.connect(self.reconstruct)
+
+    def _toggle_strict(self) -> None:
+        self.options = replace(self.options, strict=not self.options.strict)
+
+    def _project(self, rule: str) -> None:
+        self.options = replace(self.options, projection=rule)
+
+    def _projects(self, rule: str) -> bool:
+        return self.options.projection == rule

@@ -1,0 +1,22 @@
+"""Keeps Python's collector from holding the window up.
+
+A full collection looks at every object while no other thread runs, and a whole model has millions. So what will stay
+is put out of its sight, until the trace is closed.
+"""
+
+import gc
+
+_THRESHOLDS = 50_000, 1, 4
+
+
+def tune() -> None:
+    gc.set_threshold(*_THRESHOLDS)
+
+
+def keep_all() -> None:
+    gc.freeze()
+
+
+def let_go() -> None:
+    gc.unfreeze()
+    gc.collect()
