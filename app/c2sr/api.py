@@ -310,8 +310,15 @@ class Trace:
         force: bool = False,
         on_attempt: Callable[[Attempt], None] | None = None,
         cancel: threading.Event | None = None,
+        pins: dict[str, int] | None = None,
+        edges: dict[str, int] | None = None,
+        compare: bool = False,
+        on_position: Callable[[int], None] | None = None,
     ) -> Reconstruction:
-        """Re-executes the scene from event `begin` to event `end`. Raises Cancelled once `cancel` is set."""
+        """Re-executes the scene from event `begin` to event `end`. Raises Cancelled once `cancel` is set.
+
+        `pins` is such as {"realtime@412.2": 3}, for TZ3. `edges` is such as {"realtime:TZ3": 2_500_000}, in ns.
+        """
         from c2sr.reconstruct.scene import choose_scene
         from c2sr.reconstruct.search import Options, reconstruct
 
@@ -319,5 +326,7 @@ class Trace:
             raise Error("the command is a list of words, such as ['curl', '-s', url]")
         scene = choose_scene(self._model, begin, end, [os.fsencode(word) for word in command or ()])
         folder = None if keep is None else os.fspath(keep)
-        options = Options(strict, projection, attempts, seconds, timeout, folder, force)
-        return reconstruct(scene, options, on_attempt=on_attempt, cancel=cancel)
+        options = Options(strict, projection, attempts, seconds, timeout, folder, force, compare)
+        return reconstruct(
+            scene, options, pins=pins, edges=edges, on_position=on_position, on_attempt=on_attempt, cancel=cancel
+        )

@@ -80,6 +80,10 @@ def demo_command(folder: str | None, terminal: bool, name: str) -> int:
     for role, event in zip(("SBEGIN", "SEND"), trace.events(f"id in {{{scene.begin}, {scene.end}}}"), strict=True):
         print_line(f"{role:<7}event {event.id}: {event.process} {event.call} {event.resource} {event.summary}")
     status = print_verdict(trace.reconstruct(scene.begin, scene.end, scene.command, on_attempt=report_attempt))
+    if scene.command:
+        again = f"--begin {scene.begin} --end {scene.end} --matrix -- {shlex.join(scene.command)}"
+        print_line(f"To see the zones and their distances: c2sr reconstruct {shlex.quote(demo.path)} {again}")
+        return status
     opening = f"c2sr {shlex.quote(demo.path)} --begin {scene.begin} --end {scene.end}"
     print_line(f"To see it in the window, run this on a desktop: {opening}")
     return status

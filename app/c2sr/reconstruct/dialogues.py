@@ -10,7 +10,7 @@ from c2sr.model import dns
 from c2sr.model.automata import Exchange
 from c2sr.model.content import Content, first_difference
 from c2sr.model.entities import Conversation, Event, Message
-from c2sr.reconstruct.ledgers import EXCERPT_BYTES, Difference, Outcome
+from c2sr.reconstruct.ledgers import EXCERPT_BYTES, Difference, Outcome, context
 from c2sr.reconstruct.script import Script
 
 _MAX_COMPARED = 2000  # requests to look through for the nearest miss
@@ -172,9 +172,8 @@ class Dialogue:
             at = first_difference(expected, actual)
             at = min(len(expected), len(actual)) if at is None else at
             if best.event is None or at > best.offset:
-                best = Difference(
-                    at, expected[at : at + EXCERPT_BYTES], actual[at : at + EXCERPT_BYTES], exchange.first
-                )
+                excerpts = expected[at : at + EXCERPT_BYTES], actual[at : at + EXCERPT_BYTES]
+                best = Difference(at, *excerpts, exchange.first, context(actual, at))
         return best
 
     def receive(self, data: Content, peeked: bool) -> Outcome:
@@ -183,7 +182,7 @@ class Dialogue:
         if at is not None or end > self.replies.size:
             at = max(self.replies.size, start) if at is None else at
             expected, actual = self.replies.slice(at).head(EXCERPT_BYTES), data.slice(at - start).head(EXCERPT_BYTES)
-            outcome.difference = Difference(at, expected, actual, None)
+            outcome.difference = Difference(at, expected, actual, None, context(self.replies, at))
             self._expected.clear()
         self._received = start if peeked else end
         if end >= self._due:
@@ -276,7 +275,7 @@ class Datagrams:
         at = first_difference(expected, data)
         at = min(len(expected), len(data)) if at is None else at
         excerpts = expected[at : at + EXCERPT_BYTES], data[at : at + EXCERPT_BYTES]
-        return Difference(at, *excerpts, exchange.first if exchange else None)
+        return Difference(at, *excerpts, exchange.first if exchange else None, context(data, at))
 
     def _take(self, exchange: Exchange, query_id: bytes | None) -> None:
         self._peer.used.add(exchange)

@@ -44,6 +44,5 @@ def differing(kind: str, subject: str, resource: str, event: Event, difference: 
         f"{subject} differs at byte {difference.offset:,}: {quoted(difference.actual)} where the recording {expected}"
     )
     recorded = difference.event.id if difference.event else None
-    return Finding(
-        kind, message, resource, recorded, event.id, difference.offset, difference.expected, difference.actual
-    )
+    excerpts = difference.expected, difference.actual, difference.before
+    return Finding(kind, message, resource, recorded, event.id, difference.offset, *excerpts)

@@ -10,6 +10,7 @@ from c2sr.model.content import Content, Range, first_difference
 from c2sr.model.entities import Event, Process
 
 EXCERPT_BYTES = 48
+CONTEXT_BYTES = 32
 _BUCKET_BITS = 16
 _MAX_SCANNED = 512
 
@@ -19,6 +20,14 @@ class Difference(NamedTuple):
     expected: bytes  # empty if the recording has nothing there
     actual: bytes
     event: Event | None
+    before: bytes = b""  # the same on both sides
+
+
+def context(data: bytes | Content, at: int, start: int = 0) -> bytes:
+    """What comes just before a difference, from `start` on at most."""
+    start = max(start, at - CONTEXT_BYTES)
+    found = data[start:at] if isinstance(data, bytes) else data.slice(start, at).head()
+    return found if len(found) == at - start else b""
 
 
 @dataclass(slots=True)
@@ -110,7 +119,8 @@ class RangeLedger:
                 at = _mismatch(expected, data.slice(start - offset, end - offset))
                 if at is not None:
                     excerpts = _excerpt(owed.data, start + at - owed.offset), _excerpt(data, start + at - offset)
-                    differences.append(Difference(start + at, *excerpts, owed.event))
+                    before = context(data, start + at - offset, start - offset)
+                    differences.append(Difference(start + at, *excerpts, owed.event, before))
                     passed.append(owed)
                     continue
                 for earlier in passed if self._overwrites else ():
@@ -189,7 +199,10 @@ class StreamLedger:
             expected = due.take(len(data))
             at = first_difference(expected, bytes(data[: len(expected)])) or 0
             excerpts = _excerpt(due.data, due.done + at), bytes(data[at : at + EXCERPT_BYTES])
-            outcome.difference = Difference(due.position + due.done + at, *excerpts, due.event)
+            before = context(sent, len(sent) - len(data) + at)
+            outcome.difference = Difference(due.position + due.done + at, *excerpts, due.event, before)
         elif data:
-            outcome.difference = Difference(self._end, b"", bytes(data[:EXCERPT_BYTES]), None)
+            outcome.difference = Difference(
+                self._end, b"", bytes(data[:EXCERPT_BYTES]), None, context(sent, len(sent) - len(data))
+            )
         return outcome

@@ -4,7 +4,8 @@ No IO: the supervisor feeds it while the attempt runs, and the verdict feeds it 
 """
 
 import errno
-from collections import Counter
+from collections import Counter, deque
+from typing import NamedTuple
 
 from c2sr.model.entities import Event, Kind, Medium
 from c2sr.model.summary import describe_event
@@ -22,6 +23,15 @@ from c2sr.trace.records import Flag, Part, Side
 
 _MAX_FINDINGS = 500  # of one kind
 _TAKES_BYTES = (Family.READ, Family.MAP, Family.TRANSFER, Family.EXEC)
+
+
+class Pair(NamedTuple):
+    """An attempt's call, and a recorded one that it was taken for."""
+
+    event: Event
+    recorded: Event | None  # None for bytes that the recording has nothing like
+    agrees: bool  # as far as it goes: a write may be only a part of the recorded one
+    in_step: bool = True
 
 
 def _timing_value(event: Event) -> int | bytes | None:
@@ -55,12 +65,15 @@ class Matcher:
         self.pairing = Pairing(script)
         self.transfers = Transfers(script, self.pairing, self.report)
         self.reproduced: dict[Event, int] = {}  # each recorded event, with the id of the call that completed it
+        self.pairs: list[Pair] = []
+        self.latest: Event | None = None  # the recorded event that was last reproduced in step
         self.findings: list[Finding] = []
         self._reported: set[tuple[str, str | None, bool]] = set()
         self._counts: Counter[tuple[str, bool]] = Counter()
         self._latest: dict[int, list[Finding]] = {}
         self._first: Event | None = None
         self._values: dict[str, set[int | bytes]] = {}
+        self._by_value: dict[tuple[Event, str], dict[int | bytes | None, deque[Event]]] = {}
         self.owed = dict.fromkeys(script.effects)
 
     @property
@@ -87,6 +100,8 @@ class Matcher:
 
     def _reproduce(self, event: Event, recorded: Event) -> None:
         self.reproduced.setdefault(recorded, event.id)
+        self.pairs.append(Pair(event, recorded, True, in_step := self.pairing.is_in_step(event, recorded)))
+        self.latest = recorded if in_step else self.latest
         self.owed.pop(recorded, None)
         self.pairing.use(event, recorded)
         if recorded is self._scene.begin:
@@ -143,11 +158,13 @@ class Matcher:
         self.pairing.follow_exec(event, recorded)
         if recorded and same and self._is_same_file(event, recorded):
             self._reproduce(event, recorded)
-        elif not scene.command:
-            text = (
-                f"{printable(command_line(event.image.argv), 200)} was run, which the recording did not run like this"
-            )
-            self._note(findings.OTHER_PROGRAM, text, event, recorded)
+        else:
+            self.pairs.append(Pair(event, recorded, False))
+            if not scene.command:
+                text = "was run, which the recording did not run like this"
+                self._note(
+                    findings.OTHER_PROGRAM, f"{printable(command_line(event.image.argv), 200)} {text}", event, recorded
+                )
         if is_first and scene.command and not scene.begin_given:
             self.reproduced.setdefault(scene.begin, event.id)
 
@@ -181,6 +198,8 @@ class Matcher:
         for process in processes:
             if process.exit and process.exit.value("status") & 0xFF == event.value("status") & 0xFF:
                 self._reproduce(event, process.exit)
+            elif process.exit:
+                self.pairs.append(Pair(event, process.exit, False))
 
     def _on_connection(self, event: Event) -> None:
         talk = event.conversation
@@ -189,6 +208,8 @@ class Matcher:
         opened = recorded.opened if recorded else None
         if opened and opened.family == event.family and (_connected(event), _connected(opened)) != (False, True):
             self._reproduce(event, opened)
+        elif opened and opened.family == event.family:
+            self.pairs.append(Pair(event, opened, False))
 
     def _on_other(self, event: Event) -> None:
         pairing = self.pairing
@@ -196,6 +217,10 @@ class Matcher:
         for outcome in outcomes:
             for recorded in outcome.reproduced:
                 self._reproduce(event, recorded)
+            if outcome.difference:
+                self.pairs.append(Pair(event, outcome.difference.event, False))
+            elif outcome.reached and outcome.reached not in outcome.reproduced:
+                self.pairs.append(Pair(event, outcome.reached, True))
             if outcome.reached:
                 pairing.reach(event, outcome.reached)
         if outcomes and (event.messages or writes(event) or outcomes[0].reached):
@@ -204,15 +229,33 @@ class Matcher:
             text = f"the temporary {pairing.name_of(event.resource)} was made as {event.resource.name}"
             self._note(findings.TEMPORARY_NAME, text, event)
         found = pairing.find_own(event)
+        if is_timing(event) and not (found and _same_outcome(event, found)):
+            found = self._zone_taken(event) or found
         if found and self._is_same_call(event, found):
             self._reproduce(event, found)
         elif found and not writes(found) and not found.messages and (event.succeeded or not reads(found)):
+            if pairing.is_in_step(event, found):
+                self.pairs.append(Pair(event, found, False))
             pairing.use(event, found)
         if event.child:
             pairing.adopt(event, found if found and found.child else None)
         elif found and found.resource and event.resource and verb_of(event) == "pipe":
             pairing.pipes[event.resource] = found.resource
         self._check_access(event, found)
+
+    def _zone_taken(self, event: Event) -> Event | None:
+        """An adjusted timing call stands for the recorded one whose value it got, and not for the next in turn."""
+        if event.resource is None or not event.succeeded:
+            return None
+        place = self.pairing.track(event).anchor, event.resource.name
+        if place not in self._by_value:
+            self._by_value[place] = {}
+            for zone in self._script.zones.get(place, ()):
+                self._by_value[place].setdefault(zone.value, deque()).append(zone.event)
+        alike = self._by_value[place].get(_timing_value(event))
+        while alike and alike[0] in self.reproduced:
+            alike.popleft()
+        return alike[0] if alike and key_of(alike[0]) == self.pairing.key(event) else None
 
     def _check_access(self, event: Event, found: Event | None) -> None:
         if event.resource is None:

@@ -132,6 +132,12 @@ class Pairing:
             return None
         return found if self._scene.command or thread is None or found.process is thread.process else None
 
+    def is_in_step(self, event: Event, recorded: Event) -> bool:
+        """A wait or a clock call that is one too many gets paired with the next of its kind, however far off."""
+        anchor, counts = self.track(event).anchor, self._script.anchors_before
+        passed = counts.get(anchor, 0) if anchor.thread is recorded.thread else 0
+        return recorded.is_anchor or counts.get(recorded) == passed
+
     def use(self, event: Event, recorded: Event) -> None:
         self._used.add(recorded)
         self.reach(event, recorded)

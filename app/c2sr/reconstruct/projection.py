@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from c2sr.model.entities import Event, Thread, Zone
 from c2sr.model.timelines import MONOTONIC, SECOND, ended
 from c2sr.reconstruct.pairing import Track
+from c2sr.reconstruct.pins import CallKey, Pins
 from c2sr.reconstruct.script import Script
 
-CallKey = tuple[int, str, int]  # the same call in every attempt: its anchor's id, its resource, and its rank there
 _PATIENCE = SECOND // 4
 _MAX_RANDOM_BYTES = 32 << 20
 _GRAIN = {"time": SECOND, "gettimeofday": 1000}
@@ -32,7 +32,9 @@ class TimingCall:
     zones: list[Zone]  # all that it could take
     taken: int | None  # an index into them
     grain: int  # in nanoseconds, for a clock; 0 for randomness
+    allowed: range  # the indices that the pins leave it
     zone: Zone | None = None
+    overtaken: bool = False  # the clock had passed its zone's value, so it got a later one
 
     def value(self, index: int) -> int | bytes:
         """As far as the program can tell it."""
@@ -41,8 +43,8 @@ class TimingCall:
 
 
 class Projection:
-    def __init__(self, script: Script, rule: str, adjusted: Mapping[CallKey, int]) -> None:
-        self._script, self._rule, self._adjusted = script, rule, adjusted
+    def __init__(self, script: Script, rule: str, adjusted: Mapping[CallKey, int], pins: Pins | None = None) -> None:
+        self._script, self._rule, self._adjusted, self._pins = script, rule, adjusted, pins or Pins({})
         self.calls: list[TimingCall] = []
         self._ranks: Counter[tuple[int, str]] = Counter()
         self._lowest: dict[tuple[int, str], int] = {}
@@ -53,9 +55,8 @@ class Projection:
         place = track.anchor.id, name
         key = (*place, self._ranks[place])
         self._ranks[place] += bool(track.thread)
-        call = TimingCall(
-            len(self.calls) + 1, key, event.thread, event.id, event.time - track.since, zones, None, grain
-        )
+        delta, allowed = event.time - track.since, self._pins.allowed(key, zones)
+        call = TimingCall(len(self.calls) + 1, key, event.thread, event.id, delta, zones, None, grain, allowed)
         self.calls.append(call)
         return call
 
@@ -73,6 +74,10 @@ class Projection:
             call.taken = nearest(call.delta, [zone.delta for zone in zones], lowest)
         elif rank < len(zones):
             call.taken = max(rank, lowest)
+        if call.taken is not None:
+            call.taken = min(max(call.taken, call.allowed[0]), call.allowed[-1])
+        elif zones and self._pins.binds(call.key):  # a value that is made up would lie beyond the pinned one
+            call.taken = call.allowed[-1]
         if call.taken is None:
             value = self._extrapolate(track, name, call)
         else:
@@ -83,7 +88,7 @@ class Projection:
         # A clock goes back only where the recording's did, as time() does just after a finer reading.
         latest, previous = self._latest.get((event.thread, name), (value, None))
         if not (call.zone and previous and previous.event.id < call.zone.event.id):
-            value = max(value, latest)
+            call.overtaken, value = latest // call.grain > value // call.grain, max(value, latest)
         self._latest[event.thread, name] = value, call.zone
         return value
 
@@ -113,14 +118,17 @@ class Projection:
         def fits(zone: Zone) -> bool:
             return zone.event.value("size") == size
 
+        def is_free(zone: Zone) -> bool:
+            return zone.event not in self._spent and zone.event not in self._pins.events
+
         call = self._begin(event, track, name, list(filter(fits, self._zones(track, name))), 0)
-        fresh = (index for index, zone in enumerate(call.zones) if zone.event not in self._spent)
-        chosen = self._adjusted.get(call.key)
-        call.taken = chosen if chosen is not None and chosen < len(call.zones) else next(fresh, None)
+        free = (index for index, zone in enumerate(call.zones) if is_free(zone))
+        chosen = call.allowed[0] if self._pins.zones.get(call.key) in call.zones else self._adjusted.get(call.key)
+        call.taken = chosen if chosen is not None and chosen < len(call.zones) else next(free, None)
         call.zone = None if call.taken is None else call.zones[call.taken]
         resource = self._script.scene.model.find_resource(name)
         if call.zone is None and resource and track.thread:
-            unspent = (zone for zone in resource.zones if zone.event not in self._spent and fits(zone))
+            unspent = (zone for zone in resource.zones if is_free(zone) and fits(zone))
             call.zone = next((zone for zone in unspent if zone.event.process is track.thread.process), None)
         if call.zone and isinstance(call.zone.value, bytes):
             self._spent.add(call.zone.event)

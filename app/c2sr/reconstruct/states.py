@@ -9,7 +9,7 @@ from c2sr.model.model import Model
 from c2sr.model.timelines import ended
 from c2sr.model.tree import Node, walk
 from c2sr.reconstruct import findings
-from c2sr.reconstruct.ledgers import EXCERPT_BYTES, Difference
+from c2sr.reconstruct.ledgers import EXCERPT_BYTES, Difference, context
 from c2sr.reconstruct.pairing import Pairing
 from c2sr.reconstruct.results import Finding
 from c2sr.reconstruct.scene import Scene
@@ -23,7 +23,9 @@ def _difference(expected: Content, actual: Content, may_be_shorter: bool = False
     if at is None and (actual.size == expected.size or (may_be_shorter and actual.size < expected.size)):
         return None
     at = min(expected.size, actual.size) if at is None else at
-    return Difference(at, expected.slice(at).head(EXCERPT_BYTES), actual.slice(at).head(EXCERPT_BYTES), None)
+    excerpts = expected.slice(at).head(EXCERPT_BYTES), actual.slice(at).head(EXCERPT_BYTES)
+    before = context(expected, at)
+    return Difference(at, *excerpts, None, before if before == context(actual, at) else b"")
 
 
 def file_difference(event: Event, recorded: Event) -> Difference | None:

@@ -9,6 +9,7 @@ import struct
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import count
 
@@ -47,6 +48,7 @@ _WATCHDOG_SECONDS = 0.2
 _EXCLUSIVE_SECONDS = 0.05
 _SETTLE_SECONDS = 0.05
 _SILENCE_SECONDS = 3.0
+_POSITION_SECONDS = 0.05
 
 
 @dataclass
@@ -124,6 +126,7 @@ class _Attempt:
         self._heard = 0
         self._started = self._advanced = self._active = self._checked = time.monotonic()
         self._ticks = 0
+        self._told: tuple[Event | None, float] = None, 0  # the position, and when
 
     def launch(self) -> None:
         setting, scene = self._setting, self._setting.script.scene
@@ -225,7 +228,13 @@ class _Attempt:
             return f"it was stopped, having waited {setting.silence:.0f} s{last} for something that is not recorded"
         return ""
 
-    def supervise(self) -> str:
+    def _tell(self, on_position: Callable[[int], None]) -> None:
+        latest, now = self._matcher.latest, time.monotonic()
+        if latest and latest is not self._told[0] and now - self._told[1] >= _POSITION_SECONDS:
+            self._told = latest, now
+            on_position(latest.id)
+
+    def supervise(self, on_position: Callable[[int], None] | None) -> str:
         """Returns why the attempt was stopped, or nothing if it ended by itself."""
         while not self._setting.cancel.is_set():
             empty = self._sandbox.empty
@@ -233,6 +242,8 @@ class _Attempt:
             if self._matcher.end_at is not None:
                 self._settle()
                 return "it was stopped at SEND"
+            if on_position:
+                self._tell(on_position)
             self._heard += (moved := self._peers.pump(self._turns.horizon))
             try:
                 self._waiting = [n for n in self._waiting if n.record.id >= limit or not self._answer(n)]
@@ -279,14 +290,17 @@ class _Attempt:
         self._writer.seal()
 
 
-def run_attempt(setting: Setting, projection: Projection) -> Trace:
-    """The attempt's own trace, held in memory. Nothing else is left of it, however this ends."""
+def run_attempt(setting: Setting, projection: Projection, on_position: Callable[[int], None] | None = None) -> Trace:
+    """The attempt's own trace, held in memory. Nothing else is left of it, however this ends.
+
+    `on_position` is told, now and then, which recorded event the attempt has reproduced last.
+    """
     file = os.memfd_create("c2sr-attempt")
     try:
         with contextlib.ExitStack() as cleanup:
             attempt = _Attempt(setting, projection, file, cleanup)
             attempt.launch()
-            attempt.finish(attempt.supervise())
+            attempt.finish(attempt.supervise(on_position))
     except BaseException:
         os.close(file)
         raise

@@ -34,6 +34,7 @@ class Judgement:
     recorded_content_only: bool
     progress: int  # how many of the scene's writes and sends were reproduced
     model: Model  # the attempt's
+    matcher: Matcher
 
 
 def _name(event: Event) -> str | None:
@@ -183,4 +184,5 @@ def judge(script: Script, trace: Trace, strict: bool = False) -> Judgement:
         pure,
         progress,
         attempt,
+        matcher,
     )
