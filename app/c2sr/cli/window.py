@@ -18,12 +18,12 @@ def _obstacle() -> str | None:
     return f"{problem.detail}; {problem.remedy}" if problem else None
 
 
-def _show(path: str | None, begin: int | None, end: int | None) -> int:
+def _show(path: str | None, begin: int | None, end: int | None, command: str | None = None) -> int:
     try:
         from c2sr.gui.app import run
     except ImportError as error:
         raise Error(f"cannot open the window: {error}; ./packaging/run installs what Qt needs") from None
-    return run(path, begin, end)
+    return run(path, begin, end, command)
 
 
 @click.command("open")
@@ -70,10 +70,8 @@ def demo_command(folder: str | None, terminal: bool, name: str) -> int:
     scene = next(scene for scene in demo.scenes if scene.name == name)
     say(scene.explanation)
     obstacle = None if terminal else _obstacle() if has_display() else "there is no display"
-    if scene.command and not terminal:
-        obstacle = obstacle or "the window cannot be opened with a command"
     if not terminal and not obstacle:
-        return _show(demo.path, scene.begin, scene.end)
+        return _show(demo.path, scene.begin, scene.end, shlex.join(scene.command) if scene.command else None)
     if obstacle:
         say(f"reconstructing here, since {obstacle}")
     trace = Trace(demo.path)

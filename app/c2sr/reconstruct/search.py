@@ -91,6 +91,10 @@ class Series:
         self._spent: weakref.WeakSet[Frames] = weakref.WeakSet()
         self._kept: tuple[int, tuple[str, ...]] = 0, ()  # the attempt that is in the folder, and what was left out
 
+    @property
+    def best(self) -> Attempt | None:
+        return self._best[0] if self._best else None
+
     def _attempt(self, proposal: Proposal, pins: Pins, held: Pins, watcher: Watcher) -> Run:
         script, options, number = self._script, self._options, len(self.attempts) + 1
         if watcher.on_start:
@@ -148,9 +152,12 @@ class Series:
             zones |= Pins.named(script, moved).zones
         return Pins(zones)
 
-    def search(self, watcher: Watcher, pins: Mapping[str, int], edges: Mapping[str, int]) -> Reconstruction:
+    def search(
+        self, watcher: Watcher, pins: Mapping[str, int], edges: Mapping[str, int], attempts: int | None = None
+    ) -> Reconstruction:
         """Projects afresh, and has TPA go on. Edges are laid over that first attempt, and pin what they move."""
-        options, fixed = self._options, Pins.named(self._script, pins)
+        options = replace(self._options, attempts=attempts or self._options.attempts)
+        fixed = Pins.named(self._script, pins)
         moved = [(edge_zone(self._script, name, delta), name, delta) for name, delta in edges.items()]
         if moved and options.attempts < 2:
             raise Error("an edge needs two attempts: the first shows where the calls fall, and the second moves them")
