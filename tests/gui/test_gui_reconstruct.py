@@ -57,6 +57,7 @@ def test_drag_both_handles_click_reconstruct_and_the_row_turns_consistent(analys
     assert attempts.headline.text() == "✓ Consistent"
     assert "Condition 1 is met" in attempts.details.toPlainText()
     assert "Condition 2 is met" in attempts.details.toPlainText()
+    analyst.click_tab(attempts, attempts.output)
     assert "<b>two</b>" in attempts.output.toPlainText()
 
 
@@ -74,7 +75,9 @@ def test_the_table_fills_as_tpa_adjusts(analyst, ticket):
 
     analyst.click_row(attempts.table, 0)
     details = attempts.details.toPlainText()
-    assert "Attempt 1: failed" in details and "recorded from byte" in details
+    recorded, actual = details.splitlines()[:2]
+    assert recorded.startswith("recorded  GET /") and actual.startswith("attempt   GET /")
+    assert "Attempt 1: failed" in details and recorded[10:31] != actual[10:31]
     assert "SBEGIN was reproduced, but SEND was not" in details and "is met" not in details
 
 
@@ -97,8 +100,8 @@ def test_deviations_are_listed_and_strict_makes_them_fail(analyst, download):
     attempts = analyst.reconstruct()
     assert attempts.headline.text() == "≈ Deviated"
     assert "Condition 1 is met" not in attempts.details.toPlainText()
-    deviations, _, notes = attempts.deviations.toPlainText().partition("Notes, which are no deviations")
-    assert "SEND" in deviations and notes
+    analyst.click_tab(attempts, attempts.deviations)
+    assert ("deviation", "no-send") in [(row["Is"], row["Kind"]) for row in texts(attempts.deviations.table)]
     analyst.from_menu("Reconstruct", "Strict: any deviation is a failure")
     assert analyst.reconstruct().headline.text() == "✗ Failed"
     assert "strict" in attempts.subject.text()

@@ -13,6 +13,7 @@ from c2sr.gui.widgets.forms import ask_for_path
 from c2sr.reconstruct.search import Options
 
 RECONSTRUCT_HINT = "Run the command in a sandbox, on recorded content, and see whether it gets from SBEGIN to SEND"
+_ONCE_HINT = "Make only the first attempt, and leave any adjustment of its clock and random calls to you"
 _PROJECTIONS = {
     "order": ("Project by &order", "The k-th timing call after an anchor gets the k-th zone"),
     "nearest": ("Project to the &nearest zone", "Each timing call gets the zone nearest in time, as in the paper"),
@@ -27,6 +28,7 @@ class Orders:
         investigation.commands += [
             command(10, "&Reconstruct", self.reconstruct, "Ctrl+R", RECONSTRUCT_HINT, lambda: runner.ready),
             command(10, "Reconstruct and &keep the files…", self._ask, "Ctrl+Shift+R", enabled=lambda: runner.ready),
+            command(10, "Reconstruct onc&e, without TPA", self._once, "", _ONCE_HINT, lambda: runner.ready),
             command(10, "&Stop", runner.stop, "Esc", enabled=lambda: runner.busy),
             command(
                 30, "S&trict: any deviation is a failure", self._toggle_strict, checked=lambda: self.options.strict
@@ -39,6 +41,9 @@ class Orders:
 
     def reconstruct(self, keep: str | None = None) -> None:
         self._runner.start(replace(self.options, keep=keep))
+
+    def _once(self) -> None:
+        self._runner.start(self.options, attempts=1)
 
     def _ask(self) -> None:
         near, title = (

@@ -1,23 +1,36 @@
-"""One reconstruction, from the click to the verdict. It keeps the scene that it was run for."""
+"""The attempts at one scene, from the click on Reconstruct through every adjustment. It keeps that scene."""
 
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 
 from PySide6.QtCore import QObject, Signal
 
 from c2sr.gui.investigation import Draft, Investigation
 from c2sr.gui.jobs import Job
-from c2sr.reconstruct.results import Attempt, Reconstruction
+from c2sr.reconstruct.results import Attempt, Comparison, Reconstruction
 from c2sr.reconstruct.scene import Scene, choose_scene
-from c2sr.reconstruct.search import Options, reconstruct
+from c2sr.reconstruct.search import Options, Series, Watcher
 
 
 class Run:
     def __init__(self, draft: Draft, scene: Scene, options: Options) -> None:
         self.draft, self.scene, self.options = draft, scene, options
+        self.series: Series | None = None  # once a job has made it
         self.attempts: dict[int, Attempt | None] = {}  # None from its start until its end
         self.active, self.stopping = True, False
-        self.result: Reconstruction | None = None
+        self.best: Attempt | None = None
+        self.result: Reconstruction | None = None  # of the last search or adjustment that came to its end
+        self.is_cut_short = False  # the last one did not
+        self.searches = 0  # and adjustments
         self.error = ""
+
+    @property
+    def deciding(self) -> Attempt | None:
+        return self.best if self.result else None
+
+    def comparison(self, number: int) -> Comparison | None:
+        return self.series.comparisons.get(number) if self.series else None
 
     def is_for(self, scene: Scene | None) -> bool:
         def identity(scene: Scene) -> tuple[object, ...]:
@@ -29,6 +42,8 @@ class Run:
 
 class Runner(QObject):
     changed = Signal()
+    started = Signal()  # a search or an adjustment
+    moved = Signal(int, object)  # the running attempt's number, and the id of the event that it has got to
 
     def __init__(self, investigation: Investigation) -> None:
         super().__init__(investigation)
@@ -44,34 +59,49 @@ class Runner(QObject):
     def ready(self) -> bool:
         return self._investigation.scene is not None and not self.busy
 
-    def start(self, options: Options) -> None:
-        scene = self._investigation.scene
-        if scene is None or self.busy:
-            return
-        run = self.run = Run(self._investigation.draft, scene, options)
+    def start(self, options: Options, attempts: int | None = None) -> None:
+        """A new table. `attempts` is the budget of this first search alone."""
+        if self._investigation.scene and not self.busy:
+            self.run = Run(self._investigation.draft, self._investigation.scene, options)
+            self._work(self.run, lambda series, watcher: series.search(watcher, {}, {}, attempts))
+
+    def search(self, pins: Mapping[str, int]) -> None:
+        if self.run and not self.busy:
+            self._work(self.run, lambda series, watcher: series.search(watcher, pins, {}))
+
+    def adjust(self, base: int, zones: Mapping[str, int], pins: Mapping[str, int]) -> None:
+        if self.run and not self.busy:
+            self._work(self.run, lambda series, watcher: series.adjust(watcher, base, zones, pins))
+
+    def _work(self, run: Run, act: Callable[[Series, Watcher], Reconstruction]) -> None:
         library = self._investigation.document.library
 
-        def note(number: int, attempt: Attempt | None) -> None:
-            run.attempts[number] = attempt
+        def note(number: int, attempt: Attempt | None, best: Attempt | None) -> None:
+            run.attempts[number], run.best = attempt, best
+            if attempt is None:
+                self.moved.emit(number, None)
             self.changed.emit()
 
         def end(result: Reconstruction | None = None, error: str = "") -> None:
-            run.active, run.result, run.error = False, result, error
-            if result:
-                run.attempts = {attempt.number: attempt for attempt in result.attempts}
+            run.active, run.result, run.is_cut_short, run.error = False, result or run.result, not result, error
             self.changed.emit()
 
         def work(job: Job) -> Reconstruction:
-            whole = choose_scene(library.whole(job.progress), run.draft.begin, run.draft.end, scene.command)
-            return reconstruct(
-                whole,
-                options,
-                on_start=lambda number: job.post(partial(note, number, None)),
-                on_attempt=lambda attempt: job.post(partial(note, attempt.number, attempt)),
-                cancel=job.cancel,
+            if run.series is None:
+                scene = choose_scene(library.whole(job.progress), run.draft.begin, run.draft.end, run.scene.command)
+                run.series = Series(scene, replace(run.options, compare=True))
+            series = run.series
+            watcher = Watcher(
+                lambda number: job.post(partial(note, number, None, series.best)),
+                lambda id: job.post(partial(self.moved.emit, len(series.attempts) + 1, id)),
+                lambda attempt: job.post(partial(note, attempt.number, attempt, series.best)),
+                job.cancel,
             )
+            return act(series, watcher)
 
+        run.active, run.stopping, run.error, run.searches = True, False, "", run.searches + 1
         self._job = self._investigation.jobs.start(self, work, end, lambda error: end(error=error), stopped=end)
+        self.started.emit()
         self.changed.emit()
 
     def stop(self) -> None:

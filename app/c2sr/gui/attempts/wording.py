@@ -8,33 +8,56 @@ from c2sr.gui.widgets.labels import sentence
 from c2sr.gui.widgets.reader import Span
 from c2sr.reconstruct.conditions import condition_1, condition_2
 from c2sr.reconstruct.findings import BY_BYTES
-from c2sr.reconstruct.results import Attempt, Finding, Verdict
+from c2sr.reconstruct.results import Attempt, Comparison, Finding, Verdict
 from c2sr.text import command_line, count, printable
 
 _SIGNS = {Verdict.CONSISTENT: "✓", Verdict.DEVIATED: "≈", Verdict.FAILED: "✗"}
 _MET = {True: theme.GREEN, False: theme.RED, None: theme.YELLOW}
-_PURPOSES = {
+PURPOSES = {
+    "projection": "This attempt was a projection, before any adjustment by TPA.",
+    "adjustment": "TPA chose this attempt's zones, as the next by distance.",
+    "manual": "You chose this attempt's zones.",
     "probe": "This attempt was a probe, to learn whether timing matters at all.",
     "control": "This attempt was a control: the first one again.",
 }
-_SHOWN_BYTES = 80
+_TAGS = {"manual": " (yours)", "probe": " (probe)", "control": " (control)"}
+_CONTEXT_CHARACTERS, _LINE_CHARACTERS, _ROW_CHARACTERS = 24, 56, 5
+_LISTED = 20
+NOT_KEPT = "This attempt's calls and output had to make room for later ones"
 
 
-def _line(text: str, colour: theme.Colour = theme.TEXT, bold: bool = False, fixed_pitch: bool = False) -> Span:
+def _line(text: str, colour: theme.Colour = theme.TEXT, bold: bool = False) -> Span:
     """Line breaks are escaped, so that a name in a message cannot forge a line of its own."""
-    return Span(printable(text) + "\n", colour, bold, fixed_pitch)
+    return Span(printable(text) + "\n", colour, bold)
 
 
 def _full_stop(message: str) -> str:
     return sentence(message).removesuffix(".") + "."
 
 
+def _escaped(data: bytes) -> list[str]:
+    """Byte by byte, since the first that differs may lie within a character."""
+    return [printable(bytes([byte])) for byte in data]
+
+
+def _fitting(pieces: list[str], characters: int) -> list[str]:
+    """At least the first."""
+    taken = pieces[:characters]
+    while len(taken) > 1 and sum(map(len, taken)) > characters:
+        taken.pop()
+    return taken
+
+
+def _start(data: bytes) -> str:
+    shown = _fitting(_escaped(data), _ROW_CHARACTERS)
+    return f"“{''.join(shown)}{'…' * (len(shown) < len(data))}”" if data else "nothing"
+
+
 def outcome(attempt: Attempt) -> str:
-    text = f"{_SIGNS[attempt.verdict]} {attempt.verdict}"
-    text += f" ({attempt.purpose})" if attempt.purpose in _PURPOSES else ""
-    cause = attempt.cause
+    text, cause = f"{_SIGNS[attempt.verdict]} {attempt.verdict}{_TAGS.get(attempt.purpose, '')}", attempt.cause
     if cause and cause.kind in BY_BYTES and cause.offset is not None and cause.resource:
-        return f"{text}: differs at byte {cause.offset:,}, on {cause.resource}"  # the message is too long for a row
+        difference = f"{_start(cause.actual)}, not {_start(cause.expected)}"  # the message is too long for a row
+        return f"{text}: byte {cause.offset:,} is {difference}, on {cause.resource}"
     return f"{text}: {cause.message}" if cause else text
 
 
@@ -42,15 +65,16 @@ def headline(run: Run) -> tuple[str, theme.Colour]:
     """With its colour."""
     if run.active:
         return "Stopping…" if run.stopping else "Reconstructing…", theme.TEXT
-    if run.result is None:
+    if run.deciding is None:
         return ("No verdict", theme.RED) if run.error else ("Stopped, no verdict", theme.MUTED)
-    verdict = run.result.verdict
+    verdict = run.deciding.verdict
     return f"{_SIGNS[verdict]} {verdict.capitalize()}", theme.VERDICTS[verdict]
 
 
 def scene_of(run: Run) -> str:
-    scene, options = run.scene, run.options
-    words = [f"events {scene.begin.id} to {scene.end.id}", *["strict"] * options.strict]
+    scene, options, ended = run.scene, run.options, sum(map(bool, run.attempts.values()))
+    words = [f"by attempt {run.deciding.number} of {ended}"] if run.deciding and ended > 1 and not run.active else []
+    words += [f"events {scene.begin.id} to {scene.end.id}", *["strict"] * options.strict]
     words += ["nearest zone"] * (options.projection == "nearest")
     return " · ".join([*words, "your command: " * bool(scene.command) + command_line(scene.argv)[:1000]])
 
@@ -61,56 +85,73 @@ def _conditions(run: Run, attempt: Attempt) -> Iterator[Span]:
         yield _line(condition.text, _MET[condition.met])
 
 
-def _finding(finding: Finding, colour: theme.Colour) -> Iterator[Span]:
-    yield _line(_full_stop(finding.message), colour)
-    if finding.expected or finding.actual:
-        start = "" if finding.offset is None else f" from byte {finding.offset:,}"
-        for side, data in (("recorded", finding.expected), ("attempt ", finding.actual)):
-            yield _line(f"  {side}{start}: {printable(data, _SHOWN_BYTES) or '(nothing)'}", fixed_pitch=True)
+def _bytes(finding: Finding) -> Iterator[Span]:
+    """The recording's above the attempt's, with the first byte that differs marked."""
+    if not (finding.expected or finding.actual):
+        return
+    context = "".join(reversed(_fitting(_escaped(finding.before[::-1]), _CONTEXT_CHARACTERS)))
+    for side, data, colour in (("recorded", finding.expected, theme.GREEN), ("attempt ", finding.actual, theme.RED)):
+        yield Span(f"{side}  ", colour, fixed_pitch=True)
+        yield Span(context, theme.MUTED, fixed_pitch=True)
+        first, *rest = _fitting(_escaped(data), _LINE_CHARACTERS - len(context)) or ["⟦nothing more⟧"]
+        yield Span(first, theme.ON_COLOUR, True, True, colour)
+        yield Span("".join(rest), fixed_pitch=True)
+        where = f"  byte {finding.offset:,}" if finding.offset is not None and colour == theme.GREEN else ""
+        yield Span(f"{where}\n", theme.FAINT, fixed_pitch=True)
+
+
+def finding(finding: Finding) -> Iterator[Span]:
+    yield from _bytes(finding)
+    yield _line(_full_stop(finding.message))
+
+
+def _state(run: Run, attempt: Attempt | None) -> Iterator[Span]:
+    if run.error:
+        yield _line(_full_stop(run.error), theme.RED)
+    elif run.active:
+        return
+    elif run.is_cut_short:
+        rest = "The verdict is that of the best attempt so far." if run.deciding else "It has no verdict."
+        yield _line(f"You stopped the search. {rest}", theme.MUTED)
+    elif run.result and run.result.search and attempt in (run.deciding, run.result.attempts[-1]):
+        yield _line(_full_stop(run.result.search), theme.MUTED)
 
 
 def details(run: Run, attempt: Attempt | None) -> Iterator[Span]:
+    """What matters most comes first, since there may be room for only four lines."""
     if run.error:
-        yield _line(_full_stop(run.error), theme.RED)
-    elif not run.active and run.result is None:
-        yield _line("You stopped the search, so it has no verdict.", theme.MUTED)
-    elif run.result and run.result.search:
-        yield _line(_full_stop(run.result.search))
+        yield from _state(run, attempt)
     if attempt:
-        deciding = run.result is not None and run.result.deciding.number == attempt.number and len(run.attempts) > 1
+        cause = attempt.cause
+        has_bytes = bool(cause and (cause.expected or cause.actual))
+        yield from (_line(f"{line}.", theme.YELLOW) for line in attempt.not_applied[:_LISTED])
+        if cause:
+            yield from _bytes(cause) if has_bytes else finding(cause)
+        yield from _conditions(run, attempt)
+    if not run.error:
+        yield from _state(run, attempt)
+    if attempt:
+        deciding = attempt is run.deciding and len(run.attempts) > 1
         title = f"Attempt {attempt.number}: {attempt.verdict}" + " (it gives the verdict)" * deciding
         yield Span(title, theme.VERDICTS[attempt.verdict], bold=True)
         yield _line(f"   {count(attempt.calls, 'call')}, {count(len(attempt.notes), 'note')}", theme.MUTED)
-        if attempt.cause:
-            yield from _finding(attempt.cause, theme.TEXT)
-        yield from _conditions(run, attempt)
-        if attempt.purpose in _PURPOSES:
-            yield _line(_PURPOSES[attempt.purpose], theme.MUTED)
+        if cause and has_bytes:
+            yield _line(_full_stop(cause.message))
+        if len(run.attempts) > 1:
+            yield _line(PURPOSES[attempt.purpose], theme.MUTED)
     if run.result and run.options.keep:
         yield _line(f"The files of attempt {run.result.deciding.number} are kept in {run.options.keep}")
-        yield from (_line(f"Not kept: {reason}", theme.YELLOW) for reason in run.result.not_kept)
+        yield from (_line(f"Not kept: {reason}", theme.YELLOW) for reason in run.result.not_kept[:_LISTED])
+        if more := len(run.result.not_kept[_LISTED:]):
+            yield _line(f"Not kept: {count(more, 'more file')}", theme.YELLOW)
 
 
-def findings(attempt: Attempt, limit: int) -> Iterator[Span]:
-    sections = (
-        (f"Deviations of attempt {attempt.number}", attempt.deviations, theme.YELLOW),
-        ("Notes, which are no deviations", attempt.notes, theme.MUTED),
+def output(comparison: Comparison) -> Iterator[Span]:
+    streams = (
+        ("output", comparison.stdout, comparison.stdout_size),
+        ("error", comparison.stderr, comparison.stderr_size),
     )
-    for title, listed, colour in sections:
-        yield _line(title, bold=True)
-        for finding in listed[:limit]:
-            yield from _finding(finding, colour)
-        if len(listed) > limit:
-            yield _line(f"… and {len(listed) - limit:,} more, which `c2sr reconstruct` lists.")
-        if not listed:
-            yield _line("None.", theme.MUTED)
-        yield _line("")
-
-
-def output(run: Run, limit: int) -> Iterator[Span]:
-    if run.result is None:
-        return
-    for name, data in (("Standard output", run.result.stdout), ("Standard error", run.result.stderr)):
-        extent = count(len(data), "byte") if len(data) <= limit else f"the first {limit:,} of {len(data):,} bytes"
-        yield _line(f"{name} of attempt {run.result.deciding.number}: {extent}", theme.BLUE, bold=True)
-        yield Span(printable(data[:limit], keep="\n\t") + "\n", fixed_pitch=True)
+    for name, data, size in streams:
+        extent = count(size, "byte") if len(data) == size else f"the first {len(data):,} of {size:,} bytes"
+        yield _line(f"Standard {name} of attempt {comparison.attempt}: {extent}", theme.BLUE, bold=True)
+        yield Span(printable(data, keep="\n\t") + "\n", fixed_pitch=True)
