@@ -25,8 +25,10 @@ from c2sr.trace.entries import OPEN_END
 if TYPE_CHECKING:
     from c2sr.index.columns import IndexColumns
     from c2sr.index.index import Index
+    from c2sr.index.library import Library
     from c2sr.index.rows import Told
     from c2sr.index.tables import ProcessRow, Tables
+    from c2sr.index.triage import Triage
 
 Path = str | os.PathLike[str]
 Direction = Literal["sent", "received"]
@@ -126,6 +128,14 @@ class Resource:
     conversations: list[Conversation]
 
 
+@dataclass(frozen=True)
+class Beginning:
+    event: int
+    call: str
+    resource: str | None
+    reason: str
+
+
 def _words(data: bytes | None) -> list[str]:
     return [decode(word) for word in strings(data)]
 
@@ -188,6 +198,15 @@ class Trace:
         from c2sr.index.columns import IndexColumns
 
         return IndexColumns(self._index)
+
+    @cached_property
+    def _library(self) -> "Library":
+        from c2sr.index.library import Library
+        from c2sr.index.order import Order
+        from c2sr.index.skeleton import Skeleton
+
+        model = Skeleton(self._index)
+        return Library(model, Order(model.columns))
 
     @property
     def flaw(self) -> str | None:
@@ -268,6 +287,24 @@ class Trace:
             )
             for resource, events in zip(model.resources, counts, strict=True)
         ]
+
+    def triage(self) -> "Triage":
+        """What ran, which files were changed, and who was talked to."""
+        from c2sr.index import focus, triage
+
+        library = self._library
+        found = triage.hash_programs(triage.survey(library), library, patient=True)
+        if not found.files:
+            return found
+        return triage.hash_files(found, library.whole() if library.is_small else focus.resources(self._index)[0])
+
+    def beginnings(self, end: int) -> list[Beginning]:
+        """Likely SBEGINs for this SEND, the likeliest first."""
+        from c2sr.reconstruct.beginnings import likely_beginnings
+
+        model = self._library.model
+        found = likely_beginnings(model, self._library.order, model.event(end))
+        return [Beginning(e.id, e.call.name, e.resource.name if e.resource else None, why) for e, why in found]
 
     def _content(
         self, resource: Path, at: int | None, conversation: int | None, direction: str | None, decoded: bool

@@ -128,6 +128,7 @@ class Analyst:
         action = next(action for action in menu.actions() if action.text().replace("&", "") == text)
         assert action.isEnabled()
         self.click(menu, menu.actionGeometry(action).center())
+        self.until(lambda: QApplication.activePopupWidget() is not menu)
 
     def from_menu(self, title, *texts):
         """From the menu bar, through any submenu."""
@@ -137,6 +138,13 @@ class Analyst:
         )
         for text in texts:
             self.choose(QApplication.activePopupWidget(), text)
+        self.settle()
+
+    def pick(self, text):
+        """The first choice in the open palette."""
+        field = QApplication.activePopupWidget().field
+        QTest.keyClicks(field, text)
+        QTest.keyClick(field, Qt.Key.Key_Return)
         self.settle()
 
     def reconstruct(self):

@@ -18,11 +18,13 @@ _MODULES = {
     "open": "window",
     "record": "record",
     "info": "inspect",
+    "triage": "triage",
     "processes": "inspect",
     "resources": "inspect",
     "events": "inspect",
     "cat": "inspect",
     "verify": "verify",
+    "beginnings": "triage",
     "reconstruct": "reconstruct",
     "doctor": "doctor",
 }

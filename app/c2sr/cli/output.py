@@ -12,7 +12,7 @@ import click
 from c2sr.text import decode, printable
 
 _MEASURED_ROWS = 2000
-_WIDEST_PADDING = 56
+_WIDEST_PADDING = 64
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 trace_argument = click.argument("path", metavar="TRACE")

@@ -3,13 +3,15 @@
 import os
 import signal
 import sys
+from collections.abc import Sequence
 from types import FrameType
 
 from PySide6.QtCore import QMessageLogContext, QTimer, QtMsgType, qInstallMessageHandler
 from PySide6.QtWidgets import QApplication
 
+from c2sr.demo import DemoScene
 from c2sr.errors import Error
-from c2sr.gui import garbage, theme
+from c2sr.gui import garbage, settings, theme
 from c2sr.gui.window import Window
 from c2sr.text import printable
 
@@ -40,10 +42,16 @@ def _application() -> QApplication:
         qInstallMessageHandler(None)
 
 
-def run(path: str | None, begin: int | None = None, end: int | None = None, command: str | None = None) -> int:
+def run(
+    path: str | None,
+    begin: int | None = None,
+    end: int | None = None,
+    command: str | None = None,
+    scenes: Sequence[DemoScene] = (),
+) -> int:
     """Returns the exit status once the window is closed. Raises Error if there is no display."""
     app = _application()
-    theme.apply(app)
+    theme.apply(app, settings.recall("theme", ""))
     sys.setswitchinterval(_SWITCH_SECONDS)
     garbage.tune()
     window = Window()
@@ -60,7 +68,7 @@ def run(path: str | None, begin: int | None = None, end: int | None = None, comm
     try:
         window.show()
         if path is not None:
-            window.open_trace(path, begin, end, command)
+            window.open_trace(path, begin, end, command, scenes)
         app.exec()
     finally:
         window.close()

@@ -6,15 +6,13 @@ from PySide6.QtCore import QSize, QTimer, Signal
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QMenu, QWidget
 
-from c2sr.errors import Error
 from c2sr.gui import theme
 from c2sr.gui.commands import Command, Menu
 from c2sr.gui.investigation import Edge, Investigation
 from c2sr.gui.widgets.labels import ShortLabel, drop_down, dye, link, menu_text, tooltip
 from c2sr.gui.widgets.panels import row
-from c2sr.index.beginnings import MAX_BEGINNINGS, Beginning, likely_beginnings
 from c2sr.model.entities import Event
-from c2sr.reconstruct.scene import choose_scene
+from c2sr.reconstruct.beginnings import MAX_BEGINNINGS, Beginning, likely_beginnings
 
 _CAVEAT = "This is a guess from who started whom and what came last. Click to make it SBEGIN."
 _PAUSE_MS = 120
@@ -69,16 +67,10 @@ class Likely(QWidget):
     def _look(self) -> None:
         document, end = self._investigation.document, self._end
 
-        def makes_a_scene(beginning: Beginning) -> bool:
-            try:
-                return bool(end and choose_scene(document.model, beginning.event.id, end.id))
-            except Error:
-                return False
-
         if end:
             self._investigation.jobs.start(
                 self,
-                lambda _: list(filter(makes_a_scene, likely_beginnings(document.model, document.order, end))),
+                lambda _: likely_beginnings(document.model, document.order, end),
                 lambda found: self._show(found, "Likely SBEGIN:" if found else "Nothing stands out as SBEGIN"),
                 partial(self._show, []),
             )

@@ -8,8 +8,9 @@ from c2sr.gui import theme
 from c2sr.gui.context import subject_menu
 from c2sr.gui.investigation import Investigation
 from c2sr.gui.outline import Branch, Outline
+from c2sr.gui.palette import ask_where_to_go
 from c2sr.gui.widgets.canvas import write
-from c2sr.gui.widgets.labels import tooltip
+from c2sr.gui.widgets.labels import link, tooltip
 from c2sr.gui.widgets.panels import Panel
 from c2sr.gui.widgets.table import ROOT, Index, paint_empty
 
@@ -92,6 +93,7 @@ class BranchList(QTreeView):
         self.setModel(self.branches)
         self.setItemDelegate(_BranchPainter(investigation.document.outline, self))
         self.setHeaderHidden(True)
+        self.setEditTriggers(QTreeView.EditTrigger.NoEditTriggers)
         self.setIndentation(13)
         self.setExpandsOnDoubleClick(False)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
@@ -152,6 +154,7 @@ class Sidebar(Panel):
         self.processes = BranchList(investigation, self._outline.processes, "No processes")
         self.add_page("Resources", self.resources)
         self.add_page("Processes", self.processes)
+        self.tools.addWidget(link("Find", lambda: ask_where_to_go(self.window(), investigation), "By name (Ctrl+G)"))
         investigation.selected.connect(self._follow_selection)
 
     def _follow_selection(self) -> None:

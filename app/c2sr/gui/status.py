@@ -66,6 +66,11 @@ class StatusBar(QStatusBar):
         self._jobs.start(self.hash, lambda job: document.sha256(job.progress), self._show_hash, self._show_no_hash)
         self._facts.show()
 
+    def show_nothing(self) -> None:
+        self._jobs.drop(self.hash)
+        self._show_no_hash("")
+        self._facts.hide()
+
     def show_verification(self, result: Verification) -> None:
         """If it is of the very bytes that are open, and says more than opening them did."""
         self._verified = result

@@ -68,6 +68,10 @@ def ink(colour: Colour, opacity: float = 1) -> QColor:
     return tint
 
 
+def is_current(name: str) -> bool:
+    return name == current
+
+
 def is_change(event: QEvent) -> bool:
     """For a `changeEvent`: whether whatever holds on to an ink must ask again."""
     return event.type() == QEvent.Type.StyleChange
@@ -110,7 +114,7 @@ def _palette() -> QPalette:
 
 def apply(app: QApplication, name: str = THEMES[0]) -> None:
     global current
-    current = name
+    current = name if name in THEMES else THEMES[0]
     inks = {colour.name: ink(colour).name() for colour in Colour}
     with open(built("resources/window.qss")) as file:
         sheet = Template(file.read()).substitute(inks)

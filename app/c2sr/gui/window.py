@@ -1,28 +1,55 @@
 """The main window: it opens traces, and sees that all work has ended before it closes."""
 
 import os
-from collections.abc import Callable
+import shlex
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 
-from PySide6.QtCore import QSize, Qt
-from PySide6.QtGui import QCloseEvent
-from PySide6.QtWidgets import QFileDialog, QMainWindow, QStackedWidget
+from PySide6.QtCore import QByteArray, QMimeData, QSize, Qt, QTimer
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QMouseEvent
+from PySide6.QtWidgets import QApplication, QFileDialog, QMainWindow, QStackedWidget
 
-from c2sr.demo import record_demo
+from c2sr.demo import DemoScene, record_demo
+from c2sr.gui import garbage, recent, settings, theme
 from c2sr.gui.commands import Command, Menu
 from c2sr.gui.document import Document
+from c2sr.gui.help import show_help
 from c2sr.gui.investigation import Draft
 from c2sr.gui.jobs import Job, Jobs
 from c2sr.gui.menus import Menus
+from c2sr.gui.notice import Notice
+from c2sr.gui.palette import show_palette
 from c2sr.gui.record.dialog import RecordDialog
 from c2sr.gui.status import StatusBar
 from c2sr.gui.verify import VerifyDialog
-from c2sr.gui.welcome import Notice, Welcome
+from c2sr.gui.welcome import Welcome
+from c2sr.gui.widgets.labels import menu_text
 from c2sr.gui.widgets.panels import column, holding, row
-from c2sr.gui.workspace import Workspace
-from c2sr.text import printable
+from c2sr.gui.workspace import NamedScene, Workspace
+from c2sr.text import decode, printable
 
 _SIZE = QSize(1600, 960)
+_STEPS = {Qt.MouseButton.BackButton: -1, Qt.MouseButton.ForwardButton: 1}
+
+
+class _Opened(NamedTuple):
+    document: Document
+    draft: Draft
+    scenes: Sequence[NamedScene] = ()
+
+
+def _named(scenes: Sequence[DemoScene]) -> list[NamedScene]:
+    return [
+        NamedScene(s.title, s.explanation, Draft(s.begin, s.end, (s.command and shlex.join(s.command)) or None))
+        for s in scenes
+    ]
+
+
+def _dropped_paths(data: QMimeData) -> list[str]:
+    """By their bytes, since a name need not be UTF-8."""
+    local = (bytes(url.toEncoded().data()).removeprefix(b"file://") for url in data.urls() if url.isLocalFile())
+    return [decode(bytes(QByteArray.fromPercentEncoding(path).data())) for path in local]
 
 
 class Window(QMainWindow):
@@ -34,6 +61,7 @@ class Window(QMainWindow):
         self.notice = Notice(self._cancel_opening)
         self.welcome = Welcome(self.ask_for_trace, self.record, self.try_demo)
         self.recorder, self.verifier = RecordDialog(self.jobs, self), VerifyDialog(self.jobs, self)
+        self.welcome.trace_wanted.connect(self.open_trace)
         self.recorder.trace_wanted.connect(self.open_trace)
         self.recorder.uncontained.connect(self.status.sandbox.setHidden)  # its "no network" would mislead
         self.verifier.verified.connect(self.status.show_verification)
@@ -43,35 +71,54 @@ class Window(QMainWindow):
         self._pages.addWidget(self.welcome)
         self.setCentralWidget(holding(column(row(self.notice, margins=(6, 0, 6, 2)), self._pages, grow=self._pages)))
         self.setMenuBar(self.menus)
-        self._offer_commands()
         self.setStatusBar(self.status)
-        self.setWindowTitle("c2sr")
-        self.welcome.open_button.setFocus()
-        room = self.screen().availableGeometry()
-        self.resize(_SIZE.boundedTo(room.size()))
+        self.setAcceptDrops(True)
+        self._follow_workspace()
+        self._take_place()
+
+    def _take_place(self) -> None:
+        if self.restoreGeometry(QByteArray.fromHex(settings.recall("geometry", "").encode(errors="ignore"))):
+            return
+        self.resize(_SIZE.boundedTo(self.screen().availableGeometry().size()))
         if self.size() != _SIZE:  # only the window manager knows how much its frame takes
             self.setWindowState(Qt.WindowState.WindowMaximized)
 
     def open_trace(
-        self, path: str, begin: int | None = None, end: int | None = None, command: str | None = None
+        self,
+        path: str,
+        begin: int | None = None,
+        end: int | None = None,
+        command: str | None = None,
+        scenes: Sequence[DemoScene] = (),
     ) -> None:
-        self._open(f"Opening {path}", lambda job: (Document(path, job.progress), Draft(begin, end, command)))
+        draft = Draft(begin, end, command)
+        self._open(f"Opening {path}", lambda job: _Opened(Document(path, job.progress), draft, _named(scenes)))
 
     def reload(self) -> None:
-        """With the same scene, filter and selected event."""
+        """With the same scene, filter, clock and selected event."""
         if self.workspace is None:
             return
-        investigation, text = self.workspace.investigation, self.workspace.filter_bar.field.text()
-        path, draft, event = investigation.document.path, investigation.draft, investigation.selected_event
+        investigation, text, scenes = (
+            self.workspace.investigation,
+            self.workspace.filter_bar.field.text(),
+            self.workspace.scenes,
+        )
+        path, draft, event, clock = (
+            investigation.document.path,
+            investigation.draft,
+            investigation.selected_event,
+            investigation.clock,
+        )
         id = event.id if event else None
 
         def restore(workspace: Workspace) -> None:
+            workspace.investigation.set_clock(clock)
             if text:
                 workspace.investigation.filter_wanted.emit(text)
             if id is not None:
                 workspace.investigation.select_id(id)
 
-        self._open(f"Reloading {path}", lambda job: (Document(path, job.progress), draft), restore)
+        self._open(f"Reloading {path}", lambda job: _Opened(Document(path, job.progress), draft, scenes), restore)
 
     def record(self) -> None:
         self.recorder.present()
@@ -80,78 +127,133 @@ class Window(QMainWindow):
         self.verifier.present(self.workspace.investigation.document.path if self.workspace else None)
 
     def try_demo(self) -> None:
-        def work(job: Job) -> tuple[Document, Draft]:
+        def work(job: Job) -> _Opened:
             demo = record_demo()
-            return Document(demo.path, job.progress), Draft(demo.begin, demo.end)
+            return _Opened(Document(demo.path, job.progress), Draft(demo.begin, demo.end), _named(demo.scenes))
 
         self._open("Recording the demo's incident…", work)
 
     def ask_for_trace(self) -> None:
-        dialog = self._file_dialog("Open a trace", self.open_trace)
+        dialog = QFileDialog(self, "Open a trace")
+        if paths := recent.paths():
+            dialog.setDirectory(os.path.dirname(paths[0]))
         dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
         dialog.setNameFilters(["Traces (*.c2sr)", "All files (*)"])
+        dialog.fileSelected.connect(self.open_trace)
+        dialog.finished.connect(dialog.deleteLater)
         dialog.open()
 
-    def _offer_commands(self) -> None:
-        file = partial(Command, Menu.FILE)
-        own = [
-            file(10, "&Open…", self.ask_for_trace, "Ctrl+O"),
-            file(10, "Re&load", self.reload, "F5", enabled=lambda: self.workspace),
-            file(10, "&Verify…", self.verify),
-            file(20, "&Record…", self.record, "Ctrl+N"),
-            file(20, "Try the &demo", self.try_demo),
-            file(90, "&Quit", self.close, "Ctrl+Q"),
-        ]
-        self.menus.offer(own + (self.workspace.investigation.commands if self.workspace else []))
+    def close_trace(self) -> None:
+        self._drop_workspace()
+        self.status.show_nothing()
+        self._follow_workspace()
 
-    def _file_dialog(self, title: str, chosen: Callable[[str], None]) -> QFileDialog:
-        dialog = QFileDialog(self, title)
-        if self.workspace:
-            dialog.setDirectory(os.path.dirname(os.path.abspath(self.workspace.investigation.document.path)))
-        dialog.fileSelected.connect(chosen)
-        dialog.finished.connect(dialog.deleteLater)
-        return dialog
+    def _use_theme(self, name: str) -> None:
+        if isinstance(app := QApplication.instance(), QApplication):
+            theme.apply(app, name)
+            settings.remember("theme", name)
+
+    def _forget_recent(self) -> None:
+        recent.forget()
+        self._follow_workspace()
+
+    def _show_palette(self) -> None:
+        show_palette(self, self.menus.commands, self.workspace.investigation if self.workspace else None)
+
+    def _commands(self) -> list[Command]:
+        file, lately = partial(Command, Menu.FILE), partial(Command, Menu.FILE, 10, submenu="Open r&ecent")
+        return [
+            file(10, "&Open…", self.ask_for_trace, "Ctrl+O"),
+            *(lately(menu_text(path, 200), partial(self.open_trace, path)) for path in recent.paths()),
+            lately("Forget these", self._forget_recent, enabled=recent.paths),
+            file(10, "Re&load", self.reload, "F5", "Read what has been written since", lambda: self.workspace),
+            file(10, "&Verify…", self.verify, hint="Check every frame and stored file, and the signature"),
+            file(20, "&Record…", self.record, "Ctrl+N", "Record a command or a running process"),
+            file(20, "Try the &demo", self.try_demo),
+            file(90, "&Close the trace", self.close_trace, "Ctrl+W", enabled=lambda: self.workspace),
+            file(90, "&Quit", self.close, "Ctrl+Q"),
+            Command(Menu.VIEW, 0, "&Command palette…", self._show_palette, "Ctrl+K; Ctrl+Shift+P; Ctrl+P"),
+            *(
+                Command(
+                    Menu.VIEW,
+                    40,
+                    f"{name.capitalize()} theme",
+                    partial(self._use_theme, name),
+                    checked=partial(theme.is_current, name),
+                )
+                for name in theme.THEMES
+            ),
+            Command(Menu.HELP, 10, "&Terms and keys", lambda: show_help(self, self.menus.commands), "F1"),
+        ]
+
+    def _follow_workspace(self) -> None:
+        workspace = self.workspace
+        self.menus.offer(self._commands() + (workspace.investigation.commands if workspace else []))
+        if workspace is None:
+            self.welcome.list_recent()
+            self.welcome.open_button.setFocus()
+            self.setWindowTitle("c2sr")
+            return
+        name = printable(os.path.basename(workspace.investigation.document.path))
+        self.setWindowTitle(f"{name} — c2sr".replace("[*]", "[*][*]"))  # Qt takes a single [*] for a mark of its own
 
     def _open(
-        self,
-        what: str,
-        work: Callable[[Job], tuple[Document, Draft]],
-        then: Callable[[Workspace], None] = lambda _: None,
+        self, what: str, work: Callable[[Job], _Opened], then: Callable[[Workspace], None] = lambda _: None
     ) -> None:
-        self.notice.show_work(what)
-        self.jobs.start(
-            self.notice,
-            work,
-            lambda opened: then(self._show(opened)),
-            self.notice.show_error,
-            self.notice.show_progress,
-        )
+        notice = self.notice
+        notice.show_work(what)
+        self.jobs.start(notice, work, lambda opened: then(self._show(opened)), notice.show_error, notice.show_progress)
 
     def _cancel_opening(self) -> None:
         self.jobs.drop(self.notice)
         self.notice.hide()
 
-    def _show(self, opened: tuple[Document, Draft]) -> Workspace:
-        document, draft = opened
-        if self.workspace:
-            self.jobs.take_over(self.workspace.jobs)
-            self._pages.removeWidget(self.workspace)
-            self.workspace.deleteLater()
-        self.workspace = workspace = Workspace(document, draft, self.ask_for_trace)
-        self.status.gaps_wanted.connect(workspace.events.show_gaps)
+    def _drop_workspace(self) -> None:
+        if workspace := self.workspace:
+            self.workspace = None
+            workspace.arrangement.remember()
+            self.jobs.take_over(workspace.jobs)
+            self._pages.removeWidget(workspace)
+            workspace.deleteLater()
+            workspace.destroyed.connect(lambda: QTimer.singleShot(0, garbage.let_go))
+
+    def _show(self, opened: _Opened) -> Workspace:
+        self._drop_workspace()
         self.notice.hide()
+        self.workspace = workspace = Workspace(*opened, self.ask_for_trace, self.record)
+        self.status.gaps_wanted.connect(workspace.events.show_gaps)
         self._pages.setCurrentIndex(self._pages.addWidget(workspace))
         workspace.start_somewhere()
-        workspace.events.table.setFocus()
-        self.status.show_document(document)
-        self._offer_commands()
-        # Qt takes a single [*] in a title for its mark of unsaved changes.
-        self.setWindowTitle(f"{printable(os.path.basename(document.path))} — c2sr".replace("[*]", "[*][*]"))
+        self.status.show_document(opened.document)
+        recent.add(opened.document.path)
+        self._follow_workspace()
         return workspace
 
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        if _dropped_paths(event.mimeData()):
+            event.setDropAction(Qt.DropAction.CopyAction)  # a move would have the file manager delete the evidence
+            event.accept()
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        paths = _dropped_paths(event.mimeData())
+        event.setDropAction(Qt.DropAction.CopyAction)
+        event.accept()
+        if len(paths) == 1:
+            self.open_trace(paths[0])
+        else:
+            self._cancel_opening()
+            self.notice.show_error("a window shows one trace: drop them one at a time")
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        if self.workspace and event.button() in _STEPS:
+            self.workspace.investigation.go(_STEPS[event.button()])
+
     def closeEvent(self, event: QCloseEvent) -> None:
+        if self.isVisible():
+            settings.remember("geometry", bytes(self.saveGeometry().toHex().data()).decode())
         if self.workspace:
             self.jobs.take_over(self.workspace.jobs)
+            self.workspace.arrangement.remember() if self.isVisible() else None
         self.jobs.drop_all()
         self.hide()
         self.verifier.hide()

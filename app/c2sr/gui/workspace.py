@@ -1,81 +1,130 @@
 """All the views of one trace. Another trace gets another workspace, so nothing can linger from the last."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
 
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QMenu, QWidget
 
+from c2sr.gui.arrangement import Arrangement
 from c2sr.gui.attempts.orders import RECONSTRUCT_HINT, Orders
 from c2sr.gui.attempts.panel import AttemptsPanel
 from c2sr.gui.attempts.run import Runner
+from c2sr.gui.commands import Command, Menu
 from c2sr.gui.document import Document
 from c2sr.gui.events import EventsPanel
 from c2sr.gui.filter_bar import FilterBar
 from c2sr.gui.investigation import Draft, Investigation
 from c2sr.gui.jobs import Jobs
+from c2sr.gui.navigation import Navigation
 from c2sr.gui.resource.content import ContentPanel
 from c2sr.gui.resource.panel import ResourcePanel
 from c2sr.gui.sidebar import Sidebar
+from c2sr.gui.summary import Summary
 from c2sr.gui.timeline.panel import TimelinePanel
-from c2sr.gui.widgets.labels import button
-from c2sr.gui.widgets.panels import column, row, split
+from c2sr.gui.widgets.labels import button, tooltip
+from c2sr.gui.widgets.panels import column, row
 
-_ACROSS, _DOWN = Qt.Orientation.Horizontal, Qt.Orientation.Vertical
-_ONE_ATTEMPT_PIXELS, _ATTEMPTS_SHARE = 112, 0.29
+
+class NamedScene(NamedTuple):
+    title: str
+    explanation: str
+    draft: Draft
 
 
 class Workspace(QWidget):
-    def __init__(self, document: Document, draft: Draft, ask_for_trace: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        document: Document,
+        draft: Draft,
+        scenes: Sequence[NamedScene],
+        ask_for_trace: Callable[[], None],
+        record: Callable[[], None],
+    ) -> None:
         super().__init__()
-        self.jobs = Jobs(self)
+        self.jobs, self.scenes = Jobs(self), scenes
         self.investigation = investigation = Investigation(document, self.jobs, draft, self)
+        self.navigation = Navigation(investigation)
         self.runner = Runner(investigation)
         self.orders = Orders(investigation, self.runner, self)
         self.filter_bar = FilterBar(investigation)
         self.reconstruct_button = button("▶  Reconstruct", self.orders.reconstruct, RECONSTRUCT_HINT, primary=True)
+        self.scenes_button = button("Scenes ▾", self._offer_scenes, "The scenes that come with this trace")
         self.sidebar = Sidebar(investigation)
         self.timeline = TimelinePanel(investigation)
         self.events = EventsPanel(investigation)
+        self.summary = Summary(investigation)
+        self.events.add_page("Summary", self.summary, first=True)
         self.content = ContentPanel(self.jobs)
         self.resource = ResourcePanel(investigation, self.content)
         self.attempts = AttemptsPanel(investigation, self.runner)
-        self._enlarged = False
-        self._lay_out(button("Open…", ask_for_trace))
+        self._lay_out(button("Open…", ask_for_trace, "Ctrl+O"), button("Record…", record, "Ctrl+N"))
+        investigation.commands += self.arrangement.commands()
+        investigation.commands += [
+            Command(Menu.SCENE, 40, s.title, partial(self._take, s), hint=s.explanation) for s in scenes
+        ]
         self.runner.changed.connect(self._follow_run)
         investigation.scene_changed.connect(self._follow_run)
+        investigation.selected.connect(self._leave_summary)
+        investigation.filtered.connect(lambda: self.summary.isVisible() and self.events.show_page(self.events.table))
         self._follow_run()
 
-    def _lay_out(self, open_button: QWidget) -> None:
-        centre = split(_DOWN, (self.timeline, 430, 2), (self.events, 220, 1))
-        right = split(_DOWN, (self.resource, 360, 1), (self.content, 290, 1))
-        above = split(_ACROSS, (centre, 800, 1), (right, 330, 0))
-        main = self._main = split(_DOWN, (above, 490, 1), (self.attempts, _ONE_ATTEMPT_PIXELS, 0))
-        body = split(_ACROSS, (self.sidebar, 220, 0), (main, 1130, 1))
-        toolbar = row(open_button, self.filter_bar, self.reconstruct_button, grow=self.filter_bar, gap=8)
-        self.filter_bar.error.setIndent(open_button.sizeHint().width() + 16)
+    def _lay_out(self, *buttons: QWidget) -> None:
+        panels = {
+            "lists": self.sidebar,
+            "timeline": self.timeline,
+            "events": self.events,
+            "resource": self.resource,
+            "content": self.content,
+            "attempts": self.attempts,
+        }
+        self.arrangement = Arrangement(panels, self)
+        leading = *buttons, self.navigation
+        toolbar = row(
+            *leading, self.filter_bar, self.scenes_button, self.reconstruct_button, grow=self.filter_bar, gap=8
+        )
+        self.filter_bar.error.setIndent(sum(widget.sizeHint().width() + 8 for widget in leading) + 8)
+        body = self.arrangement.body
         self.setLayout(column(toolbar, self.filter_bar.error, body, grow=body, margins=(6, 2, 6, 0), gap=6))
+        self.scenes_button.setVisible(bool(self.scenes))
+
+    def _offer_scenes(self) -> None:
+        menu = QMenu(self, toolTipsVisible=True)
+        menu.aboutToHide.connect(menu.deleteLater)
+        for scene in self.scenes:
+            action = menu.addAction(scene.title, partial(self._take, scene))
+            action.setToolTip(tooltip(scene.explanation))
+            action.setCheckable(True)
+            action.setChecked(scene.draft == self.investigation.draft)
+        menu.popup(self.scenes_button.mapToGlobal(self.scenes_button.rect().bottomLeft()))
+
+    def _take(self, scene: NamedScene) -> None:
+        self.investigation.set_draft(scene.draft, "choosing a scene")
+        self.timeline.zoom_to_scene()
 
     def _follow_run(self) -> None:
         self.reconstruct_button.setEnabled(self.runner.ready)
-        run = self.runner.run
-        self.attempts.setVisible(run is not None)
-        if run and not self._enlarged and any(attempt and attempt.cause for attempt in run.attempts.values()):
-            self._enlarged = True  # only once, since the analyst may then want it smaller
-            whole = sum(self._main.sizes())
-            height = max(int(whole * _ATTEMPTS_SHARE), self.attempts.height())
-            self._main.setSizes([whole - height, height])
+        self.arrangement.show_attempts(self.runner.run is not None)
+
+    def _leave_summary(self) -> None:
+        """Once the analyst picks an event on the timeline, its neighbours in the table are what matters."""
+        on_summary = self.events.pages.currentWidget() is self.summary
+        if on_summary and self.investigation.selected_event and self.timeline.view.hasFocus():
+            self.events.show_page(self.events.table)
 
     def start_somewhere(self) -> None:
-        """On the scene that was asked for, or else on the first resource that is worth a look.
+        """On the scene that was asked for, or else on the summary and the first resource that is worth a look.
 
         The views scroll to it, so they must have their sizes by now.
         """
         investigation, scene = self.investigation, self.investigation.scene
         self.timeline.view.use_room()
+        entries = (entry for kind in investigation.document.outline.resources.children for entry in kind.children)
         if scene and investigation.draft != Draft():
             self.timeline.zoom_to_scene()
             investigation.select_event(scene.begin)
-            return
-        entries = (entry for kind in investigation.document.outline.resources.children for entry in kind.children)
-        if resource := next((entry.resource for entry in entries if entry.resource), None):
+        elif resource := next((entry.resource for entry in entries if entry.resource), None):
             investigation.select_resource(resource)
+        self.events.show_page(self.summary)
+        self.timeline.view.scrollbar.setValue(0)
+        self.timeline.view.setFocus()

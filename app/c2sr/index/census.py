@@ -48,9 +48,9 @@ def _talk_row(talk: Conversation) -> TalkRow:
     return TalkRow(str(talk.medium), _id(first), *nature, talk.local, talk.remote, talk.host, talk.protocol, *totals)
 
 
-def _rank(talks: list[Conversation]) -> int:
-    # A peer that never answered still matters.
-    if any(talk.remote and talk.remote.is_internet for talk in talks):
+def _rank(name: str, talks: list[Conversation]) -> int:
+    # A peer that never answered still matters, and so does a port that nobody called.
+    if name.startswith(("tcp:", "udp:", "inet:")):
         return 0
     used = any((t.sent or t.received) and t.medium in (Medium.SOCKET, Medium.INHERITED) for t in talks)
     return 1 if used else 2
@@ -168,7 +168,9 @@ class Census:
             return self._path_row(resource, row)
         talks = resource.conversations
         packed = msgpack.packb(list(map(_talk_row, talks)), unicode_errors=TEXT)
-        return row._replace(summary=describe_resource(self._model, resource), rank=_rank(talks), conversations=packed)
+        return row._replace(
+            summary=describe_resource(self._model, resource), rank=_rank(resource.name, talks), conversations=packed
+        )
 
     def _path_row(self, resource: Resource, row: ResourceRow) -> ResourceRow:
         root, files, met = self._model.root, self._builder.files, self._nodes.get(resource)

@@ -259,7 +259,7 @@ class LanesView(Plot):
 
     def hint_at(self, point: QPointF) -> list[str]:
         handle, lane = handle_at(self.handles, point), self.lane_at(point.y())
-        if handle:
+        if handle and not self._event_at(point):
             advice = "Drag it into a lane to snap to that lane's events. After a click, the arrow keys move it."
             return [f"{handle.edge} is {MEANINGS[handle.edge]}.", describe_event(handle.event), advice]
         if bridge(self.handles).contains(point):

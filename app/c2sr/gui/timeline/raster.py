@@ -18,7 +18,7 @@ _TALLEST, _SHORTEST = LANE_PIXELS - 4, 4
 _BAR, _DIM, _LIT = 60, 80, 255  # opacities
 _FEW = 4000  # up to so many in a lane are looked at one by one
 _CROWD = 12  # in one pixel; from there on the lane shows density
-_NAMED = 40
+_NAMED, _APART = 40, 6
 _DOWN = np.arange(LANE_PIXELS)[:, None]
 
 
@@ -72,7 +72,8 @@ class Picture:
             lit &= self._task[document.columns.actor[rows]]
         if len(rows) <= _NAMED:
             rooms = np.diff(pixels, append=self._width)
-            found = zip(rows.tolist(), pixels.tolist(), rooms.tolist(), lit.tolist(), strict=True)
+            alone = np.diff(pixels, prepend=-_APART) >= _APART  # one name must not seem to stand for a cluster
+            found = zip(*(column[alone].tolist() for column in (rows, pixels, rooms, lit)), strict=True)
             self.singles += [Single(number, *each) for each in found]
         return counts, np.bincount(pixels[lit], minlength=self._width)
 

@@ -42,7 +42,9 @@ def dye(widget: QWidget, colour: theme.Colour) -> None:
     """The text of a label or a link, in any theme."""
     if widget.property("ink") != colour.name:
         widget.setProperty("ink", colour.name)
-        widget.style().polish(widget)
+        # Any earlier, the style would take the font that it finds for the widget's own, and put it back later.
+        if widget.testAttribute(Qt.WidgetAttribute.WA_WState_Polished):
+            widget.style().polish(widget)
 
 
 def menu_text(text: str, limit: int = 60) -> str:

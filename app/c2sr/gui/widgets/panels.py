@@ -69,9 +69,17 @@ class Panel(QFrame):
         self.body = column(holding(column(self.tools, rule)), self.pages, grow=self.pages, margins=(1, 0, 1, 3))
         self.setLayout(self.body)
 
-    def add_page(self, title: str, page: QWidget) -> None:
-        self.pages.addWidget(page)
-        self.tabs.addTab(title)
+    def add_page(self, title: str, page: QWidget, first: bool = False) -> None:
+        at = 0 if first else self.pages.count()
+        self.pages.insertWidget(at, page)
+        self.tabs.insertTab(at, title)
+
+    def take_focus(self) -> None:
+        """Gives it to the largest part of the page that takes keys."""
+        page = self.pages.currentWidget()
+        parts = [page, *page.findChildren(QWidget)] if page else []
+        takers = [w for w in parts if w.isVisible() and w.isEnabled() and w.focusPolicy() & Qt.FocusPolicy.TabFocus]
+        max(takers, key=lambda w: w.width() * w.height(), default=self.tabs).setFocus(Qt.FocusReason.TabFocusReason)
 
     def show_page(self, page: QWidget) -> None:
         self.tabs.setCurrentIndex(self.pages.indexOf(page))

@@ -10,11 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from c2sr.errors import Error
 from c2sr.index import rows
 from c2sr.index.order import Order
 from c2sr.index.skeleton import Skeleton
 from c2sr.index.tables import Mark
 from c2sr.model.entities import Conversation, Event, Kind, Medium, Process, Resource
+from c2sr.reconstruct.scene import choose_scene
 from c2sr.syscalls.table import SYSCALLS, Family
 from c2sr.text import printable
 
@@ -118,10 +120,18 @@ class _Finder:
             yield Beginning(start, f"It started {_name(start)}, {relation}")
 
 
+def _makes_a_scene(model: Skeleton, begin: Event, end: Event) -> bool:
+    try:
+        choose_scene(model, begin.id, end.id)
+    except Error:
+        return False
+    return begin is not end
+
+
 def likely_beginnings(model: Skeleton, order: Order, end: Event) -> list[Beginning]:
     """The likeliest first."""
     found: dict[int, Beginning] = {}
     for beginning in _Finder(model, order).find(end):
-        if beginning.event.id < end.id:
+        if _makes_a_scene(model, beginning.event, end):
             found.setdefault(beginning.event.id, beginning)
     return list(islice(found.values(), MAX_BEGINNINGS))

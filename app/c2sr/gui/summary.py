@@ -1,0 +1,225 @@
+"""The first thing that a trace shows: what ran, which files were changed, and who was talked to."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from PySide6.QtCore import QPoint, Qt
+from PySide6.QtGui import QGuiApplication
+
+from c2sr.gui import theme
+from c2sr.gui.context import event_menu
+from c2sr.gui.investigation import Investigation
+from c2sr.gui.jobs import Job
+from c2sr.gui.widgets.labels import sentence
+from c2sr.gui.widgets.table import Cell, Heading, Table
+from c2sr.index.triage import (
+    ChangedFile,
+    Peer,
+    Program,
+    Triage,
+    hash_files,
+    hash_programs,
+    survey,
+    traffic_text,
+    user_text,
+)
+from c2sr.text import byte_count, command_line, encode
+
+_AT_FIRST = 8
+_HASH_CHARACTERS = 12
+_LISTED_NAMES = 20
+_HEADINGS = (
+    Heading("", is_path=True),
+    Heading("", 108, fixed_pitch=False),
+    Heading("", 168, fixed_pitch=False),
+    Heading("", 102),
+    Heading("", 76),
+)
+
+
+class _Section(NamedTuple):
+    title: str
+    colour: theme.Colour
+    columns: tuple[str, str, str]
+    nothing: str
+    entries: Sequence[Program | ChangedFile | Peer]
+    cells: Callable[[Any], list[Cell]]
+
+
+class Summary(Table):
+    """A section's heading is a row, and so is what stands for the entries that it leaves out."""
+
+    def __init__(self, investigation: Investigation) -> None:
+        super().__init__(_HEADINGS, self._cells, "Reading the trace…", headed=False)
+        self._investigation, self._hashed = investigation, False
+        self._sections: list[_Section] = []
+        self._lengths = [_AT_FIRST] * 3  # how many entries each section shows
+        self.setAccessibleName("Summary")
+        self.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
+        self.customContextMenuRequested.connect(self._offer_menu)
+        self.picked.connect(self._pick)
+        self.clicked.connect(lambda index: self._unfold(index.row()))
+        self.activated.connect(lambda index: self._unfold(index.row()))
+        investigation.clock_changed.connect(self.refresh)
+        investigation.jobs.start(self, self._work, partial(self._show, hashed=True), self._fail)
+
+    def _work(self, job: Job) -> Triage:
+        library = self._investigation.document.library
+        triage = survey(library, job.progress)
+        job.post(partial(self._show, triage, hashed=False))
+        triage = hash_programs(triage, library, patient=False, progress=job.progress)
+        if triage.files and library.is_small:
+            return hash_files(triage, library.whole(job.progress), job.progress)
+        return triage
+
+    def _fail(self, message: str) -> None:
+        self.empty, self._hashed = sentence(message), True
+        self.refresh()
+
+    def _show(self, triage: Triage, hashed: bool) -> None:
+        first, self._hashed, unsure = not self._sections, hashed, " (but there are gaps)" * bool(triage.gaps)
+        kinds = theme.PROCESS, theme.BLUE, theme.ORANGE
+        self._sections = [
+            _Section(
+                "What ran",
+                kinds[0],
+                ("process", "user", "SHA-256"),
+                f"no program was started{unsure}",
+                triage.programs,
+                self._program,
+            ),
+            _Section(
+                "Files changed", kinds[1], ("by", "how", "SHA-256"), f"none recorded{unsure}", triage.files, self._file
+            ),
+            _Section(
+                "Talked to",
+                kinds[2],
+                ("by", "sent ↑ received ↓", "connections"),
+                f"nobody recorded{unsure}",
+                triage.peers,
+                self._peer,
+            ),
+        ]
+        self.fill(self._size()) if first else self.refresh()
+
+    def _rows_of(self, number: int) -> int:
+        """Its heading, the entries on show, and a last row if there is more to say."""
+        entries, length = len(self._sections[number].entries), self._lengths[number]
+        return 1 + min(entries, length) + (not entries or entries > _AT_FIRST + 1) + (entries == length + 1)
+
+    def _size(self) -> int:
+        return sum(map(self._rows_of, range(len(self._sections))))
+
+    def _locate(self, row: int) -> tuple[int, int]:
+        """The section, and the row within it, where the heading is -1."""
+        for number in range(len(self._sections)):
+            if row < self._rows_of(number):
+                return number, row - 1
+            row -= self._rows_of(number)
+        raise IndexError(row)
+
+    def entry(self, row: int) -> Program | ChangedFile | Peer | None:
+        number, at = self._locate(row)
+        entries = self._sections[number].entries
+        is_last = at == self._rows_of(number) - 2 and not 0 < len(entries) <= _AT_FIRST + 1
+        return None if at < 0 or is_last else entries[at]
+
+    def _cells(self, row: int) -> list[Cell]:
+        number, at = self._locate(row)
+        section, clock = self._sections[number], self._investigation.clock
+        if entry := self.entry(row):
+            when = Cell(
+                clock.time_of_day(entry.time_ns, 3 if clock.since else 0),
+                theme.MUTED,
+                hint=f"Event {entry.event}, {clock.moment(entry.time_ns)}",
+            )
+            return [*section.cells(entry), when]
+        if at < 0:
+            start = self._investigation.document.origin + int(self._investigation.document.first)
+            columns = (Cell(text, theme.MUTED, behind=theme.RAISED) for text in (*section.columns, clock.label(start)))
+            return [Cell(f"{section.title} ({len(section.entries):,})", section.colour, behind=theme.RAISED), *columns]
+        hidden = len(section.entries) - self._lengths[number]
+        last = Cell(f"▸ {hidden:,} more" if hidden > 0 else "▴ fewer", theme.BLUE)
+        return [last if section.entries else Cell(section.nothing, theme.MUTED), *[Cell("")] * 4]
+
+    def _hash(self, sha256: str | None) -> Cell:
+        if sha256:
+            return Cell(f"{sha256[:_HASH_CHARACTERS]}…", theme.MUTED, hint=f"{sha256} (right-click to copy)")
+        if not self._hashed:
+            return Cell("…", theme.FAINT)
+        if self._investigation.document.library.is_small:
+            return Cell("not known", theme.YELLOW, hint="Not all of its bytes were recorded")
+        return Cell(
+            "not worked out", theme.FAINT, hint="In so large a trace that takes another pass. Select it to start one."
+        )
+
+    def _program(self, program: Program) -> list[Cell]:
+        name = self._investigation.model.event(program.event).image.name
+        words = command_line([encode(word) for word in program.argv]) or program.path
+        return [
+            Cell(words, theme.YELLOW if program.dropped else theme.TEXT, hint=f"{program.path}: {words}"),
+            Cell(f"{name} {program.pid}"),
+            Cell(user_text(program) + " · a changed file" * program.dropped),
+            self._hash(program.sha256),
+        ]
+
+    def _file(self, file: ChangedFile) -> list[Cell]:
+        resource = self._investigation.model.resource(file.name)
+        row = self._investigation.document.index.tables.resources[resource.index]
+        size = "" if file.size is None else f" · {byte_count(file.size)}"
+        short = [word for word in file.changes if word != "created" or "written" not in file.changes]
+        has_bytes = row.summary.startswith("file")
+        return [
+            Cell(file.name),
+            Cell(f"{file.process} {file.pid}"),
+            Cell(", ".join(short), hint=", ".join(file.changes) + size),
+            self._hash(file.sha256) if has_bytes else Cell(row.summary.partition(",")[0], theme.FAINT),
+        ]
+
+    def _peer(self, peer: Peer) -> list[Cell]:
+        names = ", ".join((peer.lookups or peer.hosts)[:_LISTED_NAMES])
+        title = self._investigation.model.resource(peer.name).title
+        if peer.lookups:
+            text = f"DNS: {names}"
+        elif peer.listening:
+            text = f"listened on {peer.name}" + f", for {names}" * bool(names)
+        else:
+            text = title if len(peer.hosts) < 2 else f"{peer.name}: {names}"
+        moved = f"↑ {byte_count(peer.sent)}  ↓ {byte_count(peer.received)}"
+        traffic = f"failed: {' '.join(peer.errors)}" if peer.errors and not peer.sent else moved
+        return [
+            Cell(text, hint=f"{peer.name} {names}"),
+            Cell(f"{peer.process} {peer.pid}"),
+            Cell(traffic, hint=traffic_text(peer)),
+            Cell(f"{peer.conversations:,}", theme.MUTED),
+        ]
+
+    def _pick(self, row: int) -> None:
+        investigation, entry = self._investigation, self.entry(row)
+        if isinstance(entry, Program):
+            investigation.select_id(entry.event)
+        elif entry:
+            investigation.select_resource(investigation.model.resource(entry.name))
+
+    def _unfold(self, row: int) -> None:
+        number, at = self._locate(row)
+        entries = len(self._sections[number].entries)
+        if at >= 0 and entries and self.entry(row) is None:
+            self._lengths[number] = entries if self._lengths[number] < entries else _AT_FIRST
+            position = self.verticalScrollBar().value()
+            self.fill(self._size())
+            self.updateGeometries()
+            self.verticalScrollBar().setValue(position)
+
+    def _offer_menu(self, point: QPoint) -> None:
+        if (row := self.rowAt(point.y())) < 0 or (entry := self.entry(row)) is None:
+            return
+        menu = event_menu(self, self._investigation, self._investigation.model.event(entry.event))
+        menu.addSeparator()
+        copy = QGuiApplication.clipboard().setText
+        if isinstance(entry, Program):
+            menu.addAction("Copy the command", partial(copy, command_line([encode(word) for word in entry.argv])))
+        if not isinstance(entry, Peer) and entry.sha256:
+            menu.addAction("Copy the SHA-256", partial(copy, entry.sha256))
+        menu.popup(self.viewport().mapToGlobal(point))
