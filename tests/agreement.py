@@ -96,7 +96,7 @@ def versions_of(versions):
 def check_library(path):
     """What the window shows of a trace, against the whole model."""
     whole, model = build(Trace.open(path)), Skeleton(Index(Trace.open(path, lazy=True)))
-    library = Library(model, Order(model.columns))
+    library = Library(model, Order(model.index))
     for ours, theirs in zip(model.events, whole.events, strict=True):
         assert (model.summary(ours), model.short_name(ours)) == (summarise(theirs), short_name(theirs))
         assert (ours.offset, ours.image.index, ours.thread.tid) == (

@@ -38,7 +38,7 @@ def recording(tmp_path_factory):
 def large(recording, monkeypatch):
     monkeypatch.setattr(library, "MAX_SMALL_RECORDS", 0)
     model = Skeleton(Index(Trace.open(recording.path, lazy=True), apart=True))
-    return Library(model, Order(model.columns))
+    return Library(model, Order(model.index))
 
 
 def test_an_index_is_built_apart_and_comes_through_the_cache(recording, tmp_path, monkeypatch):
@@ -93,4 +93,4 @@ def test_a_pass_can_be_cancelled_and_notices_a_changed_trace(large, recording, t
         file.seek(copy.stat().st_size // 2)
         file.write(b"changed")
     with pytest.raises(Error, match="was changed"):
-        Library(model, Order(model.columns)).path(model.resource(recording.name("log")))
+        Library(model, Order(model.index)).path(model.resource(recording.name("log")))

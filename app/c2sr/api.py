@@ -206,7 +206,7 @@ class Trace:
         from c2sr.index.skeleton import Skeleton
 
         model = Skeleton(self._index)
-        return Library(model, Order(model.columns))
+        return Library(model, Order(model.index))
 
     @property
     def flaw(self) -> str | None:

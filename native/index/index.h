@@ -225,3 +225,20 @@ void mark_uses(const struct indexer *indexer, const uint8_t *own, const uint8_t 
                uint32_t *counts, uint8_t *marks);
 /* So that they can be read as signed. */
 void clamp_ids(uint64_t *ids, size_t count);
+
+/* ranks.c. A row's rank is its place in the order of times. */
+struct keys {
+  const void *values; /* a signed number for each row */
+  int width;
+  int first;            /* the value that stands for key 0 */
+  const int32_t *table; /* or else the key of each value */
+  uint32_t table_size;
+};
+
+/* A time before 1970 counts as 0. The spare arrays have room for half of `count`. */
+void rank_by_time(const int64_t *times, uint32_t count, uint64_t *sorted, uint32_t *rows,
+                  uint64_t *spare_times, uint32_t *spare_rows);
+/* Lists the ranks of each key in turn, and where its list ends. A row is listed under its key in
+ * `others` too, if that is not null. `ends` starts as zeros. */
+void group_ranks(const struct keys *keys, const struct keys *others, const uint32_t *rows,
+                 uint32_t count, uint32_t key_count, uint32_t *ends, uint32_t *ranks);

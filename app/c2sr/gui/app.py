@@ -42,6 +42,17 @@ def _application() -> QApplication:
         qInstallMessageHandler(None)
 
 
+def prepare() -> tuple[QApplication, Window]:
+    """Raises Error if there is no display."""
+    app = _application()
+    theme.apply(app, settings.recall("theme", ""))
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    garbage.tune()
+    window = Window()
+    garbage.keep_all()
+    return app, window
+
+
 def run(
     path: str | None,
     begin: int | None = None,
@@ -50,11 +61,7 @@ def run(
     scenes: Sequence[DemoScene] = (),
 ) -> int:
     """Returns the exit status once the window is closed. Raises Error if there is no display."""
-    app = _application()
-    theme.apply(app, settings.recall("theme", ""))
-    sys.setswitchinterval(_SWITCH_SECONDS)
-    garbage.tune()
-    window = Window()
+    app, window = prepare()
     received: list[int] = []
 
     def note(number: int, _: FrameType | None) -> None:

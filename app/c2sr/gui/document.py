@@ -1,6 +1,7 @@
 """A trace with all that the window works out in advance. It is built off the UI thread and then only read."""
 
 import hashlib
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -20,25 +21,26 @@ _QUICK_RECORDS, _QUICK_BYTES = 100_000, 64 << 20
 
 
 class Document:
+    @garbage.paused()
     def __init__(self, path: str, progress: Progress) -> None:
         self.path = path
         trace = self.trace = Trace.open(path, lambda share: progress(0.05 * share), lazy=True)
         # Otherwise an event's record may lie in a frame that must first be unpacked, which is work for a job.
         self.is_quick = trace.records <= _QUICK_RECORDS and trace.unpacked <= _QUICK_BYTES
         self.index = Index(trace, lambda share: progress(0.05 + 0.9 * share), apart=not self.is_quick)
-        self.model = Skeleton(self.index)
+        with ThreadPoolExecutor(1) as beside:
+            ordering = beside.submit(Order, self.index)
+            self.model = Skeleton(self.index)
+            self.outline = Outline(self.model, ordering.result)
         self.columns = self.model.columns
-        order = self.order = Order(self.columns)
-        progress(0.97)
-        order.prepare()
+        order = self.order = ordering.result()
+        progress(1)
         self.library = Library(self.model, order, garbage.keep_all)
-        self.outline = Outline(self.model, order)
         first = int(order.times[0]) if len(order.times) else max(self.model.header.started, 0)
         # Floats cannot hold nanoseconds since 1970. Since midnight they can, and round times stay round.
         self.origin = first - first % _DAY
         self.first = float(first - self.origin)
         self.last = float(int(order.times[-1]) - self.origin) if len(order.times) else self.first
-        garbage.keep_all()
 
     def row_of(self, id: int) -> int:
         """Of the first event with at least this id, or else of the last."""

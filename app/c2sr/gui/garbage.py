@@ -5,6 +5,8 @@ is put out of its sight, until the trace is closed.
 """
 
 import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _THRESHOLDS = 50_000, 1, 4
 
@@ -15,6 +17,17 @@ def tune() -> None:
 
 def keep_all() -> None:
     gc.freeze()
+
+
+@contextmanager
+def paused() -> Iterator[None]:
+    """For work that makes only objects which will stay."""
+    gc.disable()
+    try:
+        yield
+        keep_all()
+    finally:
+        gc.enable()
 
 
 def let_go() -> None:

@@ -130,17 +130,19 @@ def _paged(branches: list[Branch]) -> list[Branch]:
 
 
 class Outline:
-    def __init__(self, model: Skeleton, order: Order) -> None:
-        self._model, self._order, self._rows = model, order, model.index.tables.resources
+    def __init__(self, model: Skeleton, order: Callable[[], Order]) -> None:
+        """`order` is asked for as late as can be, since another thread may still be making it."""
+        self._model, self._rows = model, model.index.tables.resources
         self._places = [_place(row) for row in self._rows]
         self.of_resource = [
             Branch(theme.KINDS[resource.kind], row.events, resource=resource)
             for resource, row in zip(model.resources, self._rows, strict=True)
         ]
-        self.processes, self.of_process = self._process_tree(None)
         self.kinds = dict(self._kinds(self.of_resource))
         self.resources = Branch(theme.TEXT, 0, "Resources")
         self.resources.adopt(list(self.kinds.values()))
+        self._order = order()
+        self.processes, self.of_process = self._process_tree(None)
 
     def detail(self, branch: Branch) -> str:
         if branch.resource:

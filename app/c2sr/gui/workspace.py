@@ -66,7 +66,9 @@ class Workspace(QWidget):
         self.runner.changed.connect(self._follow_run)
         investigation.scene_changed.connect(self._follow_run)
         investigation.selected.connect(self._leave_summary)
-        investigation.filtered.connect(lambda: self.summary.isVisible() and self.events.show_page(self.events.table))
+        investigation.filtered.connect(
+            lambda: self.events.show_page(self.events.table) if self.summary.isVisible() else None
+        )
         self._follow_run()
 
     def _lay_out(self, *buttons: QWidget) -> None:

@@ -21,6 +21,7 @@ from c2sr.trace.seal import Seal, fingerprint
 Progress = Callable[[float], None]  # gets the share done; raises Cancelled to stop the work
 MALFORMED = (ValueError, TypeError, struct.error, zstandard.ZstdError, msgpack.UnpackException)
 _CACHED_CHUNKS = 32
+_READ_AHEAD = 128 << 10
 
 
 class Location(NamedTuple):
@@ -143,9 +144,18 @@ class Frames:
 
     def _walk(self, file_head: bytes, progress: Progress) -> None:
         self.chain, at = hashlib.sha256(file_head).digest(), len(file_head)
+        block, base = memoryview(b""), at
+
+        def read(offset: int, size: int) -> memoryview:
+            """A trace may have a small frame for each of a hundred thousand files."""
+            nonlocal block, base
+            if offset + size > base + len(block):
+                progress(offset / self.size)
+                block, base = memoryview(self.read(offset, max(size, _READ_AHEAD))), offset
+            return block[offset - base : offset - base + size]
+
         for expected in itertools.count():
-            progress(at / self.size)
-            head = self.read(at, FRAME_HEAD.size)
+            head = bytes(read(at, FRAME_HEAD.size))
             kind, number, stored, size = FRAME_HEAD.unpack(head.ljust(FRAME_HEAD.size, b"\0"))
             end = at + FRAME_HEAD.size + stored + HASH_BYTES
             self.open_ended = len(head) < FRAME_HEAD.size or (number == expected and end > self.size)
@@ -156,7 +166,7 @@ class Frames:
             elif end > self.size:
                 self.flaw = f"it is cut off in the frame at byte {at:,}" + ", or still being written" * self.open_ended
             else:
-                body = memoryview(self.read(at + len(head), stored + HASH_BYTES))
+                body = read(at + len(head), stored + HASH_BYTES)
                 link = hashlib.sha256(self.chain + head)
                 link.update(body[:stored])
                 if link.digest() != body[stored:]:
