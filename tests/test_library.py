@@ -6,7 +6,7 @@ import pytest
 
 from agreement import messages_of, versions_of
 from c2sr.errors import Cancelled, Error
-from c2sr.index import cache, library
+from c2sr.index import cache, library, order
 from c2sr.index.index import CACHED_RECORDS, Index
 from c2sr.index.library import Library, NeedsPass
 from c2sr.index.order import Order
@@ -94,3 +94,17 @@ def test_a_pass_can_be_cancelled_and_notices_a_changed_trace(large, recording, t
         file.write(b"changed")
     with pytest.raises(Error, match="was changed"):
         Library(model, Order(model.index)).path(model.resource(recording.name("log")))
+
+
+def test_the_order_is_by_time_and_comes_back_from_the_cache(recording, monkeypatch):
+    monkeypatch.setattr(order, "_CACHED_EVENTS", 0)
+    index, events = Index(Trace.open(recording.path, lazy=True)), recording.model.events
+    Order(index)
+    monkeypatch.setattr(order, "_sort", None)
+    stored = Order(index)
+    assert stored.rows.tolist() == sorted(range(len(events)), key=lambda row: events[row].time)
+    for process in recording.model.processes:
+        assert [events[row] for row in stored.rows_of(stored.of_process(process.index))] == process.events
+    for chosen in ([0, 3], list(range(len(index.resources)))):
+        touching = [row for row, e in enumerate(events) if any(r and r.index in chosen for r in (e.resource, e.source))]
+        assert stored.rows_of(stored.of_resources(chosen)).tolist() == touching

@@ -5,15 +5,18 @@ import signal
 import sys
 from collections.abc import Sequence
 from types import FrameType
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QMessageLogContext, QTimer, QtMsgType, qInstallMessageHandler
 from PySide6.QtWidgets import QApplication
 
-from c2sr.demo import DemoScene
 from c2sr.errors import Error
 from c2sr.gui import garbage, settings, theme
 from c2sr.gui.window import Window
 from c2sr.text import printable
+
+if TYPE_CHECKING:
+    from c2sr.demo import DemoScene
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _SIGNAL_CHECK_MS = 100
@@ -58,7 +61,7 @@ def run(
     begin: int | None = None,
     end: int | None = None,
     command: str | None = None,
-    scenes: Sequence[DemoScene] = (),
+    scenes: Sequence["DemoScene"] = (),
 ) -> int:
     """Returns the exit status once the window is closed. Raises Error if there is no display."""
     app, window = prepare()

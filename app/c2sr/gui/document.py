@@ -2,9 +2,11 @@
 
 import hashlib
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 
+from c2sr.errors import Error
 from c2sr.gui import garbage
 from c2sr.gui.outline import Outline
 from c2sr.index.index import Index
@@ -12,6 +14,7 @@ from c2sr.index.library import Library
 from c2sr.index.order import Order
 from c2sr.index.skeleton import Skeleton
 from c2sr.model.entities import Event
+from c2sr.reconstruct.scene import choose_scene
 from c2sr.trace.frames import Progress
 from c2sr.trace.reader import Trace
 
@@ -34,6 +37,8 @@ class Document:
             self.outline = Outline(self.model, ordering.result)
         self.columns = self.model.columns
         order = self.order = ordering.result()
+        with suppress(Error):
+            choose_scene(self.model)  # which may have to find a process's events, and remembers them
         progress(1)
         self.library = Library(self.model, order, garbage.keep_all)
         first = int(order.times[0]) if len(order.times) else max(self.model.header.started, 0)

@@ -4,13 +4,12 @@ import os
 import shlex
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from PySide6.QtCore import QByteArray, QMimeData, QSize, Qt, QTimer
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QMouseEvent
 from PySide6.QtWidgets import QApplication, QFileDialog, QMainWindow, QStackedWidget
 
-from c2sr.demo import DemoScene, record_demo
 from c2sr.gui import garbage, recent, settings, theme
 from c2sr.gui.commands import Command, Menu
 from c2sr.gui.document import Document
@@ -29,6 +28,9 @@ from c2sr.gui.widgets.panels import column, holding, row
 from c2sr.gui.workspace import NamedScene, Workspace
 from c2sr.text import decode, printable
 
+if TYPE_CHECKING:
+    from c2sr.demo import DemoScene
+
 _SIZE = QSize(1600, 960)
 _STEPS = {Qt.MouseButton.BackButton: -1, Qt.MouseButton.ForwardButton: 1}
 
@@ -39,7 +41,7 @@ class _Opened(NamedTuple):
     scenes: Sequence[NamedScene] = ()
 
 
-def _named(scenes: Sequence[DemoScene]) -> list[NamedScene]:
+def _named(scenes: Sequence["DemoScene"]) -> list[NamedScene]:
     return [
         NamedScene(s.title, s.explanation, Draft(s.begin, s.end, (s.command and shlex.join(s.command)) or None))
         for s in scenes
@@ -89,7 +91,7 @@ class Window(QMainWindow):
         begin: int | None = None,
         end: int | None = None,
         command: str | None = None,
-        scenes: Sequence[DemoScene] = (),
+        scenes: Sequence["DemoScene"] = (),
     ) -> None:
         draft = Draft(begin, end, command)
         self._open(f"Opening {path}", lambda job: _Opened(Document(path, job.progress), draft, _named(scenes)))
@@ -128,6 +130,8 @@ class Window(QMainWindow):
 
     def try_demo(self) -> None:
         def work(job: Job) -> _Opened:
+            from c2sr.demo import record_demo  # its servers take a while to import
+
             demo = record_demo()
             return _Opened(Document(demo.path, job.progress), Draft(demo.begin, demo.end), _named(demo.scenes))
 

@@ -9,16 +9,17 @@ import struct
 import tempfile
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
+from typing import Any, TypeVar
 
 import msgpack
 
 import c2sr.index
 from c2sr._native import _index
 from c2sr.caches import cache_folder
-from c2sr.index.tables import TEXT, Tables
+from c2sr.index.tables import TEXT
 from c2sr.trace.frames import Frames
 from c2sr.version import __version__
 
@@ -29,7 +30,8 @@ _ALIGNMENT = 64
 _SUFFIX, _UNFINISHED = ".index", ".part"
 _ABANDONED_SECONDS = 3600
 
-Stored = tuple[dict[str, memoryview], Tables]
+Columns = dict[str, memoryview]
+T = TypeVar("T")
 
 
 @cache
@@ -42,9 +44,9 @@ def _code() -> bytes:
     return digest.digest()
 
 
-def _key(file: Frames) -> bytes:
+def _key(file: Frames, part: str) -> bytes:
     """The chain has just been worked out from the file, and covers every byte that the index comes from."""
-    return hashlib.sha256(_code() + file.chain + repr((file.size, file.flaw)).encode()).digest()
+    return hashlib.sha256(_code() + file.chain + repr((file.size, file.flaw, part)).encode()).digest()
 
 
 def _folder(make: bool) -> Path:
@@ -70,9 +72,10 @@ def _padding(size: int) -> int:
     return -size % _ALIGNMENT
 
 
-def load(file: Frames) -> Stored | None:
+def load(file: Frames, part: str, tables: Callable[[Any], T]) -> tuple[Columns, T] | None:
+    """An index is kept in parts, since not every question needs all. `tables` gets the plain values."""
     try:
-        key = _key(file)
+        key = _key(file, part)
         fd = os.open(_folder(make=False) / (key.hex() + _SUFFIX), os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
         try:
             _require_private(os.fstat(fd), stat.S_IFREG)
@@ -83,12 +86,12 @@ def load(file: Frames) -> Stored | None:
             os.close(fd)
         stored = _parse(memoryview(mapped), key)
         mapped.madvise(mmap.MADV_DONTNEED)  # the checksum has touched every page, and few questions do
-        return stored
+        return stored and (stored[0], tables(stored[1]))
     except (OSError, ValueError, TypeError, struct.error, msgpack.UnpackException):
         return None
 
 
-def _parse(whole: memoryview, key: bytes) -> Stored | None:
+def _parse(whole: memoryview, key: bytes) -> tuple[Columns, Any] | None:
     found, size = _HEAD.unpack_from(whole)
     if found != key or zlib.crc32(whole[:-_CHECKSUM_BYTES]) != int.from_bytes(whole[-_CHECKSUM_BYTES:], "little"):
         return None
@@ -99,12 +102,12 @@ def _parse(whole: memoryview, key: bytes) -> Stored | None:
         at += _padding(at)
         columns[name] = whole[at : at + size].cast(code)
         at += size
-    return columns, Tables.from_plain(tables)
+    return columns, tables
 
 
-def _pieces(key: bytes, columns: dict[str, memoryview], tables: Tables) -> Iterator[memoryview]:
+def _pieces(key: bytes, columns: Columns, tables: object) -> Iterator[memoryview]:
     layout = [(name, column.format, column.nbytes) for name, column in columns.items()]
-    packed = msgpack.packb([layout, tables.plain()], unicode_errors=TEXT)
+    packed = msgpack.packb([layout, tables], unicode_errors=TEXT)
     yield memoryview(_HEAD.pack(key, len(packed)) + packed)
     at = _HEAD.size + len(packed)
     for column in columns.values():
@@ -113,9 +116,9 @@ def _pieces(key: bytes, columns: dict[str, memoryview], tables: Tables) -> Itera
         at += _padding(at) + column.nbytes
 
 
-def save(file: Frames, columns: dict[str, memoryview], tables: Tables) -> None:
+def save(file: Frames, part: str, columns: Columns, tables: object = None) -> None:
     with contextlib.suppress(OSError, OverflowError):
-        key, folder = _key(file), _folder(make=True)
+        key, folder = _key(file, part), _folder(make=True)
         pieces = list(_pieces(key, columns, tables))
         size = sum(piece.nbytes for piece in pieces) + _CHECKSUM_BYTES
         if size > MAX_BYTES:

@@ -19,6 +19,7 @@ from c2sr.trace.reader import Trace
 from c2sr.trace.records import Record
 
 CACHED_RECORDS = 20_000  # with fewer, building it again is as quick
+_PART = "events"
 
 
 class Index:
@@ -29,16 +30,17 @@ class Index:
         self.trace = trace
         worthwhile = trace.records >= CACHED_RECORDS
         with rare_collections():
-            stored = cache.load(trace.file) if worthwhile else None
+            stored = cache.load(trace.file, _PART, Tables.from_plain) if worthwhile else None
         self.was_cached = stored is not None
         if apart and worthwhile and not stored and cache.is_usable():
             run_apart(trace, _build_for_the_cache, progress=progress)
-            stored = cache.load(trace.file)
+            stored = cache.load(trace.file, _PART, Tables.from_plain)
         self.columns, self.tables = stored or _build(trace, progress)
         # Only a trace with no malformed frame is cached, so the chain's check has the last word.
         self.flaw = trace.file.flaw if stored else trace.flaw
-        if worthwhile and not stored and self.flaw == trace.file.flaw:
-            cache.save(trace.file, self.columns, self.tables)
+        self.is_cacheable = worthwhile and self.flaw == trace.file.flaw
+        if self.is_cacheable and not stored:
+            cache.save(trace.file, _PART, self.columns, self.tables.plain())
         self._threads: dict[int, Thread] = {}
 
     def __len__(self) -> int:

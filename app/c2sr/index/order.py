@@ -10,11 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from c2sr._native._index import ffi, lib
+from c2sr.index import cache
 from c2sr.index.columns import Column
 from c2sr.index.index import Index
 from c2sr.index.memory import pointer, zeros
 
 Ranks = NDArray[np.int32]  # rising
+_PART, _CACHED_EVENTS = "order", 1_000_000
 _SPARSE = 20  # with fewer than one event in so many, sorting a group's own is quicker than looking at all
 
 
@@ -23,31 +25,47 @@ def _keys(column: memoryview, first: int = 0, table: Column | None = None) -> An
     return ffi.new("struct keys *", (pointer(column), column.itemsize, first, *looked_up))
 
 
+def _grouped(keys: Any, others: Any, rows: memoryview, count: int) -> tuple[memoryview, memoryview]:
+    ends, ranks = zeros("I", count + 1), zeros("i", len(rows) * (2 if others else 1))
+    lib.group_ranks(keys, others, pointer(rows), len(rows), count, pointer(ends[1:]), pointer(ranks))
+    return ends, ranks[: ends[-1]]
+
+
+def _sort(index: Index) -> dict[str, memoryview]:
+    columns, tables, count = index.columns, index.tables, len(index)
+    made = {"times": zeros("q", count), "rows": (rows := zeros("i", count))}
+    spare = zeros("Q", count // 2, dense=False), zeros("I", count // 2, dense=False)
+    lib.rank_by_time(pointer(columns["time"]), count, *map(pointer, (*made.values(), *spare)))
+    own, sources = _keys(columns["resource"]), _keys(columns["source"], first=1)
+    made["resource ends"], made["by resource"] = _grouped(own, sources, rows, len(tables.resources))
+    processes = np.array([actor.process for actor in tables.actors], np.int32)
+    actors = _keys(columns["actor"], table=processes)
+    made["process ends"], made["by process"] = _grouped(actors, ffi.NULL, rows, len(tables.processes))
+    return made
+
+
 class _Groups:
-    def __init__(self, keys: Any, others: Any, rows: Ranks, count: int) -> None:
-        ends, ranks = zeros("I", count + 1), zeros("i", len(rows) * (2 if others else 1))
-        lib.group_ranks(keys, others, pointer(rows.data), len(rows), count, pointer(ends[1:]), pointer(ranks))
-        self.ends, self._ranks = ends, np.asarray(ranks)
+    def __init__(self, ends: memoryview, ranks: memoryview) -> None:
+        self._ends, self._ranks = ends, np.asarray(ranks)
 
     def __getitem__(self, key: int) -> Ranks:
-        return self._ranks[self.ends[key] : self.ends[key + 1]]
+        return self._ranks[self._ends[key] : self._ends[key + 1]]
 
 
 class Order:
     """Making it lets other threads run."""
 
     def __init__(self, index: Index) -> None:
-        columns, tables, count = index.columns, index.tables, len(index)
-        times, rows = zeros("q", count), zeros("i", count)
-        spare = zeros("Q", count // 2, dense=False), zeros("I", count // 2, dense=False)
-        lib.rank_by_time(pointer(columns["time"]), count, *map(pointer, (times, rows, *spare)))
-        self._columns = columns
-        self.times: Column = np.asarray(times)
-        self.rows: Ranks = np.asarray(rows)  # by rank
-        processes = np.array([actor.process for actor in tables.actors], np.int32)
-        own, sources = _keys(columns["resource"]), _keys(columns["source"], first=1)
-        self._resources = _Groups(own, sources, self.rows, len(tables.resources))
-        self._processes = _Groups(_keys(columns["actor"], table=processes), ffi.NULL, self.rows, len(tables.processes))
+        file, worthwhile = index.trace.file, index.is_cacheable and len(index) >= _CACHED_EVENTS
+        stored = cache.load(file, _PART, bool) if worthwhile else None
+        made = stored[0] if stored else _sort(index)
+        if worthwhile and not stored:
+            cache.save(file, _PART, made)
+        self._columns = index.columns
+        self.times: Column = np.asarray(made["times"])
+        self.rows: Ranks = np.asarray(made["rows"])  # by rank
+        self._resources = _Groups(made["resource ends"], made["by resource"])
+        self._processes = _Groups(made["process ends"], made["by process"])
 
     def of_resource(self, index: int) -> Ranks:
         """With the events that take from it, as a transfer or a rename does."""

@@ -61,8 +61,10 @@ def _first_execve(model: Model) -> Event:
 
 
 def _last_call(process: Process) -> Event:
+    if exit := process.exit:
+        return exit
     calls = (event for event in reversed(process.events) if event.is_call and not event.record.flags & Flag.INTENT)
-    return process.exit or next(calls, process.events[-1])
+    return next(calls, process.events[-1])
 
 
 def choose_scene(
