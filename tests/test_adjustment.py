@@ -5,10 +5,9 @@ from itertools import islice, product
 from hypothesis import given
 from hypothesis import strategies as st
 
-import c2sr
 from c2sr.reconstruct.adjustment import Slot, by_distance
 from c2sr.reconstruct.projection import nearest
-from incidents import Site, compiled
+from incidents import Site, c2sr, compiled
 
 
 def slots(calls, zones):
@@ -100,9 +99,7 @@ def test_the_search_stops_when_timing_does_not_matter(record):
 
 
 def test_the_demo_has_a_scene_that_needs_tpa(tmp_path):
-    demo = c2sr.record_demo(tmp_path)
-    whole, timing = demo.scenes
-    assert (whole.begin, whole.end, whole.command) == (demo.begin, demo.end, None)
-    result = c2sr.Trace(demo.path).reconstruct(timing.begin, timing.end, timing.command)
-    first, *_, last = result.attempts
-    assert (first.verdict, first.cause.kind, last.verdict) == ("failed", "unrecorded-request", "consistent")
+    done = c2sr("demo", "--scene", "timing", "--terminal", "--folder", tmp_path)
+    first, *_, last = [line for line in done.stderr.decode().splitlines() if line.startswith("c2sr: attempt")]
+    assert "failed: the request to" in first and "(adjustment" in last and last.endswith("consistent")
+    assert done.returncode == 0 and b"--matrix -- " in done.stdout

@@ -71,7 +71,7 @@ def test_a_drag_turns_a_failed_attempt_consistent(analyst, failed, ticket):
     drag_call(analyst, failed, 1, 2)
     run(analyst, failed.run_adjusted)
     assert texts(failed.table)[3]["Outcome"].startswith("✗") and failed.table.chosen == 3
-    assert failed.headline.text() == "✓ Consistent" and failed.subject.text().startswith("by attempt 3 of 4")
+    assert failed.headline.text() == "✓ Consistent" and failed.subject.text().startswith("best is attempt 3 of 4")
 
 
 def test_a_drag_shows_its_effect_at_once_and_can_be_called_off_or_undone(analyst, failed):
@@ -100,8 +100,7 @@ def test_a_dragged_edge_gives_the_calls_beyond_it_the_other_zone(analyst, failed
     def drag_edge(zone, x):
         analyst.drag(figure.viewport(), QPointF(figure.box(zone - 1).left(), level), QPointF(x, level))
 
-    for zone in (5, 4, 3, 2):  # wherever the calls fell in this run, all now lie before the first edge
-        drag_edge(zone, figure.viewport().width())
+    drag_edge(2, 5000)  # it pushes the others, and wherever the calls fell in this run, they now lie before it
     assert shown(failed) == [1, 1, 1]
     drag_edge(2, figure.dot(1).x() - 7)
     expected = [1 + (figure.dot(call).x() > figure.box(1).left()) for call in range(3)]

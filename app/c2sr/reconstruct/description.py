@@ -53,7 +53,8 @@ def timeline_of(script: Script, run: Run, calls: list[TimingCall], whole: bool =
         return call.key in run.pins.zones, _is_chosen(run, call), not wrong_at or call.after < wrong_at, call.number
 
     if not whole:
-        listed = sorted(sorted(calls, key=importance)[-MAX_CALLS:], key=lambda call: call.number)
+        in_play = [call for call in calls if any(importance(call)[:3])] or calls  # later ones cannot mend anything
+        listed = sorted(sorted(in_play, key=importance)[-MAX_CALLS:], key=lambda call: call.number)
     indices = range(len(zones)) if whole or len(zones) <= _MAX_ZONES else _near(listed)
     return Timeline(
         calls[0].key[1],

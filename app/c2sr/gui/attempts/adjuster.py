@@ -77,6 +77,13 @@ class Adjuster(QObject):
         self._show(number)
 
     @property
+    def ending(self) -> str:
+        """Why TPA gave up, if it was the last to run."""
+        run = self._run
+        is_over = run and not run.active and not run.is_cut_short and len(run.attempts) > 1
+        return run.result.search if run and run.result and is_over else ""
+
+    @property
     def timeline(self) -> Timeline | None:
         timelines = self.attempt.timelines if self.attempt else ()
         return next((each for each in timelines if _identity(each) == self._place), next(iter(timelines), None))
@@ -131,12 +138,15 @@ class Adjuster(QObject):
                 self._preview, self.problem = None, str(error)
         self.changed.emit()
 
-    def try_edge(self, index: int, delta: int) -> None:
+    def try_edges(self, deltas: Mapping[int, int]) -> None:
+        """The Δ at which each zone is to start, by its index."""
         state, self.problem = self._here(self._edits), ""
         if timeline := self.timeline:
-            zone = timeline.zones[index]
-            zones = edits.move_edge(timeline, self.zones(timeline, state), zone.zone, delta, state.pins)
-            self._preview = replace(state, zones={**state.zones, **zones}, edges={**state.edges, zone.event: delta})
+            zones, edges = self.zones(timeline, state), dict(state.edges)
+            for index, delta in deltas.items():
+                zones = edits.move_edge(timeline, zones, timeline.zones[index].zone, delta, state.pins)
+                edges[timeline.zones[index].event] = delta
+            self._preview = replace(state, zones={**state.zones, **zones}, edges=edges)
         self.changed.emit()
 
     def keep(self, text: str) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from c2sr.reconstruct.results import Timeline
 
-_GAP = 16  # between a call and a zone's edge, so that an edge can be put between them
+_GAP = 14  # between a call and a zone's edge, so that an edge can be put between them
 _HALVINGS = 16
 
 

@@ -13,7 +13,7 @@ from c2sr.gui.widgets.labels import ShortLabel, link, sentence, tooltip
 from c2sr.gui.widgets.panels import column, row
 from c2sr.gui.widgets.table import Cell, Heading
 from c2sr.reconstruct.comparison import Rows
-from c2sr.reconstruct.results import Attempt, Call, Comparison, Match
+from c2sr.reconstruct.results import Attempt, Call, Comparison, Match, Row
 from c2sr.text import count
 
 _LOOKS = {
@@ -25,14 +25,23 @@ _LOOKS = {
 _HARMLESS = "Only rows with a finding count against the attempt. Even a consistent one polls more or less often"
 _ID_PIXELS, _MATCH_PIXELS, _SIDE_SHARE = 62, 84, 0.41
 _SIDES = (1, 4)
+_CONTEXT_CHARACTERS, _REASON_CHARACTERS = 12, 1500
 
 
-def _cells(call: Call | None, colour: theme.Colour) -> list[Cell]:
+def _shared_start(row: Row) -> int:
+    """How much of both summaries can go, so that the place where they differ is in sight."""
+    if row.recorded is None or row.attempt is None or row.recorded.summary == row.attempt.summary:
+        return 0
+    agreeing = [one == other for one, other in zip(row.recorded.summary, row.attempt.summary, strict=False)]
+    return max([*agreeing, False].index(False) - _CONTEXT_CHARACTERS, 0)
+
+
+def _cells(call: Call | None, colour: theme.Colour, skipped: int) -> list[Cell]:
     if call is None:
         return [Cell(""), Cell("")]
     result = call.result and f"= {call.result}"
     name = (call.resource and call.resource.rpartition("/")[2]) or call.resource
-    text = " ".join(filter(None, (call.call, name, call.summary, result)))
+    text = " ".join(filter(None, (call.call, name, "…" * bool(skipped) + call.summary[skipped:], result)))
     hint = " ".join(filter(None, (f"{call.process}:", call.call, call.resource, call.summary, result)))
     return [Cell(str(call.id), theme.MUTED), Cell(text, colour, hint=hint)]
 
@@ -59,8 +68,9 @@ class CompareView(QWidget):
         self.back = link("▲ Previous difference", partial(self.jump, False), "Shift+F7")
         self.forward = link("▼ Next difference", partial(self.jump, True), "F7")
         bar = row(self.tally, self.finding, self.back, self.forward, grow=self.tally, margins=(10, 2, 6, 0))
-        self.setLayout(column(bar, self.table, grow=self.table))
-        self.table.picked.connect(self._enable)
+        self.reason = ShortLabel(colour=theme.RED)  # the chosen row's findings, for which their column is too narrow
+        self.setLayout(column(bar, self.table, row(self.reason, margins=(10, 0, 6, 0)), grow=self.table))
+        self.table.picked.connect(self._follow)
 
     def show_attempt(self, attempt: Attempt | None, comparison: Comparison | None) -> None:
         rows = self.rows = comparison.rows if comparison and isinstance(comparison.rows, Rows) else None
@@ -75,13 +85,15 @@ class CompareView(QWidget):
             self.tally.say(" · ".join(words))
             self.table.updateGeometries()
             self.table.choose(rows.blamed[0] if rows.blamed else len(rows) - 1)
-        self._enable()
+        self._follow()
 
     def _target(self, forward: bool) -> int | None:
         at = self.table.chosen
         return self.rows.next_difference(-1 if at is None else at, forward) if self.rows else None
 
-    def _enable(self) -> None:
+    def _follow(self) -> None:
+        findings = self.rows[self.table.chosen].findings if self.rows and self.table.chosen is not None else ()
+        self.reason.say("; ".join(map(sentence, findings))[:_REASON_CHARACTERS])
         self.back.setEnabled(self._target(False) is not None)
         self.forward.setEnabled(self._target(True) is not None)
         self.finding.setEnabled(bool(self.rows and self.rows.blamed))
@@ -90,7 +102,7 @@ class CompareView(QWidget):
         if row is not None:
             self.table.choose(row)
             self.table.select_event(row)
-            self._enable()
+            self._follow()
 
     def jump(self, forward: bool) -> None:
         self._go(self._target(forward))
@@ -120,9 +132,9 @@ class CompareView(QWidget):
         sign, colour, hint = _LOOKS[row.match]
         ink = theme.MUTED if row.match == Match.SAME and not row.findings else theme.TEXT
         cells = [
-            *_cells(row.recorded, ink),
+            *_cells(row.recorded, ink, _shared_start(row)),
             Cell(f"{sign} {row.match}", colour, hint=hint),
-            *_cells(row.attempt, ink),
+            *_cells(row.attempt, ink, _shared_start(row)),
             Cell("; ".join(map(sentence, row.findings)), theme.RED),
         ]
         return [cell._replace(behind=theme.Colour.RED_TINT) for cell in cells] if row.findings else cells

@@ -12,14 +12,18 @@ from c2sr.gui.attempts.adjuster import Adjuster
 from c2sr.gui.attempts.axis import Axis
 from c2sr.gui.widgets.canvas import Canvas, write
 from c2sr.reconstruct.results import Choice, Timeline, Verdict
-from c2sr.reconstruct.wording import milliseconds
 
-_LEFT, _RIGHT, _TOP = 76, 8, 6
+_LEFT, _RIGHT, _TOP = 80, 4, 6
 _LINE = 14
 _TALLEST = 230
 _DOT, _REACH = 5, 10
 _EDGE_REACH = 5
 _CENTRED = Qt.AlignmentFlag.AlignHCenter
+
+
+def _short(nanoseconds: int) -> str:
+    """In milliseconds, to four digits."""
+    return f"{nanoseconds / 1e6:.{min(max(10 - len(str(abs(nanoseconds))), 0), 3)}f}"
 
 
 class Figure(Canvas):
@@ -51,8 +55,8 @@ class Figure(Canvas):
             if timeline:
                 measure = QFontMetrics(theme.font(larger=-1)).horizontalAdvance
                 last_zone, last_call = timeline.zones[-1], timeline.calls[-1]
-                zone_room = max(map(measure, (f"TZ{last_zone.zone}", milliseconds(last_zone.delta_ns)))) + 12
-                call_room = max(map(measure, (f"t{last_call.call}⚑", milliseconds(last_call.delta_ns)))) + 8
+                zone_room = max(map(measure, (f"TZ{last_zone.zone}", _short(last_zone.delta_ns)))) + 10
+                call_room = max(map(measure, (f"t{last_call.call}⚑", _short(last_call.delta_ns)))) + 4
                 self.axis = Axis(timeline, width, zone_room, call_room)
             self.scroller.setPageStep(max(width, 1))
             self.scroller.setRange(0, round(self.axis.width - width) if self.axis else 0)
@@ -163,9 +167,10 @@ class Figure(Canvas):
             painter.setPen(QPen(theme.ink(theme.BLUE), 1.5) if zone.zone == target else Qt.PenStyle.NoPen)
             painter.setBrush(theme.ink(theme.Colour.PINK_TINT, 1 if zone.zone in used else 0.45))
             painter.drawRoundedRect(box, 3, 3)
-            line = QRectF(box.x() + 5, box.y() + 3, box.width() - 6, _LINE)
+            left = max(box.x(), _LEFT) + 5  # a zone that is scrolled half out of sight keeps its name
+            line = QRectF(left, box.y() + 3, max(box.right() - left - 1, 0), _LINE)
             write(painter, line, f"TZ{zone.zone}", theme.TEXT, small)
-            delta = milliseconds(moved.get(zone.event, zone.delta_ns))
+            delta = _short(moved.get(zone.event, zone.delta_ns))
             if painter.fontMetrics().horizontalAdvance(delta) < line.width():
                 write(
                     painter, line.translated(0, _LINE), delta, theme.BLUE if zone.event in moved else theme.MUTED, small
@@ -211,4 +216,4 @@ class Figure(Canvas):
             painter.drawEllipse(dot, _DOT + 3.5, _DOT + 3.5)
         line, small = QRectF(dot.x() - 60, dot.y() + 8, 120, _LINE), theme.font(larger=-1)
         write(painter, line, f"t{call.call}{'⚑' * is_pinned}", theme.BLUE if is_pinned else theme.TEXT, small, _CENTRED)
-        write(painter, line.translated(0, _LINE - 1), milliseconds(call.delta_ns), theme.MUTED, small, _CENTRED)
+        write(painter, line.translated(0, _LINE - 1), _short(call.delta_ns), theme.MUTED, small, _CENTRED)

@@ -13,7 +13,7 @@ Key = Qt.Key
 _STEPS = {Key.Key_Left: -1, Key.Key_Right: 1}
 _OWN_KEYS = (*_STEPS, Key.Key_Up, Key.Key_Down, Key.Key_P)
 _DRAG_PIXELS = 4
-_NARROWEST_ZONE = 4
+_NARROWEST_ZONE = 6
 _PAST_A_CALL = 7
 
 
@@ -23,6 +23,7 @@ class AdjustableFigure(Figure):
         self._investigation = investigation
         self._pressed: QPointF | None = None  # where a call or an edge was taken hold of
         self._dragging = False
+        self._starts: list[float] = []  # of the zones on the axis, before the move that is under way
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.setAccessibleName("Timeline projection")
         self.viewport().setMouseTracking(True)
@@ -34,15 +35,19 @@ class AdjustableFigure(Figure):
 
     def _choose(self, call: int | None, edge: int | None = None) -> None:
         if self.timeline:
-            self.edge = edge
+            self.edge, self._starts = edge, [x - self.origin for x in self.starts()]
             self.adjuster.look_at(self.timeline, "" if call is None else self.timeline.calls[call].name)
 
     def _try_edge(self, index: int, x: float) -> None:
-        """An edge stays between its neighbours."""
+        """An edge pushes those that are in its way."""
         assert self.axis
-        starts = self.starts()
-        x = min(max(x, starts[index - 1] + _NARROWEST_ZONE), starts[index + 1] - _NARROWEST_ZONE)
-        self.adjuster.try_edge(index, self.axis.delta_at(x - self.origin))
+        starts, last = self._starts, len(self._starts) - 1
+        x = min(
+            max(x - self.origin, starts[0] + _NARROWEST_ZONE * index), starts[-1] - _NARROWEST_ZONE * (last - index)
+        )
+        places = {other: x + _NARROWEST_ZONE * (other - index) for other in range(1, last)}
+        pushed = {other: at for other, at in places.items() if (at - starts[other]) * (other - index) >= 0}
+        self.adjuster.try_edges({other: self.axis.delta_at(at) for other, at in pushed.items()})
 
     def _keep(self) -> None:
         if self.timeline and self.edge is not None:
@@ -152,6 +157,7 @@ class AdjustableFigure(Figure):
         assert self.timeline
         timeline, numbers = self.timeline, [zone.zone for zone in self.timeline.zones]
         if self.edge is not None:
+            self._choose(None, self.edge)
             x = self.starts()[self.edge]
             ahead = [dot for index in range(len(timeline.calls)) if step * ((dot := self.dot(index).x()) - x) >= 0]
             if ahead:

@@ -15,7 +15,7 @@ from c2sr.reconstruct.results import Timeline
 from c2sr.reconstruct.wording import milliseconds
 
 _ROW_PIXELS = 21
-_SHOWN_COLUMNS = 4
+_LEAST_COLUMNS = 3
 _CHOOSING = (Qt.Key.Key_Space, Qt.Key.Key_Return, Qt.Key.Key_Enter)
 _TEXT, _HINT = Qt.ItemDataRole.DisplayRole, Qt.ItemDataRole.ToolTipRole
 
@@ -94,6 +94,7 @@ class Matrix(QTableView):
     def __init__(self, adjuster: Adjuster) -> None:
         super().__init__()
         self._adjuster, self._distances = adjuster, _Distances(self)
+        self._room = 0
         self.setModel(self._distances)
         self.setItemDelegate(_Shading(self._distances, self))
         self.setAccessibleName("Distances between calls and zones")
@@ -111,6 +112,14 @@ class Matrix(QTableView):
         self.clicked.connect(self._choose)
         adjuster.changed.connect(self._follow)
 
+    def fit(self, room: int) -> None:
+        """As many whole columns as there is room for."""
+        self._room, width = room, self.horizontalHeader().defaultSectionSize()
+        frame = self.verticalHeader().sizeHint().width() + 12
+        self.setFixedWidth(
+            frame + width * min(self._distances.columnCount(), max((room - frame) // width, _LEAST_COLUMNS))
+        )
+
     def _follow(self) -> None:
         table, timeline, call = self._distances, self._adjuster.timeline, self._adjuster.call
         table.zones, table.pinned = self._adjuster.zones(timeline) if timeline else {}, set(self._adjuster.edits.pins)
@@ -118,8 +127,7 @@ class Matrix(QTableView):
             table.show(timeline)
             width = max(self.fontMetrics().horizontalAdvance(milliseconds(table.largest)) + 6, 48)
             self.horizontalHeader().setDefaultSectionSize(width)
-            labels = self.verticalHeader().sizeHint().width()
-            self.setFixedWidth(labels + width * min(table.columnCount(), _SHOWN_COLUMNS) + 12)
+            self.fit(self._room)
         numbers = [zone.zone for zone in timeline.zones] if timeline else []
         if timeline and call and (zone := table.zones[call.name]) and zone in numbers and not self.hasFocus():
             self.setCurrentIndex(table.index(numbers.index(zone), timeline.calls.index(call)))

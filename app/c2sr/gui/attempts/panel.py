@@ -4,7 +4,7 @@ from functools import partial
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QResizeEvent
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QFrame, QWidget
 
 from c2sr.gui import theme
 from c2sr.gui.attempts import explanations, wording
@@ -21,7 +21,7 @@ from c2sr.gui.widgets.panels import Panel, column, holding, row, split
 from c2sr.gui.widgets.reader import Reader, Span
 
 _LEAST_PIXELS, _WORKING_PIXELS = 112, 200  # for one consistent attempt, and for anything more
-_TWO_LINES, _FOUR_LINES = 34, 64
+_TWO_LINES, _FOUR_LINES = 34, 60
 
 
 class AttemptsPanel(Panel):
@@ -55,12 +55,14 @@ class AttemptsPanel(Panel):
 
     def _lay_out(self) -> None:
         self.details.document().setDocumentMargin(2)
-        self.details.setViewportMargins(8, 0, 0, 0)
         self.table.setMinimumHeight(44)
-        left = column(self.table, self.details)
+        rule = QFrame()
+        rule.setObjectName("rule")
+        rule.setFixedHeight(1)
+        left = column(self.table, rule, row(self.details, margins=(8, 0, 0, 0)))
         left.setStretch(0, 1000)  # the table takes all that it can use
-        left.setStretch(1, 1)
-        self.add_page("Attempts", split(Qt.Orientation.Horizontal, (holding(left), 570, 1), (self.projection, 550, 1)))
+        left.setStretch(2, 1)
+        self.add_page("Attempts", split(Qt.Orientation.Horizontal, (holding(left), 560, 1), (self.projection, 560, 1)))
         self.add_page("Output", self.output)
         self.add_page("Deviations", self.deviations)
         self.add_page("Compare", self.compare)

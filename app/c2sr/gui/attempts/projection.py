@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QMenu, QWidget
 
 from c2sr.gui import theme
@@ -17,6 +18,7 @@ from c2sr.reconstruct.wording import left_out
 from c2sr.text import count
 
 _LISTED_MOVES = 3
+_MATRIX_SHARE = 0.4
 
 
 def _title(timeline: Timeline) -> str:
@@ -41,6 +43,10 @@ class ProjectionView(QWidget):
         bottom = row(self.advice, self._caption, grow=self.advice, margins=(5, 0, 12, 0), gap=12)
         self.setLayout(column(top, middle, bottom, grow=middle, margins=(0, 2, 2, 0)))
         adjuster.changed.connect(self._follow)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self.matrix.fit(int(self.width() * _MATRIX_SHARE))
 
     def _offer(self, menu: QMenu) -> None:
         attempt, shown = self._adjuster.attempt, self._adjuster.timeline
@@ -68,7 +74,8 @@ class ProjectionView(QWidget):
             return "The edges that you moved give no call another zone", theme.MUTED
         if pins := len(adjuster.edits.pins):
             return f"{count(pins, 'pin')} for the next search or adjustment", theme.BLUE
-        return f"{left_out(timeline)} Drag a call to another zone, or a zone's edge".lstrip(), theme.MUTED
+        advice = adjuster.ending or "Drag a call to another zone, or a zone's edge."
+        return f"{advice} {left_out(timeline)}".rstrip(), theme.MUTED
 
     def _follow(self) -> None:
         adjuster, timeline, call = self._adjuster, self._adjuster.timeline, self._adjuster.call

@@ -1,7 +1,9 @@
 """The paper's Fig. 9(f): a row for each attempt, a column for each timing call in play."""
 
+import heapq
+
 from PySide6.QtCore import QModelIndex
-from PySide6.QtGui import QPainter, QPaintEvent
+from PySide6.QtGui import QPainter, QPaintEvent, QResizeEvent
 
 from c2sr.gui import theme
 from c2sr.gui.attempts import explanations, wording
@@ -11,7 +13,7 @@ from c2sr.gui.widgets.table import Cell, Heading, Table
 from c2sr.reconstruct.results import Attempt, Choice, Verdict
 from c2sr.text import count, duration
 
-_MAX_COLUMNS = 6
+_LEAST_COLUMNS, _OUTCOME_PIXELS, _OTHERS_PIXELS = 3, 170, 44
 _CHARACTER_PIXELS = 7
 _FIRST = Heading("#", 32, explanations.TPA)
 _LAST = (
@@ -77,15 +79,35 @@ class AttemptTable(Table):
         for attempt in run.attempts.values():
             if attempt and attempt.number not in self._calls:
                 self._take_in(attempt)
-        ranked = sorted(self._in_play.values(), key=lambda each: (each[0], each[1].call))
-        shown = sorted((call for _, call in ranked[-_MAX_COLUMNS:]), key=lambda call: call.call)
-        self._names, width = [call.name for call in shown], max(self._widest * _CHARACTER_PIXELS + 16, 44)
-        columns = [Heading(f"t{c.call}", width, f"The zone of the call {c.name}. {explanations.ZONE}") for c in shown]
-        if others := len(ranked) - len(shown):
-            hint = f"{count(others, 'more call')} in play, and how many of those each attempt changed"
-            columns.append(Heading(f"+{others}", 44, hint))
-        headings, position = [_FIRST, *columns, *_LAST], self.verticalScrollBar().value()
         self.empty = "Setting the stage…" if run.active else "No attempt was made"
+        self._refill()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        if self._in_play and len(self._names) != self._fitting():
+            chosen = self.chosen
+            self._refill()
+            self.choose(chosen)
+
+    @property
+    def _call_pixels(self) -> int:
+        return max(self._widest * _CHARACTER_PIXELS + 16, 44)
+
+    def _fitting(self) -> int:
+        """How many calls can have a column without pushing the outcome out of sight."""
+        room = self.width() - sum(heading.width for heading in (_FIRST, *_LAST)) - _OUTCOME_PIXELS
+        room -= _OTHERS_PIXELS * (len(self._in_play) * self._call_pixels > room)
+        return min(max(room // self._call_pixels, _LEAST_COLUMNS), len(self._in_play))
+
+    def _refill(self) -> None:
+        ranked = heapq.nlargest(self._fitting(), self._in_play.values(), key=lambda each: (each[0], each[1].call))
+        shown = sorted((call for _, call in ranked), key=lambda call: call.call)
+        self._names, width = [call.name for call in shown], self._call_pixels
+        columns = [Heading(f"t{c.call}", width, f"The zone of the call {c.name}. {explanations.ZONE}") for c in shown]
+        if others := len(self._in_play) - len(shown):
+            hint = f"{count(others, 'more call')} in play, and how many of those each attempt changed"
+            columns.append(Heading(f"+{others}", _OTHERS_PIXELS, hint))
+        headings, position = [_FIRST, *columns, *_LAST], self.verticalScrollBar().value()
         self.fill(len(self.numbers), headings if headings != self._headings else None)
         self._headings = headings
         self.updateGeometries()

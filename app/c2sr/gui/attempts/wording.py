@@ -73,7 +73,9 @@ def headline(run: Run) -> tuple[str, theme.Colour]:
 
 def scene_of(run: Run) -> str:
     scene, options, ended = run.scene, run.options, sum(map(bool, run.attempts.values()))
-    words = [f"by attempt {run.deciding.number} of {ended}"] if run.deciding and ended > 1 and not run.active else []
+    words = (
+        [f"best is attempt {run.deciding.number} of {ended}"] if run.deciding and ended > 1 and not run.active else []
+    )
     words += [f"events {scene.begin.id} to {scene.end.id}", *["strict"] * options.strict]
     words += ["nearest zone"] * (options.projection == "nearest")
     return " · ".join([*words, "your command: " * bool(scene.command) + command_line(scene.argv)[:1000]])
