@@ -37,6 +37,7 @@ def drop(analyst, *paths):
 def test_a_trace_opens_on_what_ran_what_changed_and_who_was_talked_to(analyst, download):
     workspace = analyst.open(download.path)
     summary = workspace.summary
+    analyst.press("Ctrl+3, Ctrl+Shift+M")
     rows = rows_of(summary)
     assert summary.isVisible() and not workspace.attempts.isVisible()
     assert [row[0] for row in rows if row[0].endswith(")")] == ["What ran (7)", "Files changed (2)", "Talked to (1)"]
@@ -53,19 +54,16 @@ def test_a_trace_opens_on_what_ran_what_changed_and_who_was_talked_to(analyst, d
     assert QApplication.clipboard().text() == hashlib.sha256(b"<b>two</b>").hexdigest()
 
 
-@pytest.mark.parametrize("files", [0, 8, 9, 10, 30])
-def test_a_long_section_of_the_summary_opens_on_a_click(analyst, tmp_path, files):
-    summary = analyst.open(Recording(tmp_path, "".join(f": > f{n};" for n in range(files)) + ":").path).summary
+def test_a_long_section_of_the_summary_leaves_the_others_in_sight(analyst, tmp_path):
+    summary = analyst.open(Recording(tmp_path, "for n in $(seq 40); do touch f$n; done").path).summary
 
     def listed():
         return [row[0] for row in rows_of(summary) if "/work/f" in row[0]]
 
-    assert len(listed()) == (files if files < 10 else 8) and rows_of(summary)[-1][0] == "nobody recorded"
-    if files >= 10:
-        analyst.click_row(
-            summary, next(at for at, row in enumerate(rows_of(summary)) if row[0] == f"▸ {files - 8} more")
-        )
-        assert len(listed()) == files
+    assert 1 < len(listed()) < 10 and rows_of(summary)[-1][0] == "nobody recorded"
+    assert summary.verticalScrollBar().maximum() == 0
+    analyst.click_row(summary, [row[0] for row in rows_of(summary)].index(f"▸ {40 - len(listed())} more"))
+    assert len(listed()) == 40
 
 
 def test_a_dropped_file_opens_and_is_recent_next_time(analyst, qtbot, download, tmp_path):

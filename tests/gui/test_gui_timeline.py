@@ -228,3 +228,12 @@ def test_times_in_another_zone_and_since_an_event(analyst, download):
     assert analyst.workspace.timeline.clock.text() == f"since event {connect.id} ▾"
     (zero,) = [time for time, text in view.ticks if float(text.strip("+ s").replace("−", "-")) == 0]
     assert zero == view.document.time_of(connect)
+
+
+def test_many_files_are_grouped_by_folder(analyst, tmp_path):
+    recording = Recording(tmp_path, "mkdir a b; for n in $(seq 40); do : > a/$n; done; : > b/one; : > b/two")
+    analyst.open(recording.path)
+    view, group = analyst.lanes, f"{recording.name('a')} (40 changed)"
+    assert {group, recording.name("b/one")} <= set(titles(view)) and recording.name("a/7") not in titles(view)
+    analyst.click(view.viewport(), middle_of(view, view.lanes.listed[titles(view).index(group)].branch))
+    assert recording.name("a/7") in titles(view)

@@ -17,6 +17,8 @@ from c2sr.trace.frames import Progress
 
 _PAGE = 200  # any more children go into folded pages, which bounds what opening a branch costs
 _MAX_DEPTH = 8
+_OPEN_PROCESSES = 8
+_LONG_LIST, _FEW = 30, 4
 _LIMIT = 400
 _TITLES = {Kind.SEQUENTIAL: "Sequential", Kind.RANDOM_ACCESS: "Random-access", Kind.TIMING: "Timing-dependent"}
 _PROGRAM = re.compile(r"(/usr(/local)?)?/s?bin/")
@@ -129,6 +131,32 @@ def _paged(branches: list[Branch]) -> list[Branch]:
     return branches[:_PAGE] + [_group(f"{at + 1:,} to {at + len(page):,}", page, folded=True) for at, page in pages]
 
 
+def _folder_of(names: list[str]) -> str:
+    """The deepest that holds them all, with its last slash."""
+    first, last = min(names), max(names)
+    same = next((at for at, (one, other) in enumerate(zip(first, last, strict=False)) if one != other), len(first))
+    return first[: first.rfind("/", 0, same) + 1]
+
+
+def _by_folder(files: list[Branch], noun: str, depth: int = 0) -> list[Branch]:
+    """A long list of files becomes a tree of their folders."""
+    if len(files) <= _LONG_LIST or depth == _MAX_DEPTH:
+        return files
+    names = [branch.resource.name for branch in files if branch.resource]
+    start, parts = len(_folder_of(names)), defaultdict[str, list[int]](list)
+    for at, name in enumerate(names):
+        parts[name[start : name.find("/", start) + 1]].append(at)
+    found: list[Branch] = []
+    for part, places in parts.items():
+        members = [files[at] for at in places]
+        if len(members) < _FEW or (not part and (depth or len(members) <= _LONG_LIST)):
+            found += members
+        else:
+            title = f"{printable(_folder_of([names[at] for at in places])[:-1] or '/')} ({len(members):,}{noun})"
+            found.append(_group(title, _by_folder(members, noun, depth + 1) if part else members, folded=True))
+    return found
+
+
 class Outline:
     def __init__(self, model: Skeleton, order: Callable[[], Order]) -> None:
         """`order` is asked for as late as can be, since another thread may still be making it."""
@@ -189,6 +217,7 @@ class Outline:
                 under[process] = (branch, depth + 1) if depth < _MAX_DEPTH else (parent, depth)
             else:
                 under[process] = root, 0
+                branch.folded = len(uses) > _OPEN_PROCESSES
                 self._list_uses(branch, uses[process.index])
             children[parent].append(branch)
         for parent, listed in children.items():
@@ -210,22 +239,22 @@ class Outline:
             branch.adopt(make)
 
     def _kinds(self, branches: Iterable[Branch]) -> Iterator[tuple[Kind, Branch]]:
-        members: dict[tuple[Kind, _Fold | None], list[Branch]] = defaultdict(list)
-        placed = [
-            (self._places[branch.resource.index], branch.resource.kind, branch)
-            for branch in branches
-            if branch.resource
-        ]
-        for (fold, _), kind, branch in sorted(placed, key=lambda each: each[0][1]):
-            members[kind, fold].append(branch)
+        members: dict[tuple[Kind, tuple[_Fold | None, int]], list[Branch]] = defaultdict(list)
+        for branch in branches:
+            if resource := branch.resource:
+                members[resource.kind, self._places[resource.index]].append(branch)
+
+        def listed(kind: Kind, fold: _Fold | None, rank: int) -> list[Branch]:
+            noun = " changed" * ((fold, rank) == (None, 0))
+            own = members[kind, (fold, rank)]
+            return _by_folder(own, noun) if kind == Kind.RANDOM_ACCESS else own
+
         for kind, title in _TITLES.items():
+            sizes = {fold: len(members[kind, (fold, 0)]) for fold in _FOLDS}
             folds = [
-                _group(count(len(members[kind, fold]), *fold), members[kind, fold], folded=True)
-                for fold in _FOLDS
-                if members[kind, fold]
+                _group(count(size, *fold), listed(kind, fold, 0), folded=True) for fold, size in sizes.items() if size
             ]
             if len(folds) > 1:
-                hidden = sum(len(members[kind, fold]) for fold in _FOLDS)
-                folds = [_group(f"{hidden:,} libraries and others", folds, folded=True)]
-            if children := _paged(members[kind, None]) + folds:
+                folds = [_group(f"{sum(sizes.values()):,} libraries and others", folds, folded=True)]
+            if children := _paged([branch for rank in range(3) for branch in listed(kind, None, rank)]) + folds:
                 yield kind, _group(title, children, folded=False, paged=True)

@@ -71,6 +71,7 @@ class _BranchPainter(QStyledItemDelegate):
                 branch.title,
                 theme.MUTED if branch.folded else branch.colour,
                 theme.font(not branch.folded),
+                is_path=True,
             )
         else:
             box.setHeight(box.height() / 2)

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from PySide6.QtCore import QPoint, Qt
-from PySide6.QtGui import QGuiApplication
+from PySide6.QtGui import QGuiApplication, QResizeEvent
 
 from c2sr.gui import theme
 from c2sr.gui.context import event_menu
@@ -26,7 +26,8 @@ from c2sr.index.triage import (
 )
 from c2sr.text import byte_count, command_line, encode
 
-_AT_FIRST = 8
+_FEWEST = 2
+_ROW_PIXELS = 21
 _HASH_CHARACTERS = 12
 _LISTED_NAMES = 20
 _HEADINGS = (
@@ -54,7 +55,8 @@ class Summary(Table):
         super().__init__(_HEADINGS, self._cells, "Reading the trace…", headed=False)
         self._investigation, self._hashed = investigation, False
         self._sections: list[_Section] = []
-        self._lengths = [_AT_FIRST] * 3  # how many entries each section shows
+        self._share = _FEWEST  # how many entries a section shows, until the analyst asks for all
+        self._whole: set[int] = set()
         self.setAccessibleName("Summary")
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
         self.customContextMenuRequested.connect(self._offer_menu)
@@ -101,12 +103,37 @@ class Summary(Table):
                 self._peer,
             ),
         ]
-        self.fill(self._size()) if first else self.refresh()
+        self._share_out(anyway=True) if first else self.refresh()
+
+    def _share_out(self, anyway: bool = False) -> None:
+        """Each section gets as many rows as leave the others in sight."""
+        room, sizes = self.viewport().height() // _ROW_PIXELS, [len(section.entries) for section in self._sections]
+        fitting = (n for n in range(_FEWEST, room) if sum(1 + max(min(size, n + 1), 1) for size in sizes) <= room)
+        before, self._share = self._size(), max(fitting, default=_FEWEST)
+        if anyway or self._size() != before:
+            self._refill()
+
+    def _refill(self) -> None:
+        position = self.verticalScrollBar().value()
+        self.fill(self._size())
+        self.updateGeometries()
+        self.verticalScrollBar().setValue(position)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self._share_out()
+
+    def _is_long(self, number: int) -> bool:
+        return len(self._sections[number].entries) > self._share + 1
+
+    def _length(self, number: int) -> int:
+        return (
+            self._share if self._is_long(number) and number not in self._whole else len(self._sections[number].entries)
+        )
 
     def _rows_of(self, number: int) -> int:
         """Its heading, the entries on show, and a last row if there is more to say."""
-        entries, length = len(self._sections[number].entries), self._lengths[number]
-        return 1 + min(entries, length) + (not entries or entries > _AT_FIRST + 1) + (entries == length + 1)
+        return 1 + self._length(number) + (self._is_long(number) or not self._length(number))
 
     def _size(self) -> int:
         return sum(map(self._rows_of, range(len(self._sections))))
@@ -121,9 +148,7 @@ class Summary(Table):
 
     def entry(self, row: int) -> Program | ChangedFile | Peer | None:
         number, at = self._locate(row)
-        entries = self._sections[number].entries
-        is_last = at == self._rows_of(number) - 2 and not 0 < len(entries) <= _AT_FIRST + 1
-        return None if at < 0 or is_last else entries[at]
+        return self._sections[number].entries[at] if 0 <= at < self._length(number) else None
 
     def _cells(self, row: int) -> list[Cell]:
         number, at = self._locate(row)
@@ -139,7 +164,7 @@ class Summary(Table):
             start = self._investigation.document.origin + int(self._investigation.document.first)
             columns = (Cell(text, theme.MUTED, behind=theme.RAISED) for text in (*section.columns, clock.label(start)))
             return [Cell(f"{section.title} ({len(section.entries):,})", section.colour, behind=theme.RAISED), *columns]
-        hidden = len(section.entries) - self._lengths[number]
+        hidden = len(section.entries) - self._length(number)
         last = Cell(f"▸ {hidden:,} more" if hidden > 0 else "▴ fewer", theme.BLUE)
         return [last if section.entries else Cell(section.nothing, theme.MUTED), *[Cell("")] * 4]
 
@@ -204,13 +229,9 @@ class Summary(Table):
 
     def _unfold(self, row: int) -> None:
         number, at = self._locate(row)
-        entries = len(self._sections[number].entries)
-        if at >= 0 and entries and self.entry(row) is None:
-            self._lengths[number] = entries if self._lengths[number] < entries else _AT_FIRST
-            position = self.verticalScrollBar().value()
-            self.fill(self._size())
-            self.updateGeometries()
-            self.verticalScrollBar().setValue(position)
+        if at == self._length(number) and self._is_long(number):
+            self._whole ^= {number}
+            self._refill()
 
     def _offer_menu(self, point: QPoint) -> None:
         if (row := self.rowAt(point.y())) < 0 or (entry := self.entry(row)) is None:

@@ -24,6 +24,7 @@ class Colour(Enum):
     WINDOW = "#14171c", "#e6e9ee"
     PANEL = "#1c2027", "#ffffff"
     RAISED = "#262b34", "#f1f3f6"
+    FIELD = "#14171c", "#fcfcfd"
     LINE = "#313843", "#d0d5dd"
     HANDLE = "#3d4553", "#bcc3ce"
     SELECTED = "#263b4d", "#d6e8f8"

@@ -7,7 +7,6 @@ from c2sr.gui.outline import Branch, Outline
 from c2sr.model.entities import Event, Kind, Process, Resource
 
 _PROCESSES_SHARE = 0.25  # of the lanes in sight
-_OPEN_PROCESSES = 30
 
 
 class Lane(NamedTuple):
@@ -64,8 +63,7 @@ class Lanes:
 
     def _walk(self, branches: list[Branch], depth: int) -> Iterator[Lane]:
         for branch in filter(self._is_listed, branches):
-            at_first = not branch.folded and not (self.by_process and branch.position >= _OPEN_PROCESSES)
-            is_open = branch.has_children and self._open.get(branch, at_first)
+            is_open = branch.has_children and self._open.get(branch, not branch.folded)
             yield Lane(branch, depth, is_open)
             if is_open:
                 yield from self._walk(branch.children, depth + 1)

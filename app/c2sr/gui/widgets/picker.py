@@ -12,7 +12,7 @@ from c2sr.gui.widgets.panels import column
 from c2sr.gui.widgets.table import Cell, Heading, Table
 
 _WIDTH, _HEIGHT = 600, 340
-_HEADINGS = (Heading("", fixed_pitch=False), Heading("", 150, fixed_pitch=False))
+_HEADINGS = (Heading("", fixed_pitch=False, is_path=True), Heading("", 110, fixed_pitch=False))
 _LIST_KEYS = (Qt.Key.Key_Up, Qt.Key.Key_Down, Qt.Key.Key_PageUp, Qt.Key.Key_PageDown)
 
 
