@@ -55,6 +55,7 @@ class AttemptsPanel(Panel):
 
     def _lay_out(self) -> None:
         self.details.document().setDocumentMargin(2)
+        self.details.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)  # a space may hang over
         self.table.setMinimumHeight(44)
         rule = QFrame()
         rule.setObjectName("rule")

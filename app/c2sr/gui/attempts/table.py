@@ -147,4 +147,4 @@ class AttemptTable(Table):
         if (row := self.chosen) is not None and self._is_tinted(row):  # the selection's colour would hide it
             with QPainter(self.viewport()) as painter:
                 box = 0, self.rowViewportPosition(row), self.viewport().width(), self.rowHeight(row)
-                painter.fillRect(*box, theme.ink(theme.GREEN, 0.14))
+                painter.fillRect(*box, theme.ink(theme.GREEN, 0.1))
