@@ -5,7 +5,6 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import starmap
 from typing import TYPE_CHECKING, Literal
 
 from c2sr.errors import Error
@@ -13,12 +12,13 @@ from c2sr.model import entities, summary
 from c2sr.model.builder import build
 from c2sr.model.content import Content
 from c2sr.model.contents import content_of
+from c2sr.model.decoded import arguments_of, flattened
 from c2sr.model.model import Model
 from c2sr.reconstruct.results import Attempt, Reconstruction
 from c2sr.syscalls.arguments import error_name
 from c2sr.syscalls.structs import strings
 from c2sr.syscalls.table import Family
-from c2sr.text import decode
+from c2sr.text import decode, encode
 from c2sr.trace import reader
 from c2sr.trace.entries import OPEN_END
 
@@ -91,6 +91,27 @@ class Event:
     summary: str
     argv: list[str] | None
     env: list[str] | None
+    arguments: dict[str, str] | None = None  # decoded, if they were asked for
+
+
+@dataclass(frozen=True)
+class Hit:
+    event: int  # the call that moved its last byte, or at which the file was stored
+    resource: str | None
+    where: str  # sent, received, read, written, stored, argv or env
+    conversation: int | None
+    offset: int
+    before: bytes
+    match: bytes
+    after: bytes
+
+
+@dataclass(frozen=True)
+class Search:
+    hits: list[Hit]
+    truncated: bool  # there are more
+    searched: int  # bytes
+    caveats: list[str]  # what could not be searched
 
 
 @dataclass(frozen=True)
@@ -140,7 +161,7 @@ def _words(data: bytes | None) -> list[str]:
     return [decode(word) for word in strings(data)]
 
 
-def event_value(event: entities.Event, told: "Told | None" = None) -> Event:
+def event_value(event: entities.Event, told: "Told | None" = None, arguments: bool = False) -> Event:
     is_exec = event.family == Family.EXEC
     offset, size, text = told or (event.offset, event.data.size if event.data else None, summary.summarise(event))
     return Event(
@@ -160,6 +181,7 @@ def event_value(event: entities.Event, told: "Told | None" = None) -> Event:
         text,
         _words(event.pointed("argv")) if is_exec else None,
         _words(event.pointed("env")) if is_exec else None,
+        flattened(arguments_of(event)) if arguments else None,
     )
 
 
@@ -254,9 +276,21 @@ class Trace:
 
         return rows_in(Filter(filter).apply(self._columns))
 
-    def events(self, filter: str | None = None) -> Iterator[Event]:
+    def events(self, filter: str | None = None, *, arguments: bool = False) -> Iterator[Event]:
         rows = self._matching(filter)
-        return starmap(event_value, self._index.events(rows))
+        return (event_value(event, told, arguments) for event, told in self._index.events(rows))
+
+    def search(self, text: str | bytes, *, ignore_case: bool = False, limit: int = 10_000) -> Search:
+        """Finds it in streams, files, command lines and environments, also where it is split over calls."""
+        from c2sr.index.search import hits, run
+
+        needle = hits.Needle(encode(text) if isinstance(text, str) else text, ignore_case)
+        found: list[hits.Hit] = []
+        coverage = run.search(self._columns, needle, found.append, limit=limit)
+        ids, names = self._index.columns["id"], [*(resource.name for resource in self._index.resources), None]
+        found.sort(key=lambda hit: hit.row)
+        values = [Hit(ids[h.row], names[h.resource], str(h.where), h.conversation, *h.found) for h in found]
+        return Search(values, coverage.is_cut, coverage.searched, coverage.caveats())
 
     def processes(self) -> list[Process]:
         tables = self._index.tables

@@ -23,6 +23,7 @@ _MODULES = {
     "resources": "inspect",
     "events": "inspect",
     "cat": "inspect",
+    "search": "search",
     "verify": "verify",
     "beginnings": "triage",
     "reconstruct": "reconstruct",

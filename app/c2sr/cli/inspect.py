@@ -1,8 +1,10 @@
 """The commands that read a trace."""
 
 import re
+import shlex
 import sys
 from collections.abc import Iterator
+from itertools import starmap
 
 import click
 
@@ -70,6 +72,10 @@ def info_command(path: str, as_json: bool) -> None:
         print_line(f"  {span}: {gap.message}")
 
 
+def _argument(name: str, value: str) -> str:
+    return f"{name}={value if re.fullmatch('[A-Z0-9_|x]+', value) else shlex.quote(value)}"
+
+
 def _event_row(event: Event) -> tuple[object, ...]:
     result = event.error or ("?" if event.result is None and not event.call.startswith("exit") else event.result)
     process, time = f"{event.process} {event.pid}", text.time_of_day(event.time_ns)
@@ -80,7 +86,7 @@ def _event_row(event: Event) -> tuple[object, ...]:
         event.call,
         hex(result) if event.call == "mmap" and isinstance(result, int) else result,
         event.resource,
-        event.summary,
+        event.summary if event.arguments is None else " ".join(starmap(_argument, event.arguments.items())),
     )
 
 
@@ -95,12 +101,13 @@ def _event_row(event: Event) -> tuple[object, ...]:
     callback=lambda c, _, v: _list_fields(c, v),
     help="List the filter's fields.",
 )
+@click.option("--arguments", is_flag=True, help="Decode every argument, in place of the summary.")
 @json_option
-def events_command(path: str, expression: str | None, as_json: bool) -> None:
+def events_command(path: str, expression: str | None, arguments: bool, as_json: bool) -> None:
     """List the recorded calls."""
     trace = Trace(path)
     try:
-        events = trace.events(expression)
+        events = trace.events(expression, arguments=arguments)
     except Error as error:
         if expression and (position := getattr(error, "position", None)) is not None and len(expression) < 400:
             error.add_note(f"  {text.printable(expression)}\n  {' ' * len(text.printable(expression[:position]))}^")
@@ -109,7 +116,8 @@ def events_command(path: str, expression: str | None, as_json: bool) -> None:
     if as_json:
         print_json(events)
     else:
-        print_table(("ID>", "TIME (UTC)", "PROCESS", "CALL", "RESULT>", "RESOURCE", "SUMMARY"), map(_event_row, events))
+        last = "ARGUMENTS" if arguments else "SUMMARY"
+        print_table(("ID>", "TIME (UTC)", "PROCESS", "CALL", "RESULT>", "RESOURCE", last), map(_event_row, events))
 
 
 def _list_fields(context: click.Context, wanted: bool) -> None:

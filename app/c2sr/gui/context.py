@@ -7,36 +7,70 @@ from PySide6.QtWidgets import QMenu, QWidget
 
 from c2sr.gui.investigation import Edge, Investigation
 from c2sr.gui.timeline.handles import NICKNAMES
-from c2sr.model.entities import Event, Process, Resource
-from c2sr.text import encode
+from c2sr.gui.widgets.labels import menu_text
+from c2sr.index import phrases
+from c2sr.index.phrases import Joint
+from c2sr.model.entities import Event, Kind, Process, Resource
+
+_JOINTS = {
+    Joint.NOT: "&Not this",
+    Joint.AND: "… &and this",
+    Joint.OR: "… &or this",
+    Joint.AND_NOT: "… an&d not this",
+    Joint.OR_NOT: "… o&r not this",
+}
 
 
-def _quoted(text: str) -> str:
-    plain = (chr(byte) if 0x20 <= byte < 0x7F and byte not in b'"\\' else f"\\x{byte:02x}" for byte in encode(text))
-    return f'"{"".join(plain)}"'
-
-
-def _menu(parent: QWidget) -> QMenu:
+def new_menu(parent: QWidget) -> QMenu:
     menu = QMenu(parent)
     menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     return menu
 
 
+def add_filter(menu: QMenu, investigation: Investigation, test: str) -> None:
+    """For the value under the pointer."""
+
+    def apply(joint: Joint) -> None:
+        investigation.filter_wanted.emit(phrases.joined(investigation.filter_text, joint, test))
+
+    menu.addAction("Filter on this", partial(apply, Joint.ONLY))
+    more = menu.addMenu("Combine with the filter")
+    more.addAction(menu_text(test)).setEnabled(False)
+    more.addSeparator()
+    for joint, text in _JOINTS.items():
+        more.addAction(text, partial(apply, joint)).setEnabled(joint == Joint.NOT or bool(investigation.filter_text))
+
+
 def _add_filters(menu: QMenu, investigation: Investigation, resource: Resource | None, process: Process | None) -> None:
     if resource:
-        name = _quoted(resource.name)
-        text = f"resource == {name} or source == {name}"
+        text = phrases.on_resource(resource)
         menu.addAction("Filter on this resource", partial(investigation.filter_wanted.emit, text))
     if process:
         menu.addAction("Filter on this process", partial(investigation.filter_wanted.emit, f"pid == {process.pid}"))
 
 
-def event_menu(parent: QWidget, investigation: Investigation, event: Event) -> QMenu:
-    menu = _menu(parent)
+def _add_follow(menu: QMenu, investigation: Investigation, event: Event | None, *resources: Resource | None) -> None:
+    def follow(stream: Resource) -> None:
+        if event:
+            investigation.select_event(event, stream)
+        else:
+            investigation.select_resource(stream)
+        investigation.stream_wanted.emit()
+
+    if stream := next((each for each in resources if each and each.kind == Kind.SEQUENTIAL), None):
+        menu.addAction("Follow stream", partial(follow, stream))
+
+
+def event_menu(parent: QWidget, investigation: Investigation, event: Event, test: str = "") -> QMenu:
+    """`test` is the filter for the value under the pointer, if there is one."""
+    menu = new_menu(parent)
     for edge in Edge:
         menu.addAction(f"Set as {edge} ({NICKNAMES[edge]})", partial(investigation.set_edge, edge, event.id))
     menu.addAction("Show times since this event", partial(investigation.count_from, event))
+    _add_follow(menu, investigation, event, event.resource, event.source)
     menu.addSeparator()
+    if test:
+        add_filter(menu, investigation, test)
     _add_filters(menu, investigation, event.resource, event.process)
     return menu
 
@@ -44,6 +78,7 @@ def event_menu(parent: QWidget, investigation: Investigation, event: Event) -> Q
 def subject_menu(
     parent: QWidget, investigation: Investigation, resource: Resource | None, process: Process | None
 ) -> QMenu:
-    menu = _menu(parent)
+    menu = new_menu(parent)
+    _add_follow(menu, investigation, None, resource)
     _add_filters(menu, investigation, resource, process)
     return menu

@@ -13,6 +13,7 @@ from c2sr.gui.attempts.run import Runner
 from c2sr.gui.commands import Command, Menu
 from c2sr.gui.document import Document
 from c2sr.gui.events import EventsPanel
+from c2sr.gui.events.details import DetailsPage
 from c2sr.gui.filter_bar import FilterBar
 from c2sr.gui.investigation import Draft, Investigation
 from c2sr.gui.jobs import Jobs
@@ -57,6 +58,8 @@ class Workspace(QWidget):
         self.events.add_page("Summary", self.summary, first=True)
         self.content = ContentPanel(self.jobs)
         self.resource = ResourcePanel(investigation, self.content)
+        self.details = DetailsPage(investigation, self.resource, [self.events.table, self.events.search])
+        self.events.details_wanted.connect(self.details.present)
         self.attempts = AttemptsPanel(investigation, self.runner)
         self._lay_out(button("Open…", ask_for_trace, "Ctrl+O"), button("Record…", record, "Ctrl+N"))
         investigation.commands += self.arrangement.commands()

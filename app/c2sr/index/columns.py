@@ -1,35 +1,70 @@
 """One row per event, in the order of their ids, as numpy arrays."""
 
-from collections.abc import Iterable, Iterator
-from enum import Enum, auto
-from functools import cached_property
-from typing import Any
+from bisect import bisect_left
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import cached_property, lru_cache
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from c2sr.index import rows
-from c2sr.index.focus import exact_events
+from c2sr.index.bulk import Bulk
+from c2sr.index.excerpts import Excerpt, excerpt_of, pass_for_events
 from c2sr.index.index import Index
-from c2sr.model.entities import Event, Resource
+from c2sr.model import dns
+from c2sr.model.content import Content
+from c2sr.model.entities import Resource
 from c2sr.model.model import Model
+from c2sr.syscalls.structs import strings
 from c2sr.syscalls.table import SYSCALLS, Family
+from c2sr.text import encode
+from c2sr.trace.frames import Progress
 
 Column = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 NONE = -1  # in `resource`, `source` and `conversation`
 _LARGEST = (1 << 63) - 1
 _ROWS_AT_ONCE = 1 << 16
-_EXECS = [call.number for call in SYSCALLS if call.family == Family.EXEC]
+EXECS = [call.number for call in SYSCALLS if call.family == Family.EXEC]
+_FEW_CODES = 6  # comparing with so many is quicker than a table
+
+Excerpts = Callable[[list[int], Progress], dict[int, Excerpt]]
 
 
-class Need(Enum):
-    """What a filter is going to read of an event."""
+class Reading(NamedTuple):
+    """How contents are got at. Without `excerpts`, what the rows cannot tell takes a pass in this process."""
 
-    DATA = auto()
-    DATA_OR_PROGRAM = auto()
-    ARGUMENTS = auto()
-    LOOKUPS = auto()
+    progress: Progress
+    excerpts: Excerpts | None = None
+
+
+Datum = tuple[int, bytes | Content, Hashable]  # a row, its bytes, and perhaps a key that is equal only if they are
+
+
+def where(table: Mask, codes: Column) -> Mask:
+    """`table.take(codes)`, but quicker. The table's last place is for the code -1."""
+    for wanted in (True, False):
+        if len(places := np.flatnonzero(table == wanted)) <= _FEW_CODES:
+            found = np.zeros(len(codes), np.bool_)
+            for place in places.tolist():
+                found |= codes == (place if place < len(table) - 1 else NONE)
+            return found if wanted else np.logical_not(found, out=found)
+    found = np.empty(len(codes), np.bool_)
+    for start in range(0, len(codes), _ROWS_AT_ONCE):  # numpy widens the codes first, and so they stay in the cache
+        found[start : start + _ROWS_AT_ONCE] = table.take(codes[start : start + _ROWS_AT_ONCE])
+    return found
+
+
+def rows_of(mask: Mask) -> Column:
+    """In 32 bits, without ever holding them all in 64."""
+    found, size = np.empty(np.count_nonzero(mask), np.int32), 0
+    for start in range(0, len(mask), _ROWS_AT_ONCE):
+        part = np.flatnonzero(mask[start : start + _ROWS_AT_ONCE])
+        found[size : size + len(part)] = part + start
+        size += len(part)
+    return found
 
 
 def rows_in(mask: Mask) -> Iterator[int]:
@@ -59,9 +94,34 @@ class BaseColumns:
     def __len__(self) -> int:
         return len(self.id)
 
-    def events(self, among: Mask, need: Need) -> Iterator[tuple[int, Event]]:
-        """With their rows, in any order. Those that have nothing of the kind may be left out."""
+    @cached_property
+    def resource_names(self) -> tuple[list[bytes], list[int]]:
+        """Each name that a resource goes by, and that resource's index."""
+        labelled = [resource for resource in self.resources if resource.label]
+        names = [*(encode(r.name) for r in self.resources), *(encode(r.title) for r in labelled)]
+        return names, [*range(len(self.resources)), *(resource.index for resource in labelled)]
+
+    def actors(self, name: str) -> tuple[Column, Column] | None:
+        """If a column has one value for each actor: each row's actor, and those values."""
+        return None
+
+    # Each of these yields rows in any order, and leaves out those that have nothing of the kind.
+
+    def data(self, among: Mask, reading: Reading, programs: bool = False) -> Iterator[Datum]:
+        """What each call read or wrote. With `programs`, also the file that an execve ran."""
         raise NotImplementedError
+
+    def arguments(self, among: Mask) -> Iterator[tuple[int, list[bytes]]]:
+        raise NotImplementedError
+
+    def lookups(self, among: Mask) -> Iterator[tuple[int, list[bytes]]]:
+        raise NotImplementedError
+
+
+def _excerpted(excerpts: Iterable[tuple[int, Excerpt]], programs: bool) -> Iterator[Datum]:
+    for row, excerpt in excerpts:
+        if content := (excerpt.program if programs else None) or excerpt.data:
+            yield row, content, content.blob and content.blob.keys
 
 
 class Columns(BaseColumns):
@@ -90,15 +150,23 @@ class Columns(BaseColumns):
         self.program = column(names.setdefault(event.image.name, len(names)) for event in events)
         self.program_names = list(names)
 
-    def events(self, among: Mask, need: Need) -> Iterator[tuple[int, Event]]:
-        return ((row, self.model.events[row]) for row in rows_in(among))
+    def data(self, among: Mask, reading: Reading, programs: bool = False) -> Iterator[Datum]:
+        return _excerpted(((row, excerpt_of(self.model.events[row])) for row in rows_in(among)), programs)
+
+    def arguments(self, among: Mask) -> Iterator[tuple[int, list[bytes]]]:
+        return ((row, strings(self.model.events[row].pointed("argv"))) for row in rows_in(among))
+
+    def lookups(self, among: Mask) -> Iterator[tuple[int, list[bytes]]]:
+        return ((row, [encode(each.name) for each in dns.lookups(self.model.events[row])]) for row in rows_in(among))
 
 
-def _of_actor(field: int) -> Any:
+_OF_ACTORS = ("pid", "tid", "process", "program")
+
+
+def _of_actor(name: str) -> Any:
     def column(self: "IndexColumns") -> Column:
-        values = [actor[field] for actor in self.index.tables.actors]
-        table = np.array(values, np.min_scalar_type(-max(values, default=0) - 1))
-        return table.take(self.actor)
+        actor, values = self.actors(name)
+        return values.take(actor)
 
     return cached_property(column)
 
@@ -106,7 +174,7 @@ def _of_actor(field: int) -> Any:
 class IndexColumns(BaseColumns):
     """Of an index, whose memory they share. Those that it does not store are made when they are first used."""
 
-    pid, tid, process, program = map(_of_actor, range(4))
+    pid, tid, process, program = map(_of_actor, _OF_ACTORS)
 
     def __init__(self, index: Index) -> None:
         self.index, self.resources, self.program_names = index, index.resources, index.tables.programs
@@ -125,20 +193,59 @@ class IndexColumns(BaseColumns):
     def source(self) -> Column:  # type: ignore[override]
         return self._stored("source") - 1
 
-    def events(self, among: Mask, need: Need) -> Iterator[tuple[int, Event]]:
-        data, runs = self.form & rows.DATA, np.isin(self.call, _EXECS)
-        own: Mask = (data == rows.LOGGED) | (data == rows.STORED)
-        elsewhere: Mask = data == rows.ELSEWHERE
-        if need == Need.ARGUMENTS:
-            own, elsewhere = runs, np.zeros_like(runs)
-        elif need == Need.DATA_OR_PROGRAM:
-            elsewhere |= runs
-        elif need == Need.LOOKUPS:
-            speakers = sorted({resource for resource, _, _ in self.index.tables.protocols})
-            own &= np.isin(self.resource, speakers)
-            elsewhere &= (self.form & rows.MESSAGE != 0) & bool(speakers)
-        own, elsewhere = own & among, elsewhere & among
-        for row, (event, _) in zip(rows_in(own), self.index.events(rows_in(own)), strict=True):
-            yield row, event
-        if elsewhere.any():
-            yield from exact_events(self.index.trace, elsewhere.view(np.uint8).data).items()
+    def actors(self, name: str) -> tuple[Column, Column]:
+        values = [getattr(actor, name) for actor in self.index.tables.actors]
+        return self.actor, np.array(values, np.min_scalar_type(-max(values, default=0) - 1))
+
+    def calls(self, numbers: Iterable[int]) -> Mask:
+        """The rows with one of these calls."""
+        table = np.zeros((1 << 16) + 1, np.bool_)
+        table[list(numbers)] = True
+        return where(table, self.call)
+
+    def data(self, among: Mask, reading: Reading, programs: bool = False) -> Iterator[Datum]:
+        form, index = self.form & rows.DATA, self.index
+        contents, offsets = self._stored("content"), self._stored("offset")
+        elsewhere = among & (form == rows.ELSEWHERE)
+        bulk, stored = Bulk(index), lru_cache(_ROWS_AT_ONCE)(self._slice)
+        for row in rows_in(elsewhere):
+            if (pieces := bulk.plain_pieces(row)) is not None:
+                elsewhere[row] = False
+                yield row, b"".join(pieces), None
+        if programs:
+            elsewhere |= among & self.calls(EXECS)
+            for image in index.tables.images:
+                row = bisect_left(index.columns["id"], image.event or 0)
+                if image.event and row < len(self) and elsewhere[row] and (blob := index.blob(image.content)):
+                    elsewhere[row] = False
+                    yield row, Content.of(blob), blob.keys
+        # The pass comes first, since it may take the longest, and then has its share of the progress.
+        share = 0.8 if elsewhere.any() else 0
+        if share:
+            excerpts = (reading.excerpts or self._pass)(list(rows_in(elsewhere)), lambda s: reading.progress(share * s))
+            yield from _excerpted(excerpts.items(), programs)
+        for batch, logged in bulk.batches(among & ((form == rows.LOGGED) | (form == rows.STORED))):
+            reading.progress(share + (1 - share) * batch[0] / len(self))
+            facts = (column[batch].tolist() for column in (form, contents, offsets, self.result))
+            for row, data, kind, content, offset, size in zip(batch.tolist(), logged, *facts, strict=True):
+                if kind == rows.STORED:
+                    yield row, stored(content, offset, size), (content, offset, size)
+                else:
+                    yield row, data if len(data) == size else Content.of(data).slice(0, size), None
+
+    def _slice(self, content: int, offset: int, size: int) -> Content:
+        blob = self.index.blob(content)
+        return Content.of(blob).slice(offset, offset + size) if blob else Content(size)
+
+    def _pass(self, wanted: list[int], progress: Progress) -> dict[int, Excerpt]:
+        return dict(pass_for_events(self.index.trace, progress, np.array(wanted, np.int32).tobytes()))
+
+    def arguments(self, among: Mask) -> Iterator[tuple[int, list[bytes]]]:
+        runs = among & self.calls(EXECS)
+        for row, (event, _) in zip(rows_in(runs), self.index.events(rows_in(runs)), strict=True):
+            yield row, strings(event.pointed("argv"))
+
+    def lookups(self, among: Mask) -> Iterator[tuple[int, list[bytes]]]:
+        for id, group in groupby(self.index.tables.lookups, key=lambda pair: pair[0]):
+            if (row := bisect_left(self.index.columns["id"], id)) < len(self) and among[row]:
+                yield row, [encode(lookup.name) for _, lookup in group]

@@ -1,20 +1,34 @@
 """The fields of the filter language. This one list feeds the evaluation, the error messages and the help."""
 
-from collections.abc import Callable, Iterable, Sequence
+import hashlib
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
 
-from c2sr.index.columns import NONE, BaseColumns, Column, Mask, Need
-from c2sr.model import dns
-from c2sr.model.entities import Event, Kind
-from c2sr.syscalls.structs import strings
-from c2sr.syscalls.table import BY_NAME, Family, by_number
+from c2sr.errors import Error
+from c2sr.index.columns import NONE, BaseColumns, Column, Datum, Mask, Reading
+from c2sr.model.entities import Kind
+from c2sr.syscalls.table import BY_NAME, by_number
 from c2sr.text import encode
+
+_SEARCHED_BYTES, _SEARCHED_PER_BYTE = 2 << 30, 100_000  # holes and repeated reads take no room in a trace
+
+# A row, its values, and perhaps a key. The values are None if an earlier row had the same key, and so the same values.
+Values = tuple[int, Sequence[bytes] | None, Hashable]
+
+
+class Names(NamedTuple):
+    codes: Column  # by row
+    names: Sequence[bytes]
+    owners: Sequence[int]  # each name's code
 
 
 @dataclass(frozen=True)
 class NumberField:
     help: str
     read: Callable[[BaseColumns], tuple[Column, Mask | None]]  # the values, and where there are any
+    of_actor: bool = False
 
 
 @dataclass(frozen=True)
@@ -22,40 +36,90 @@ class NameField:
     """Each event has one of a few names, so a test runs once per name."""
 
     help: str
-    read: Callable[[BaseColumns], tuple[Column, Sequence[Sequence[str]]]]  # codes, and each code's names
+    read: Callable[[BaseColumns], Names]
     allowed: Iterable[str] = ()  # if given, any other value is a typo
 
 
 @dataclass(frozen=True)
 class BytesField:
     help: str
-    read: Callable[[Event], Iterable[bytes]]
-    need: Need
+    read: Callable[[BaseColumns, Mask, Reading], Iterable[Values]]
     folded: bool = False  # the values are in lower case
 
 
 Field = NumberField | NameField | BytesField
 
 
-def _calls(columns: BaseColumns) -> tuple[Column, list[list[str]]]:
-    return columns.call, [[by_number(number).name] for number in range(int(columns.call.max(initial=0)) + 1)]
+def searched_bytes_limit(file_size: float) -> float:
+    return _SEARCHED_BYTES + _SEARCHED_PER_BYTE * file_size
 
 
-def _names(columns: BaseColumns) -> list[tuple[str, ...]]:
-    return [(r.name, r.title) if r.label else (r.name,) for r in columns.resources]
+@cache
+def _call_names(count: int) -> list[bytes]:
+    return [by_number(number).name.encode() for number in range(count)]
 
 
-def _data(event: Event) -> Iterable[bytes]:
+def _calls(columns: BaseColumns) -> Names:
+    names = _call_names(int(columns.call.max(initial=0)) + 1)
+    return Names(columns.call, names, range(len(names)))
+
+
+def _programs(columns: BaseColumns) -> Names:
+    names = [encode(name) for name in columns.program_names]
+    if by_actor := columns.actors("program"):
+        return Names(by_actor[0], [names[program] for program in by_actor[1].tolist()], range(len(by_actor[1])))
+    return Names(columns.program, names, range(len(names)))
+
+
+def _kinds(columns: BaseColumns) -> Names:
+    names = {kind: kind.encode() for kind in Kind}
+    return Names(columns.resource, [names[r.kind] for r in columns.resources], range(len(columns.resources)))
+
+
+def _unseen(name: str, columns: BaseColumns, data: Iterable[Datum]) -> Iterator[tuple[Datum, bool]]:
+    """Each with whether its bytes must be read, as long as there are not too many of those."""
+    seen: set[Hashable] = set()
+    left = searched_bytes_limit(columns.file_size)
+    for datum in data:
+        _, content, key = datum
+        if key in seen:
+            yield datum, False
+            continue
+        left -= len(content) if isinstance(content, bytes) else sum(end - start for start, end in content.known())
+        if left < 0:
+            raise Error(
+                f"`{name}` has more bytes to search than the limit for a trace of this size; "
+                "put a test before it that leaves fewer events"
+            )
+        if key is not None:
+            seen.add(key)
+        yield datum, True
+
+
+def _data(columns: BaseColumns, among: Mask, reading: Reading) -> Iterator[Values]:
     """Each known run of bytes by itself, so that no match spans an unknown range."""
-    return (event.data.read(start, end) for start, end in event.data.known()) if event.data else ()
+    for (row, content, key), is_new in _unseen("data", columns, columns.data(among, reading)):
+        if not is_new:
+            yield row, None, key
+        elif isinstance(content, bytes):
+            yield row, (content,) if content else (), key
+        else:
+            yield row, [content.read(start, end) for start, end in content.known()], key
 
 
-def _sha256(event: Event) -> Iterable[bytes]:
-    content = event.data
-    if event.family == Family.EXEC and event.node and event.node.history:
-        content = event.node.history.at(event.id)
-    digest = content.sha256() if content and content.size else None
-    return [digest.encode()] if digest else []
+def _sha256(columns: BaseColumns, among: Mask, reading: Reading) -> Iterator[Values]:
+    for (row, content, key), is_new in _unseen("sha256", columns, columns.data(among, reading, programs=True)):
+        if not is_new:
+            yield row, None, key
+        elif isinstance(content, bytes):
+            yield row, [hashlib.sha256(content).hexdigest().encode()] if content else (), key
+        else:
+            digest = content.sha256() if content.size else None
+            yield row, [digest.encode()] if digest else (), key
+
+
+def _keyless(found: Iterable[tuple[int, list[bytes]]]) -> Iterator[Values]:
+    return ((row, values, None) for row, values in found)
 
 
 FIELDS: dict[str, Field] = {
@@ -67,30 +131,23 @@ FIELDS: dict[str, Field] = {
     "result": NumberField(
         "its result; an error is negative, or a name such as ENOENT", lambda c: (c.result, c.has_result)
     ),
-    "pid": NumberField("the process id", lambda c: (c.pid, None)),
-    "tid": NumberField("the thread id", lambda c: (c.tid, None)),
-    "process.name": NameField("the running program's file name", lambda c: (c.program, [[n] for n in c.program_names])),
+    "pid": NumberField("the process id", lambda c: (c.pid, None), of_actor=True),
+    "tid": NumberField("the thread id", lambda c: (c.tid, None), of_actor=True),
+    "process.name": NameField("the running program's file name", _programs),
     "resource": NameField(
-        "the resource's name; a peer also goes by HOST:PORT",
-        lambda c: (c.resource, _names(c)),
+        "the resource's name; a peer also goes by HOST:PORT", lambda c: Names(c.resource, *c.resource_names)
     ),
     "source": NameField(
-        "the resource that a transfer, rename or link takes from",
-        lambda c: (c.source, _names(c)),
+        "the resource that a transfer, rename or link takes from", lambda c: Names(c.source, *c.resource_names)
     ),
-    "kind": NameField(
-        "random-access, sequential or timing", lambda c: (c.resource, [[r.kind] for r in c.resources]), list(Kind)
-    ),
+    "kind": NameField("random-access, sequential or timing", _kinds, list(Kind)),
     "conversation": NumberField("its number within the resource", lambda c: (c.conversation, c.conversation != NONE)),
-    "data": BytesField("the bytes that the call read or wrote", _data, Need.DATA),
-    "sha256": BytesField(
-        "the hash of those bytes, or of the program that an execve ran", _sha256, Need.DATA_OR_PROGRAM, folded=True
-    ),
-    "argv": BytesField("any argument of an execve", lambda e: strings(e.pointed("argv")), Need.ARGUMENTS),
+    "data": BytesField("the bytes that the call read or wrote", _data),
+    "sha256": BytesField("the hash of those bytes, or of the program that an execve ran", _sha256, folded=True),
+    "argv": BytesField("any argument of an execve", lambda c, among, _: _keyless(c.arguments(among))),
     "dns.name": BytesField(
         "a name that the call looked up or got an answer for",
-        lambda e: [encode(lookup.name) for lookup in dns.lookups(e)],
-        Need.LOOKUPS,
+        lambda c, among, _: _keyless(c.lookups(among)),
         folded=True,
     ),
 }

@@ -4,17 +4,21 @@ import difflib
 import errno
 import operator
 import re
-from collections.abc import Callable, Iterable
+import warnings
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
 from functools import cache, reduce
+from itertools import compress
 
 import numpy as np
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 
 from c2sr.errors import Error
-from c2sr.index.columns import BaseColumns, Mask, Need
-from c2sr.index.fields import FIELDS, BytesField, NameField, NumberField
-from c2sr.text import encode
+from c2sr.index import patterns
+from c2sr.index.columns import BaseColumns, Column, Excerpts, Mask, Reading, where
+from c2sr.index.fields import FIELDS, BytesField, NameField, NumberField, Values
+from c2sr.text import decode, encode
 from c2sr.trace.frames import Progress
 
 MAX_LENGTH = 20_000
@@ -41,11 +45,12 @@ STRING: /"(?:[^"\\]|\\.)*"/s | /'(?:[^'\\]|\\.)*'/s
 _ORDER = {"<": operator.lt, ">": operator.gt, "<=": operator.le, ">=": operator.ge}
 _ESCAPE = re.compile(rb"\\(x[0-9a-fA-F]{2}|[nrt0\\\"'])")
 _ESCAPED = {b"n": b"\n", b"r": b"\r", b"t": b"\t", b"0": b"\0"}
-_PROGRESS_STEP = 2048
-_LARGE_BYTES = 1 << 20
-_SEARCHED_BYTES, _SEARCHED_PER_BYTE = 2 << 30, 100_000  # holes and repeated reads take no room in a trace
+_BATCH_ROWS, _BATCH_BYTES = 4096, 1 << 20
+_FEW_NUMBERS, _FEW_PARTS = 8, 8
 
-_Test = Callable[[BaseColumns, Mask, Progress], Mask]  # is only asked about the rows in the mask
+_Test = Callable[[BaseColumns, Mask, Reading], Mask]  # is only asked about the rows in the mask
+_Judge = Callable[[list[bytes]], list[bool]]  # which of these values match
+_Court = Callable[[Callable[[], None]], AbstractContextManager[_Judge]]  # gets what to call while it waits
 
 
 class FilterError(Error):
@@ -68,11 +73,15 @@ def _text(token: Token) -> str:
     return token[1:-1] if token.type == "STRING" else str(token)
 
 
-def _bytes(token: Token) -> bytes:
+def unescaped(text: str) -> bytes:
     def unescape(match: re.Match[bytes]) -> bytes:
         return bytes([int(match[1][1:], 16)]) if len(match[1]) > 1 else _ESCAPED.get(match[1], match[1])
 
-    return _ESCAPE.sub(unescape, encode(_text(token)))
+    return _ESCAPE.sub(unescape, encode(text))
+
+
+def _bytes(token: Token) -> bytes:
+    return unescaped(_text(token))
 
 
 def _number(field: str, token: Token) -> int:
@@ -99,73 +108,120 @@ def _number_test(name: str, field: NumberField, verb: Token | None, values: list
         raise _error(f"{name} is a number, so it takes ==, !=, <, >, <=, >= or in", verb)
     numbers = [_number(name, value) for value in values]
 
-    def test(columns: BaseColumns, rows: Mask, _: Progress) -> Mask:
-        column, present = field.read(columns)
-        rows = rows if present is None else rows & present
+    def holds(column: Column) -> Mask:
         if verb is None:
-            return rows
+            return np.ones(len(column), np.bool_)
         if verb in _ORDER:
             ordered: Mask = _ORDER[verb](column, numbers[0])
-            return rows & ordered
+            return ordered
+        if len(numbers) > _FEW_NUMBERS:
+            limits = np.iinfo(column.dtype)
+            return np.isin(column, np.array([n for n in numbers if limits.min <= n <= limits.max], column.dtype))
         equal: Mask = reduce(operator.or_, (column == number for number in numbers))
-        return rows & (~equal if verb == "!=" else equal)
+        return ~equal if verb == "!=" else equal
+
+    def test(columns: BaseColumns, rows: Mask, _: Reading) -> Mask:
+        if field.of_actor and (by_actor := columns.actors(name)):
+            return rows & where(np.append(holds(by_actor[1]), False), by_actor[0])
+        column, present = field.read(columns)
+        return (rows if present is None else rows & present) & holds(column)
 
     return test
 
 
-def _predicate(name: str, verb: Token | None, values: list[Token], folded: bool) -> Callable[[Iterable[bytes]], bool]:
-    """Tests all the values that a field has in one event. With none, every test fails."""
+def _pattern_court(token: Token) -> _Court:
+    pattern, start = encode(_text(token)), (token.start_pos or 0) + (token.type == "STRING")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            re.compile(pattern, patterns.FLAGS)
+    except (re.error, RecursionError, OverflowError, ValueError) as error:
+        position = start + len(decode(pattern[: getattr(error, "pos", 0) or 0]))
+        raise FilterError(f"in the regular expression, {getattr(error, 'msg', error)}", position) from None
+
+    @contextmanager
+    def court(wait: Callable[[], None]) -> Iterator[_Judge]:
+        try:
+            with patterns.Matcher(pattern, wait) as matcher:
+                yield matcher.found_in
+        except patterns.TooSlow:
+            reason = f"this regular expression took over {patterns.MAX_SECONDS} s on a few values; simplify it"
+            raise _error(reason, token) from None
+
+    return court
+
+
+def _court(name: str, verb: Token | None, values: list[Token], folded: bool) -> _Court:
+    """For `!=` it judges as for `==`."""
     wanted = [_bytes(value).lower() if folded else _bytes(value) for value in values]
-    if verb is None:
-        return lambda found: any(True for _ in found)
     if verb in _ORDER:
         raise _error(f"{name} is text, so it takes ==, !=, contains, matches or in", verb)
-    if verb == "contains":
-        return lambda found: any(wanted[0] in value for value in found)
-    if verb == "!=":
-        return lambda found: bool(listed := list(found)) and wanted[0] not in listed
-    if verb != "matches":
-        return lambda found: any(value in wanted for value in found)
-    try:
-        pattern = re.compile(encode(_text(values[0])), re.IGNORECASE | re.DOTALL)
-    except (re.error, RecursionError, OverflowError) as error:
-        position = (values[0].start_pos or 0) + (values[0].type == "STRING") + (getattr(error, "pos", 0) or 0)
-        raise FilterError(f"in the regular expression, {getattr(error, 'msg', error)}", position) from None
-    return lambda found: any(pattern.search(value) for value in found)
+    if verb == "matches":
+        return _pattern_court(values[0])
+    choices = set(wanted)
+
+    def judge(found: list[bytes]) -> list[bool]:
+        if verb is None:
+            return [True] * len(found)
+        if verb == "contains":
+            return [value.find(wanted[0]) >= 0 for value in found]
+        return [value in choices for value in found]
+
+    return lambda wait: nullcontext(judge)
 
 
 def _name_test(name: str, field: NameField, verb: Token | None, values: list[Token]) -> _Test:
     for value in values if field.allowed and verb in ("==", "!=", "in") else ():
         if _text(value) not in field.allowed and not _text(value).startswith("syscall_"):
             raise _error(f"there is no {name} named {_text(value)}{_suggest(_text(value), field.allowed)}", value)
-    holds = _predicate(name, verb, values, folded=False)
+    court = _court(name, verb, values, folded=False)
 
-    def test(columns: BaseColumns, rows: Mask, _: Progress) -> Mask:
-        codes, names = field.read(columns)
+    def test(columns: BaseColumns, rows: Mask, reading: Reading) -> Mask:
+        codes, names, owners = field.read(columns)
         # The last place is where the code for "none", -1, lands. An event without a resource is not of the
         # kind `timing`, so `kind != timing` keeps it.
-        table = np.array([*(holds(map(encode, choices)) for choices in names), verb == "!="], np.bool_)
-        return rows & table.take(codes)
+        table = np.zeros(len(names) + 1, np.bool_)
+        with court(lambda: reading.progress(0)) as judge:
+            table[list(compress(owners, judge(list(names))))] = True
+        return rows & where(~table if verb == "!=" else table, codes)
 
     return test
 
 
-def _bytes_test(name: str, field: BytesField, verb: Token | None, values: list[Token]) -> _Test:
-    holds = _predicate(name, verb, values, field.folded)
+def _batches(found: Iterable[Values]) -> Iterator[list[Values]]:
+    batch: list[Values] = []
+    size = 0
+    for each in found:
+        batch.append(each)
+        size += sum(map(len, each[1] or ()))
+        if len(batch) >= _BATCH_ROWS or size >= _BATCH_BYTES:
+            yield batch
+            if isinstance(each[1], list):
+                each[1].clear()  # it may hold gigabytes, and the next may too
+            batch, size = [], 0
+    yield batch
 
-    def test(columns: BaseColumns, rows: Mask, progress: Progress) -> Mask:
-        found, searched = np.zeros_like(rows), 0
-        reads_data = field.need in (Need.DATA, Need.DATA_OR_PROGRAM)
-        for step, (row, event) in enumerate(columns.events(rows, field.need)):
-            size = sum(end - start for start, end in event.data.known()) if reads_data and event.data else 0
-            if (searched := searched + size) > _SEARCHED_BYTES + _SEARCHED_PER_BYTE * columns.file_size:
-                raise Error(
-                    f"`{name}` has more bytes to search than the limit for a trace of this size; "
-                    "put a test before it that leaves fewer events"
-                )
-            if step % _PROGRESS_STEP == 0 or size > _LARGE_BYTES:
-                progress(row / len(rows))
-            found[row] = holds(field.read(event))
+
+def _bytes_test(name: str, field: BytesField, verb: Token | None, values: list[Token]) -> _Test:
+    """It tests all the values that a field has in one event. With none, every test fails."""
+    court, negated = _court(name, verb, values, field.folded), verb == "!="
+
+    def test(columns: BaseColumns, rows: Mask, reading: Reading) -> Mask:
+        found, done = np.zeros_like(rows), 0.0
+        verdicts: dict[Hashable, bool] = {}
+
+        def progress(share: float = 0) -> None:
+            nonlocal done
+            reading.progress(done := max(done, share))
+
+        with court(progress) as judge:
+            for batch in _batches(field.read(columns, rows, reading._replace(progress=progress))):
+                progress()
+                matches, at = judge([value for _, own, _ in batch for value in own or ()]), 0
+                for row, own, key in batch:
+                    if own is not None:
+                        verdicts[key] = bool(own) and (True in matches[at : (at := at + len(own))]) != negated
+                    if verdicts[key]:
+                        found[row] = True
         return found
 
     return test
@@ -191,10 +247,12 @@ def _compile(tree: Tree[Token], depth: int) -> _Test:
         return _field_test([child for child in tree.children if isinstance(child, Token)])
     parts = [_compile(child, depth + 1) for child in tree.children if isinstance(child, Tree)]
 
-    def combine(columns: BaseColumns, rows: Mask, progress: Progress) -> Mask:
+    def combine(columns: BaseColumns, rows: Mask, reading: Reading) -> Mask:
         left = rows
         for part in parts:
-            passed = part(columns, left, progress)
+            if len(parts) > _FEW_PARTS:
+                reading.progress(0)
+            passed = part(columns, left, reading)
             left = passed if tree.data == "both" else left & ~passed
         return rows & ~left if tree.data == "either" else left
 
@@ -224,7 +282,7 @@ def _syntax_error(error: UnexpectedToken, length: int) -> FilterError:
 class Filter:
     def __init__(self, text: str) -> None:
         """Raises FilterError. An empty filter lets everything through."""
-        self._test: _Test = lambda columns, rows, progress: rows
+        self._test: _Test = lambda columns, rows, reading: rows
         if len(text) > MAX_LENGTH:
             raise FilterError(f"it is longer than {MAX_LENGTH:,} characters", MAX_LENGTH)
         try:
@@ -236,5 +294,7 @@ class Filter:
             reasons = {"=": "write == to compare", "&": "write `and`", "|": "write `or`"}
             raise FilterError(reasons.get(error.char, "this quote is never closed"), error.pos_in_stream or 0) from None
 
-    def apply(self, columns: BaseColumns, progress: Progress | None = None) -> Mask:
-        return self._test(columns, np.ones(len(columns), np.bool_), progress or (lambda _: None))
+    def apply(self, columns: BaseColumns, progress: Progress | None = None, excerpts: Excerpts | None = None) -> Mask:
+        """`excerpts` is as `Library.excerpts`."""
+        reading = Reading(progress or (lambda _: None), excerpts)
+        return self._test(columns, np.ones(len(columns), np.bool_), reading)

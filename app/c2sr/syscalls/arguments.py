@@ -57,6 +57,11 @@ def error_name(result: int | None) -> str | None:
     return errno.errorcode.get(-result, f"E{-result}")
 
 
+def error_meaning(result: int | None) -> str:
+    """Empty unless the result is an error."""
+    return os.strerror(-result) if result is not None and error_name(result) else ""
+
+
 def signal_name(number: int) -> str:
     try:
         return signal.Signals(number).name

@@ -3,8 +3,16 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, QRectF, Qt, Signal
-from PySide6.QtGui import QPainter, QPaintEvent, QResizeEvent
+from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, QPoint, QRectF, Qt, Signal
+from PySide6.QtGui import (
+    QContextMenuEvent,
+    QGuiApplication,
+    QKeyEvent,
+    QKeySequence,
+    QPainter,
+    QPaintEvent,
+    QResizeEvent,
+)
 from PySide6.QtWidgets import QHeaderView, QStyle, QStyledItemDelegate, QStyleOptionViewItem, QTableView, QWidget
 
 from c2sr.gui import theme
@@ -17,14 +25,17 @@ _ROW_PIXELS = 21
 _NARROWEST_STRETCH = 130
 _CACHED_ROWS = 500
 _CELL_CHARACTERS = 1000
+_DIM_OPACITY = 0.5
+_STRIPE_PIXELS = 4
 
 
 class Heading(NamedTuple):
     title: str
-    width: int = 0  # 0 takes what is left
+    width: int = 0  # those with 0 share what is left
     hint: str = ""
     fixed_pitch: bool = True
     is_path: bool = False  # its end says more than its start
+    is_stripe: bool = False  # it shows only its cells' badges, as stripes
 
 
 class Cell(NamedTuple):
@@ -33,6 +44,14 @@ class Cell(NamedTuple):
     badge: theme.Colour | None = None  # the colour of a mark behind the text
     hint: str = ""
     behind: theme.Colour | None = None  # of the whole cell
+    dim: bool = False
+    tags: tuple[tuple[str, theme.Colour], ...] = ()  # badges at its right end
+    marked: tuple[int, int] | None = None  # the characters that stand out, and stay in sight
+
+
+def copy(text: str) -> None:
+    """With control characters escaped, since it may be pasted into a terminal."""
+    QGuiApplication.clipboard().setText(printable(text, keep="\t\n"))
 
 
 class _Rows(QAbstractTableModel):
@@ -41,13 +60,13 @@ class _Rows(QAbstractTableModel):
         self.headings: Sequence[Heading] = ()
         self.size = 0
         self.cache: dict[int, Sequence[Cell]] = {}
-        self._cells = cells
+        self.cells = cells
 
     def cell(self, index: Index) -> Cell:
         if index.row() not in self.cache:
             if len(self.cache) > _CACHED_ROWS:
                 self.cache.clear()
-            cells = self._cells(index.row())
+            cells = self.cells(index.row())
             self.cache[index.row()] = [c._replace(text=printable(c.text, _CELL_CHARACTERS)) for c in cells]
         return self.cache[index.row()][index.column()]
 
@@ -89,22 +108,50 @@ class _CellPainter(QStyledItemDelegate):
             painter.fillRect(box, theme.ink(theme.SELECTED))
         elif cell.behind:
             painter.fillRect(box, theme.ink(cell.behind))
+        elif cell.dim:
+            painter.setOpacity(_DIM_OPACITY)
         painter.setFont(self._fonts[heading.fixed_pitch])
-        box.adjust(4, 0, -4, 0)
-        text = shortened(cell.text, painter.fontMetrics(), int(box.width()), heading.is_path)
+        if not heading.is_stripe:
+            self._write(painter, box.adjusted(4, 0, -4, 0), cell, heading)
+        elif cell.badge:
+            painter.fillRect(QRectF(box.x(), box.y() + 1, _STRIPE_PIXELS, box.height() - 2), theme.ink(cell.badge))
+        painter.restore()
+
+    def _write(self, painter: QPainter, box: QRectF, cell: Cell, heading: Heading) -> None:
+        metrics, text = painter.fontMetrics(), cell.text
+        for word, colour in cell.tags:
+            place = QRectF(box)
+            place.setLeft(box.right() - metrics.horizontalAdvance(word) - 4)
+            _paint_badge(painter, place.adjusted(-3, 0, 0, 0), colour)
+            painter.setPen(theme.ink(theme.ON_COLOUR))
+            painter.drawText(place, Qt.AlignmentFlag.AlignVCenter, word)
+            box.setRight(place.left() - 7)
+        if cell.marked:
+            before, match = text[: cell.marked[0]], text[slice(*cell.marked)]
+            room = max(box.width() - metrics.horizontalAdvance(match), 0) * 0.4
+            before = metrics.elidedText(before, Qt.TextElideMode.ElideLeft, int(room))
+            text, left = before + text[cell.marked[0] :], box.x() + metrics.horizontalAdvance(before)
+            place = QRectF(left, box.y() + 3, metrics.horizontalAdvance(match), box.height() - 6)
+            painter.fillRect(place.intersected(box), theme.ink(theme.Colour.YELLOW_TINT))
+        text = shortened(text, metrics, int(box.width()), heading.is_path)
         if cell.badge:
-            width = painter.fontMetrics().horizontalAdvance(text)
-            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            painter.setPen(Qt.PenStyle.NoPen)
-            painter.setBrush(theme.ink(cell.badge))
-            painter.drawRoundedRect(QRectF(box.x() - 3, box.y() + 3, width + 7, box.height() - 6), 3, 3)
+            _paint_badge(
+                painter, QRectF(box.x() - 3, box.y(), metrics.horizontalAdvance(text) + 7, box.height()), cell.badge
+            )
         painter.setPen(theme.ink(cell.colour))
         painter.drawText(box, Qt.AlignmentFlag.AlignVCenter, text)
-        painter.restore()
+
+
+def _paint_badge(painter: QPainter, box: QRectF, colour: theme.Colour) -> None:
+    painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+    painter.setPen(Qt.PenStyle.NoPen)
+    painter.setBrush(theme.ink(colour))
+    painter.drawRoundedRect(box.adjusted(0, 3, 0, -3), 3, 3)
 
 
 class Table(QTableView):
     picked = Signal(int)  # by the analyst, not by `choose`
+    menu_wanted = Signal(int, int, QPoint)  # a row, a column or -1 if a key asked, and a place on the screen
 
     def __init__(
         self, headings: Sequence[Heading], cells: Callable[[int], Sequence[Cell]], empty: str, headed: bool = True
@@ -126,6 +173,7 @@ class Table(QTableView):
         self.verticalHeader().setDefaultSectionSize(_ROW_PIXELS)
         self.verticalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
         self.horizontalHeader().setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
+        self.horizontalHeader().setMinimumSectionSize(_STRIPE_PIXELS)
         # A header that highlights asks whether the whole column is selected, row by row.
         self.horizontalHeader().setHighlightSections(False)
         self.horizontalHeader().setSectionsClickable(False)
@@ -143,12 +191,28 @@ class Table(QTableView):
             self.setColumnWidth(section, heading.width)
         self._stretch()
 
+    def grow(self, size: int) -> None:
+        """Adds rows at the end, and keeps the selection."""
+        if not self._rows.size:
+            self.fill(size)
+        elif size > self._rows.size:
+            self._rows.beginInsertRows(ROOT, self._rows.size, size - 1)
+            self._rows.size = size
+            self._rows.endInsertRows()
+
+    def set_heading(self, section: int, heading: Heading) -> None:
+        self._rows.headings = [*self._rows.headings[:section], heading, *self._rows.headings[section + 1 :]]
+        self._rows.headerDataChanged.emit(Qt.Orientation.Horizontal, section, section)
+        self.setColumnWidth(section, heading.width)
+        self._stretch()
+        self.refresh()
+
     def _stretch(self) -> None:
         """Qt's own stretching would squeeze the column to nothing sooner than scroll."""
-        for section, heading in enumerate(self._rows.headings):
-            if not heading.width:
-                others = self.horizontalHeader().length() - self.columnWidth(section)
-                self.setColumnWidth(section, max(self.viewport().width() - others, _NARROWEST_STRETCH))
+        sections = [section for section, heading in enumerate(self._rows.headings) if not heading.width]
+        left = self.viewport().width() - self.horizontalHeader().length() + sum(map(self.columnWidth, sections))
+        for section in sections:
+            self.setColumnWidth(section, max(left // len(sections), _NARROWEST_STRETCH))
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._stretch()
@@ -181,6 +245,31 @@ class Table(QTableView):
     def reveal(self, row: int) -> None:
         if not 0 <= self.rowViewportPosition(row) <= self.viewport().height() - _ROW_PIXELS:
             self.scrollTo(self._rows.index(row, max(self.columnAt(0), 0)), QTableView.ScrollHint.PositionAtCenter)
+
+    @property
+    def rows_in_sight(self) -> range:
+        first = max(self.rowAt(0), 0)
+        return range(first, min(first + self.viewport().height() // _ROW_PIXELS + 1, self._rows.size))
+
+    def copy_row(self, row: int) -> None:
+        cells = zip(self._rows.headings, self._rows.cells(row), strict=False)
+        copy("\t".join(printable(cell.text) for heading, cell in cells if not heading.is_stripe))
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.matches(QKeySequence.StandardKey.Copy) and self.chosen is not None:
+            self.copy_row(self.chosen)
+        elif event.key() in (Qt.Key.Key_Home, Qt.Key.Key_End) and self._rows.size:
+            self.setCurrentIndex(self._rows.index(0 if event.key() == Qt.Key.Key_Home else self._rows.size - 1, 0))
+        else:
+            super().keyPressEvent(event)
+
+    def contextMenuEvent(self, event: QContextMenuEvent) -> None:
+        if event.reason() == QContextMenuEvent.Reason.Keyboard and self.chosen is not None:
+            self.reveal(self.chosen)
+            below = QPoint(self.viewport().width() // 3, self.rowViewportPosition(self.chosen) + _ROW_PIXELS)
+            self.menu_wanted.emit(self.chosen, -1, self.viewport().mapToGlobal(below))
+        elif (row := self.rowAt(event.y())) >= 0:
+            self.menu_wanted.emit(row, self.columnAt(event.x()), event.globalPos())
 
     def keyboardSearch(self, search: str) -> None:
         """Qt's own would work out every row."""

@@ -1,0 +1,36 @@
+"""`c2sr search`."""
+
+import click
+
+from c2sr.api import Hit, Trace
+from c2sr.cli import say
+from c2sr.cli.output import json_option, print_json, print_table, trace_argument
+from c2sr.index.search.hits import MAX_HITS, Needle
+from c2sr.text import byte_count, count, printable
+
+
+def _row(hit: Hit, is_hex: bool) -> tuple[object, ...]:
+    parts = (part.hex(" ") if is_hex else printable(part) for part in (hit.before, hit.match, hit.after))
+    where = hit.where if hit.conversation is None else f"{hit.where} in {hit.conversation}"
+    return hit.event, hit.resource, where, hit.offset, ("{} [{}] {}" if is_hex else "{}{}{}").format(*parts).strip()
+
+
+@click.command("search")
+@trace_argument
+@click.argument("text")
+@click.option("--hex", "is_hex", is_flag=True, help="TEXT is bytes in hex, such as '7f 45 4c 46'.")
+@click.option("--ignore-case", "-i", is_flag=True, help="Of the letters A to Z.")
+@click.option("--limit", type=click.IntRange(1), default=MAX_HITS, metavar="N", help="Stop after so many hits.")
+@json_option
+def search_command(path: str, text: str, is_hex: bool, ignore_case: bool, limit: int, as_json: bool) -> int:
+    """Find bytes in streams, files, command lines and environments. Exit with 1 if there are none."""
+    wanted, trace = Needle.parse(text, is_hex).data, Trace(path)
+    found = trace.search(wanted, ignore_case=ignore_case, limit=limit)
+    if as_json:
+        print_json(found.hits)
+    elif found.hits:
+        print_table(("EVENT>", "RESOURCE", "WHERE", "OFFSET>", "CONTEXT"), (_row(hit, is_hex) for hit in found.hits))
+    if trace.flaw:
+        say(f"{path} is not complete: {trace.flaw}")
+    say("; ".join([f"{count(len(found.hits), 'hit')} in {byte_count(found.searched)}", *found.caveats]))
+    return 0 if found.hits else 1

@@ -1,0 +1,95 @@
+"""The bytes that many events moved, taken straight from the unpacked frames, without making the events."""
+
+from collections.abc import Iterator
+from socket import MSG_ERRQUEUE, MSG_TRUNC
+
+import numpy as np
+from numpy.typing import NDArray
+
+from c2sr._native._index import lib
+from c2sr.index import rows
+from c2sr.index.index import Index
+from c2sr.index.store import Store
+from c2sr.syscalls.table import Family, by_number
+from c2sr.trace.records import Flag, Part
+
+Rows = NDArray[np.intp]
+_ROWS_AT_ONCE = 1 << 14
+_BYTES_AT_ONCE = 8 << 20
+_PART_HEAD = 8  # its size, and then its tag and its index as one number
+_PARTS_LOOKED_AT = 6
+_MAX_MESSAGES = 1024
+
+
+class Bulk(Store):
+    def __init__(self, index: Index) -> None:
+        super().__init__(index.trace.file, index.tables.frames)
+        self._index, self._first_records = index, np.array(self._firsts, np.int64)
+        self._place, self._result, self._form = (np.asarray(index.columns[n]) for n in ("place", "result", "form"))
+
+    def batches(self, among: NDArray[np.bool_]) -> Iterator[tuple[Rows, list[bytes]]]:
+        """Rising rows, and what is logged of each one's data. That may be its start only, or nothing."""
+        for start in range(0, len(among), _ROWS_AT_ONCE):
+            found = np.flatnonzero(among[start : start + _ROWS_AT_ONCE]) + start
+            sizes = np.where(self._form[found] & rows.DATA == rows.LOGGED, self._result[found], 0).astype(np.int64)
+            cuts = np.flatnonzero(np.diff(np.cumsum(sizes) // _BYTES_AT_ONCE)) + 1
+            for batch, wanted in zip(np.split(found, cuts), np.split(sizes, cuts), strict=True):
+                if len(batch):
+                    yield batch, self._logged(batch, wanted)
+
+    def plain_pieces(self, row: int) -> list[bytes] | None:
+        """Of a row whose data is said to be elsewhere, if its record has it after all and it is all one peer's.
+
+        So it is with most messages that bring descriptors, with a resolver's questions, and with a folder's entries.
+        That spares a pass.
+        """
+        call = by_number(self._index.columns["call"][row])
+        if call.family not in (Family.SEND, Family.RECEIVE, Family.LIST):
+            return None
+        record, result = self._index.record(self, row), int(self._result[row])
+        if record.flags & Flag.INTENT:
+            return None
+        if call.family == Family.LIST:
+            return [record.part(call.positions["entries"]) or b""]
+        if call.family == Family.RECEIVE and record.args[call.positions["flags"]] & (MSG_TRUNC | MSG_ERRQUEUE):
+            return None
+        if "messages" not in call.positions:
+            data = record.part(Part.DATA) or b""
+            return [data[:result]] if len(data) >= result else None
+        if result > _MAX_MESSAGES or len({record.part(Part.ADDRESS, number) for number in range(result)}) > 1:
+            return None
+        return [record.part(Part.DATA, number) or b"" for number in range(result)]
+
+    def _logged(self, batch: Rows, sizes: NDArray[np.int64]) -> list[bytes]:
+        data = np.full(len(batch), b"", object)
+        places, left = self._place[batch].astype(np.int64), sizes > 0
+        frames = np.where(left & (places < lib.GROUPED), np.searchsorted(self._first_records, places, "right") - 1, -1)
+        for frame in np.unique(frames[frames >= 0]).tolist():
+            own = np.flatnonzero(frames == frame)
+            payloads, starts = self._data_parts(frame, places[own], sizes[own])
+            own, starts = own[starts >= 0], starts[starts >= 0]
+            spans = zip(starts.tolist(), (starts + sizes[own]).tolist(), strict=True)
+            data[own] = np.fromiter([payloads[start:end].tobytes() for start, end in spans], object, len(own))
+            left[own] = False
+        for at in np.flatnonzero(left).tolist():
+            data[at] = (self._index.record(self, int(batch[at])).part(Part.DATA) or b"")[: sizes[at]]
+        return list(data.tolist())
+
+    def _data_parts(
+        self, frame: int, places: NDArray[np.int64], sizes: NDArray[np.int64]
+    ) -> tuple[memoryview, NDArray[np.int64]]:
+        """The frame's payloads, and where each record's data starts if it lies there in one piece, or else -1."""
+        _, payloads, bounds, _ = self._held.get(frame) or self.unpack(frame)
+        records, edges = places - self._firsts[frame], np.asarray(bounds)
+        at, end = edges[records].astype(np.int64), edges[records + 1].astype(np.int64)
+        words: NDArray[np.uint32] = np.ndarray(max(len(payloads) - 3, 0), "<u4", payloads, strides=(1,))
+        starts, seeking = np.full(len(places), -1, np.int64), np.arange(len(places))
+        for _ in range(_PARTS_LOOKED_AT):
+            seeking = seeking[at[seeking] + _PART_HEAD <= end[seeking]]
+            here = at[seeking]
+            size, is_data = words[here], words[here + 4] == Part.DATA
+            at[seeking] = here + _PART_HEAD + size
+            whole = is_data & (size >= sizes[seeking]) & (at[seeking] <= end[seeking])
+            starts[seeking[whole]] = here[whole] + _PART_HEAD
+            seeking = seeking[~is_data]
+        return payloads, starts

@@ -1,0 +1,154 @@
+"""The search across all contents, against what real programs planted and against the whole model."""
+
+import json
+import os
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import c2sr
+import incidents
+from bombs import BOMBS
+from c2sr.index.columns import IndexColumns
+from c2sr.index.index import Index
+from c2sr.index.search.hits import Needle
+from c2sr.index.search.run import search
+from c2sr.index.search.runs import Run
+from incidents import PROGRAMS, PYTHON, Recording
+
+
+@pytest.fixture(scope="module", params=[1, 2])
+def haystack(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("needles")
+    (work := folder / "work").mkdir()
+    (work / "page").write_bytes(b"<page>".ljust(5000, b".") + b"<middle>".ljust(2000, b".") + b"</page>")
+    (work / "log").write_bytes(b"old and ")
+    (work / "patched").write_bytes(b"0123456789")
+    program = (PROGRAMS / "needles.py").read_text()
+    recording = Recording(folder, [PYTHON, "-IS", "-", request.param, folder / "planted"], stdin=program.encode())
+    recording.planted = [(text[::-1], *rest) for text, *rest in json.loads((folder / "planted").read_text())]
+    recording.opened = c2sr.Trace(recording.path)
+    return recording
+
+
+def test_each_planted_needle_is_found_once_where_it_lies(haystack):
+    assert len(haystack.planted) == 18
+    for needle, ways, name, offset in haystack.planted:
+        resource = name if ":" in name else haystack.name(name)
+        hits = [hit for hit in haystack.opened.search(needle).hits if hit.resource == resource]
+        assert [(hit.where, hit.offset) for hit in hits] == [(way, offset) for way in ways], (needle, name)
+        for hit in hits:
+            where = {"conversation": hit.conversation, "direction": hit.where} if hit.conversation else {}
+            content = haystack.opened.cat(resource, at=hit.event, **where)
+            assert content[offset - len(hit.before) :].startswith(hit.before + needle.encode() + hit.after)
+
+
+def places(data, needle, ignore_case):
+    data, needle = (data.lower(), needle.lower()) if ignore_case else (data, needle)
+    at = data.find(needle)
+    while at >= 0:
+        yield at
+        at = data.find(needle, at + len(needle))
+
+
+@settings(max_examples=12, deadline=None, derandomize=True)
+@given(st.text("abAB\n", min_size=3, max_size=5).map(str.encode), st.booleans())
+def test_streams_agree_with_the_whole_model(haystack, needle, ignore_case):
+    expected = [
+        (resource.name, talk.number, "sent" if sent else "received", at)
+        for resource in haystack.model.resources
+        for talk in resource.conversations
+        for sent in (False, True)
+        for at in places(talk.content(sent).read(), needle, ignore_case)
+    ]
+    hits = haystack.opened.search(needle, ignore_case=ignore_case).hits
+    assert sorted((h.resource, h.conversation, h.where, h.offset) for h in hits if h.conversation) == sorted(expected)
+
+
+@settings(derandomize=True, max_examples=300)
+@given(st.lists(st.text("abA", max_size=50).map(str.encode)), st.text("abA", min_size=1, max_size=4), st.booleans())
+def test_the_split_makes_no_difference(pieces, text, ignore_case):
+    run, whole = Run(Needle(text.encode(), ignore_case)), b"".join(pieces)
+    found = [each for piece in pieces for each in run.feed(run.end, piece)]
+    assert [each.offset for each in found] == list(places(whole, text.encode(), ignore_case))
+    assert all(whole[f.offset - len(f.before) :].startswith(f.before + f.match + f.after) for f in found)
+
+
+def test_another_process_finds_the_same(haystack):
+    columns, here, there = IndexColumns(Index(haystack.trace)), [], []
+    coverages = (
+        search(columns, Needle(b"copied:<"), here.append),
+        search(columns, Needle(b"copied:<"), there.append, apart=True),
+    )
+    assert here and here == there and coverages[0] == coverages[1]
+
+
+def test_no_match_spans_unknown_bytes_and_the_search_says_what_it_lacks(tmp_path):
+    with open(tmp_path / "large", "wb") as file:
+        file.write(b"QUIETxxLOUD")
+        file.truncate(200 << 20)
+    script = """if 1:
+        import os, socket
+        fd = os.open("../large", 0); os.pread(fd, 5, 0); os.pread(fd, 4, 7)
+        server = socket.create_server(("127.0.0.1", 0))
+        ours, theirs = socket.create_connection(server.getsockname()), server.accept()[0]
+        ours.sendall(b"NORTHxxSOUTH".lower())
+        theirs.recv(5); theirs.recv(2, socket.MSG_TRUNC); theirs.recv(5)
+    """
+    trace = c2sr.Trace(Recording(tmp_path, [PYTHON, "-ISc", script]).path)
+    for needle in (b"QUIETLOUD", b"QUIET\0\0LOUD", b"QUIETxxLOUD", b"northsouth", b"north\0\0south"):
+        assert not trace.search(needle).hits
+    assert [(hit.where, hit.offset) for hit in trace.search("QUIET").hits] == [("read", 0)]
+    assert [hit.where for hit in trace.search("northxxsouth").hits] == ["sent"]
+    found = trace.search("xxLOUD")
+    assert not found.hits and "2 B of unknown bytes" in found.caveats[0] and "not stored whole" in found.caveats[0]
+    assert [(hit.where, hit.offset, hit.before) for hit in trace.search("south").hits if hit.where == "received"] == [
+        ("received", 7, b"")
+    ]
+
+
+@pytest.fixture(scope="module")
+def shell(tmp_path_factory):
+    script = r"export MARK=$(printf 'Va%s' lue7); /bin/echo one two; env true; printf '\033[2J%s' blank > f; cat f f"
+    return Recording(tmp_path_factory.mktemp("shell"), script)
+
+
+def test_command_lines_environments_and_libraries_are_listed_once(shell):
+    trace = c2sr.Trace(shell.path)
+    echo = next(trace.events("argv == two"))
+    assert [(h.event, h.where) for h in trace.search("echo one two").hits] == [(1, "argv"), (echo.id, "argv")]
+    assert [(h.event, h.where) for h in trace.search("mark=value7", ignore_case=True).hits] == [(echo.id, "env")]
+    assert not trace.search("mark=value7").hits
+    starts = [hit.resource for hit in trace.search(b"\x7fELF").hits if hit.offset == 0]
+    assert len(starts) == len(set(starts)) and None not in starts and any("libc.so" in name for name in starts)
+
+
+def test_the_command(shell):
+    done = incidents.c2sr("search", shell.path, "--hex", "1b 5b 32 4a 62", "--json")
+    hits = [json.loads(line) for line in done.stdout.splitlines()]
+    assert done.returncode == 0 and b"searched only as they are" in done.stderr
+    assert [(hit["resource"], hit["offset"]) for hit in hits] == [(shell.name("f"), 0), ("stdout", 8), ("stdout", 17)]
+    done = incidents.c2sr("search", shell.path, "2Jblank", "--limit", "2")
+    assert len(done.stdout.splitlines()) == 3 and b"\x1b" not in done.stdout and b"limit of 2 hits" in done.stderr
+    done = incidents.c2sr("search", shell.path, "nowhere at all")
+    assert (done.returncode, done.stdout) == (1, b"") and b"0 hits" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ([""], "nothing to search"),
+        (["--hex", "7g"], "g is no hex"),
+        (["--hex", "7f4"], "two hex"),
+        (["x" * 5000], "limit"),
+    ],
+)
+def test_a_bad_needle(shell, words, message):
+    done = incidents.c2sr("search", shell.path, *words)
+    assert done.returncode == 2 and message in os.fsdecode(done.stderr)
+
+
+def test_an_endless_hole_is_not_read(tmp_path):
+    (tmp_path / "t").write_bytes(BOMBS["an_endless_hole"]())
+    assert not c2sr.Trace(tmp_path / "t").search(b"z\0").hits
