@@ -23,3 +23,9 @@ class LaunchError(Error):
 
 class Cancelled(Exception):
     """The analyst stopped the work."""
+
+
+def explain(error: Error | OSError | MemoryError) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return "there is not enough memory" if isinstance(error, MemoryError) else str(error)

@@ -201,12 +201,12 @@ def test_compare_opens_on_the_cause_and_jumps_between_differences(analyst, faile
 
 
 def test_closing_during_an_adjustment_leaves_nothing(analyst, failed):
-    earlier = children()
+    assert (running := children())
     drag_call(analyst, failed, 3, 5)
     analyst.click(failed.run_adjusted)
     assert analyst.workspace.runner.busy
     analyst.window.close()
-    assert children() <= earlier and not [thread for thread in threading.enumerate() if thread.name == "c2sr-job"]
+    assert children() < running and not [thread for thread in threading.enumerate() if thread.name == "c2sr-job"]
 
 
 def test_the_panel_fits_a_small_window(analyst, failed):

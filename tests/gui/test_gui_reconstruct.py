@@ -1,6 +1,7 @@
 """From choosing a scene to its verdict, with real sandboxes."""
 
 import os
+import signal
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -8,19 +9,24 @@ from pathlib import Path
 import pytest
 from analyst import texts
 from PySide6.QtCore import QPointF
-from PySide6.QtWidgets import QFileDialog
+from PySide6.QtWidgets import QApplication, QFileDialog
 
 from c2sr.gui.investigation import Edge
 from incidents import Recording
 
 
-def children():
+def children(of=None):
     found = set()
     for status in Path("/proc").glob("[0-9]*/status"):
         with suppress(OSError):  # it has just ended
-            if f"\nPPid:\t{os.getpid()}\n".encode() in status.read_bytes():
+            if f"\nPPid:\t{of or os.getpid()}\n".encode() in status.read_bytes():
                 found.add(status.parent.name)
     return found
+
+
+def sandboxes():
+    """Attempts run in a process of their own, whose children these are."""
+    return {grandchild for child in children() for grandchild in children(child)}
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +41,7 @@ def start_endless(analyst, endless):
     analyst.type(workspace.timeline.scene_bar.command, command)
     earlier = children()
     analyst.click(workspace.reconstruct_button)
-    analyst.until(lambda: (texts(workspace.attempts.table) and children() - earlier) or not workspace.runner.busy)
+    analyst.until(lambda: (texts(workspace.attempts.table) and sandboxes()) or not workspace.runner.busy)
     assert workspace.runner.busy, workspace.attempts.details.toPlainText()
     return workspace, earlier
 
@@ -119,26 +125,39 @@ def test_the_files_can_be_kept(analyst, download, tmp_path):
 
 
 def test_stop_ends_the_run_without_a_verdict(analyst, endless):
-    workspace, earlier = start_endless(analyst, endless)
+    workspace, _ = start_endless(analyst, endless)
     assert not workspace.reconstruct_button.isEnabled()
     analyst.click(workspace.attempts.stop)
     analyst.settle()
     assert workspace.attempts.headline.text() == "Stopped, no verdict"
     assert texts(workspace.attempts.table)[-1]["Outcome"] == "stopped"
-    assert workspace.reconstruct_button.isEnabled() and children() <= earlier
+    assert workspace.reconstruct_button.isEnabled() and not sandboxes()
 
 
 @pytest.mark.parametrize("open_another_first", [False, True])
 def test_closing_during_a_run_leaves_nothing(analyst, endless, download, open_another_first):
     _, earlier = start_endless(analyst, endless)
+    running = sandboxes()
     if open_another_first:
         analyst.open(download.path)
     analyst.window.close()
-    assert children() <= earlier
+    assert children() <= earlier and not any(os.path.exists(f"/proc/{pid}") for pid in running)
     assert not [thread for thread in threading.enumerate() if thread.name == "c2sr-job"]
 
 
-def test_the_demo_takes_two_clicks(analyst, tmp_path, monkeypatch):
+def test_a_killed_attempt_process_is_reported_and_the_next_run_works(analyst, endless):
+    workspace, earlier = start_endless(analyst, endless)
+    running = sandboxes()
+    (supervisor,) = children() - earlier
+    os.kill(int(supervisor), signal.SIGKILL)
+    analyst.settle()
+    assert "was killed" in workspace.attempts.details.toPlainText()
+    analyst.until(lambda: not any(map(children, running)))
+    analyst.click(workspace.timeline.scene_bar.reset)
+    assert analyst.reconstruct().headline.text() == "✓ Consistent"
+
+
+def test_the_demo_takes_two_clicks_and_its_second_scene_several_attempts(analyst, tmp_path, monkeypatch):
     for variable in ("HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME"):
         monkeypatch.setenv(variable, str(tmp_path))
     monkeypatch.chdir(tmp_path)
@@ -146,3 +165,7 @@ def test_the_demo_takes_two_clicks(analyst, tmp_path, monkeypatch):
     analyst.settle()
     assert [handle.x is not None for handle in analyst.lanes.handles] == [True, True]
     assert analyst.reconstruct().headline.text() == "✓ Consistent"
+    analyst.click(analyst.workspace.scenes_button)
+    analyst.choose(QApplication.activePopupWidget(), "The advert alone, which needs TPA")
+    attempts = analyst.reconstruct()
+    assert attempts.headline.text() == "✓ Consistent" and len(texts(attempts.table)) >= 3

@@ -2,11 +2,16 @@
 
 import os
 import shlex
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import click
 
 from c2sr.cli import say
 from c2sr.errors import Error
+
+if TYPE_CHECKING:
+    from c2sr.demo import DemoScene
 
 
 def _obstacle() -> str | None:
@@ -18,12 +23,14 @@ def _obstacle() -> str | None:
     return f"{problem.detail}; {problem.remedy}" if problem else None
 
 
-def _show(path: str | None, begin: int | None, end: int | None, command: str | None = None) -> int:
+def _show(
+    path: str | None, begin: int | None, end: int | None, command: str | None = None, scenes: Sequence["DemoScene"] = ()
+) -> int:
     try:
         from c2sr.gui.app import run
     except ImportError as error:
         raise Error(f"cannot open the window: {error}; ./packaging/run installs what Qt needs") from None
-    return run(path, begin, end, command)
+    return run(path, begin, end, command, scenes)
 
 
 @click.command("open")
@@ -36,7 +43,7 @@ def open_command(path: str | None, begin: int | None, end: int | None) -> int:
         if path is not None:
             from c2sr.trace.reader import Trace
 
-            Trace.open(path)  # an unusable trace is the more useful thing to hear about
+            Trace.open(path, lazy=True)  # an unusable trace is the more useful thing to hear about
         raise Error(f"cannot open the window: {obstacle}. `c2sr --help` lists what works in a terminal")
     return _show(path, begin, end)
 
@@ -71,7 +78,9 @@ def demo_command(folder: str | None, terminal: bool, name: str) -> int:
     say(scene.explanation)
     obstacle = None if terminal else _obstacle() if has_display() else "there is no display"
     if not terminal and not obstacle:
-        return _show(demo.path, scene.begin, scene.end, shlex.join(scene.command) if scene.command else None)
+        return _show(
+            demo.path, scene.begin, scene.end, shlex.join(scene.command) if scene.command else None, demo.scenes
+        )
     if obstacle:
         say(f"reconstructing here, since {obstacle}")
     trace = Trace(demo.path)

@@ -11,7 +11,14 @@ from c2sr.gui.widgets.panels import Panel, split
 
 _ACROSS, _DOWN = Qt.Orientation.Horizontal, Qt.Orientation.Vertical
 _KEY = "layout"
-_SHARES = {"body": 0.165, "main": 0.68, "above": 0.7, "centre": 0.56, "right": 0.55}  # of each splitter's first part
+_SHARES = {
+    "body": 0.165,
+    "main": 0.68,
+    "above": 0.7,
+    "centre": 0.56,
+    "centre above attempts": 0.66,
+    "right": 0.55,
+}  # of each splitter's first part
 _LEAST_SHARE = 0.05
 
 
@@ -104,12 +111,16 @@ class Arrangement(QObject):
         for name, splitter in self.splitters.items():
             if splitter is not self.body:
                 splitter.setHidden(enlarged is not None and not splitter.isAncestorOf(enlarged))
-            _share_out(splitter, self._shares[name])
+            _share_out(splitter, self._shares[self._key(name)])
+
+    def _key(self, name: str) -> str:
+        """The attempts take their room from the events first, since the timeline shows where an attempt is."""
+        return "centre above attempts" if name == "centre" and self._has_attempts else name
 
     def _note(self, name: str, *_: int) -> None:
         first, second = self.splitters[name].sizes()
         if first and second:
-            self._shares[name] = first / (first + second)
+            self._shares[self._key(name)] = first / (first + second)
 
     def remember(self) -> None:
         settings.remember(_KEY, self._shares)

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from PySide6.QtCore import QObject, Qt, Signal
 
-from c2sr.errors import Cancelled, Error
+from c2sr.errors import Cancelled, Error, explain
 
 T = TypeVar("T")
 Answer = Callable[[], object]
@@ -44,12 +44,8 @@ class Job:
 
 
 def _explain(error: Exception) -> str:
-    if isinstance(error, Error):
-        return str(error)
-    if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    if isinstance(error, MemoryError):
-        return "there is not enough memory"
+    if isinstance(error, Error | OSError | MemoryError):
+        return explain(error)
     traceback.print_exception(error)
     return f"this is a bug in c2sr, and the terminal has the details: {error!r}"
 
@@ -63,6 +59,7 @@ class Jobs(QObject):
         super().__init__(parent)
         self._current: dict[Hashable, Job] = {}
         self._threads: list[threading.Thread] = []
+        self.endings: list[Answer] = []  # slow tidying up, which is done when all jobs are dropped
         self._answered.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
 
     def start(
@@ -91,10 +88,14 @@ class Jobs(QObject):
                 answer = partial(failed, _explain(error))
             job.post(partial(finish, answer))
 
-        thread = threading.Thread(target=run, name="c2sr-job")
+        self.see_through(run)
+        return job
+
+    def see_through(self, work: Answer) -> None:
+        """On a thread that `join` waits for."""
+        thread = threading.Thread(target=work, name="c2sr-job")
         self._threads = [*filter(threading.Thread.is_alive, self._threads), thread]
         thread.start()
-        return job
 
     def drop(self, key: Hashable) -> None:
         """Cancels a job and forgets it: none of its answers will arrive."""
@@ -104,6 +105,8 @@ class Jobs(QObject):
     def drop_all(self) -> None:
         for key in list(self._current):
             self.drop(key)
+        while self.endings:
+            self.see_through(self.endings.pop())
 
     def take_over(self, other: "Jobs") -> None:
         """Drops the other's jobs. `join` here waits for their threads, so the other may go at once."""

@@ -14,9 +14,9 @@ import sys
 import time
 from collections.abc import Callable, Iterable
 from select import select
-from typing import IO, Any, TypeVar
+from typing import IO, Any, NamedTuple, TypeVar
 
-from c2sr.errors import Error
+from c2sr.errors import Error, explain
 from c2sr.trace.frames import Blob, Progress
 from c2sr.trace.reader import Trace
 
@@ -24,6 +24,32 @@ T = TypeVar("T")
 _SET_PARENT_DEATH_SIGNAL = 1
 _REPORT_SECONDS = 0.05
 _PROGRESS, _VALUE, _ERROR, _END = range(4)
+
+
+class Reference(NamedTuple):
+    """To the very bytes of an open trace, for a process that inherits its descriptor."""
+
+    fd: int
+    name: str
+    size: int  # it may have grown since
+    chain: bytes
+
+    @classmethod
+    def to(cls, trace: Trace) -> "Reference":
+        return cls(trace.file.fd, trace.name, trace.size, trace.file.chain)
+
+    def open(self) -> Trace:
+        trace = Trace(os.dup(self.fd), self.name, lazy=True, size=self.size)
+        os.set_inheritable(self.fd, False)
+        if trace.file.chain != self.chain:
+            raise Error(f"{self.name} was changed while it was being read")
+        return trace
+
+
+def ended_early(child: "subprocess.Popen[bytes]", doing: str) -> Error:
+    killed = child.wait() == -signal.SIGKILL
+    why = "was killed, perhaps for lack of memory" if killed else "failed; the terminal has the details"
+    return Error(f"the process that {doing} {why}")
 
 
 class _Sender(pickle.Pickler):
@@ -54,7 +80,7 @@ def run_apart(
     with subprocess.Popen(words, start_new_session=True, **pipes) as child:
         assert child.stdin and child.stdout
         try:
-            pickle.dump((file.fd, trace.name, file.size, file.chain, work, arguments), child.stdin)
+            pickle.dump((Reference.to(trace), work, arguments), child.stdin)
             child.stdin.close()
             while True:
                 report(share)
@@ -70,9 +96,7 @@ def run_apart(
                 else:
                     share = value
         except (EOFError, BrokenPipeError, pickle.UnpicklingError):
-            killed = child.wait() == -signal.SIGKILL
-            why = "was killed, probably for lack of memory" if killed else "failed; the terminal has the details"
-            raise Error(f"the process that was reading {trace.name} {why}") from None
+            raise ended_early(child, f"was reading {trace.name}") from None
         finally:
             child.kill()
 
@@ -80,7 +104,7 @@ def run_apart(
 def _serve() -> None:
     ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
     gc.set_threshold(100_000)
-    fd, name, size, chain, work, arguments = pickle.load(sys.stdin.buffer)
+    reference, work, arguments = pickle.load(sys.stdin.buffer)
     reported = 0.0
 
     def send(kind: int, value: object) -> None:
@@ -94,16 +118,11 @@ def _serve() -> None:
             send(_PROGRESS, share)
 
     try:
-        trace = Trace(fd, name, lazy=True, size=size)  # it may have grown since
-        if trace.file.chain != chain:
-            raise Error(f"{name} was changed while it was being read")
-        for value in work(trace, progress, *arguments):
+        for value in work(reference.open(), progress, *arguments):
             send(_VALUE, value)
         send(_END, None)
-    except Error as error:
-        send(_ERROR, str(error))
-    except MemoryError:
-        send(_ERROR, "there is not enough memory")
+    except (Error, OSError, MemoryError) as error:
+        send(_ERROR, explain(error))
     os._exit(0)  # freeing a large model piece by piece takes seconds
 
 

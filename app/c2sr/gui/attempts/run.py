@@ -8,15 +8,19 @@ from PySide6.QtCore import QObject, Signal
 
 from c2sr.gui.investigation import Draft, Investigation
 from c2sr.gui.jobs import Job
+from c2sr.reconstruct.remote import RemoteSeries, SceneOrder
 from c2sr.reconstruct.results import Attempt, Comparison, Reconstruction
-from c2sr.reconstruct.scene import Scene, choose_scene
-from c2sr.reconstruct.search import Options, Series, Watcher
+from c2sr.reconstruct.scene import Scene
+from c2sr.reconstruct.search import Options, Watcher
+from c2sr.trace.reader import Trace
 
 
 class Run:
-    def __init__(self, draft: Draft, scene: Scene, options: Options) -> None:
+    def __init__(self, draft: Draft, scene: Scene, options: Options, trace: Trace) -> None:
         self.draft, self.scene, self.options = draft, scene, options
-        self.series: Series | None = None  # once a job has made it
+        self.series = RemoteSeries(
+            trace, SceneOrder(draft.begin, draft.end, scene.command), replace(options, compare=True)
+        )
         self.attempts: dict[int, Attempt | None] = {}  # None from its start until its end
         self.active, self.stopping = True, False
         self.best: Attempt | None = None
@@ -30,7 +34,7 @@ class Run:
         return self.best if self.result else None
 
     def comparison(self, number: int) -> Comparison | None:
-        return self.series.comparisons.get(number) if self.series else None
+        return self.series.comparisons.get(number)
 
     def is_for(self, scene: Scene | None) -> bool:
         def identity(scene: Scene) -> tuple[object, ...]:
@@ -62,7 +66,12 @@ class Runner(QObject):
     def start(self, options: Options, attempts: int | None = None) -> None:
         """A new table. `attempts` is the budget of this first search alone."""
         if self._investigation.scene and not self.busy:
-            self.run = Run(self._investigation.draft, self._investigation.scene, options)
+            investigation, jobs = self._investigation, self._investigation.jobs
+            if self.run:
+                jobs.endings.remove(self.run.series.close)
+                jobs.see_through(self.run.series.close)
+            self.run = Run(investigation.draft, self._investigation.scene, options, investigation.document.trace)
+            jobs.endings.append(self.run.series.close)
             self._work(self.run, lambda series, watcher: series.search(watcher, {}, {}, attempts))
 
     def search(self, pins: Mapping[str, int]) -> None:
@@ -73,9 +82,7 @@ class Runner(QObject):
         if self.run and not self.busy:
             self._work(self.run, lambda series, watcher: series.adjust(watcher, base, zones, pins))
 
-    def _work(self, run: Run, act: Callable[[Series, Watcher], Reconstruction]) -> None:
-        library = self._investigation.document.library
-
+    def _work(self, run: Run, act: Callable[[RemoteSeries, Watcher], Reconstruction]) -> None:
         def note(number: int, attempt: Attempt | None, best: Attempt | None) -> None:
             run.attempts[number], run.best = attempt, best
             if attempt is None:
@@ -87,9 +94,6 @@ class Runner(QObject):
             self.changed.emit()
 
         def work(job: Job) -> Reconstruction:
-            if run.series is None:
-                scene = choose_scene(library.whole(job.progress), run.draft.begin, run.draft.end, run.scene.command)
-                run.series = Series(scene, replace(run.options, compare=True))
             series = run.series
             watcher = Watcher(
                 lambda number: job.post(partial(note, number, None, series.best)),

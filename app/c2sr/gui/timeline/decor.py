@@ -112,6 +112,11 @@ def paint_in_front(plot: Plot, painter: QPainter) -> None:
                     painter.fillRect(QRectF(box.left() - 2, box.top() + 6, wanted + 2, 6), theme.ink(theme.PANEL))
                 write(painter, box, name, theme.MUTED if single.lit else theme.FAINT, small)
     _paint_pointer(plot, painter)
+    if (position := plot.investigation.attempt_position) and 0 <= plot.span.share(
+        time := plot.document.time_of(position.event)
+    ) <= 1:
+        painter.setPen(QPen(theme.ink(theme.BLUE), 2, Qt.PenStyle.DashLine))
+        painter.drawLine(QPointF(round(plot.x_of(time)), TOP), QPointF(round(plot.x_of(time)), plot.height()))
     handles.paint(painter, plot.handles, plot.held if plot.hasFocus() else None, plot.height())
     painter.setClipRect(plot.area)
     _paint_likely(plot, painter)
@@ -147,8 +152,6 @@ def _paint_attempt(plot: Plot, painter: QPainter) -> None:
     if (position := plot.investigation.attempt_position) is None:
         return
     x, area = plot.x_of(plot.document.time_of(position.event)), plot.area
-    painter.setPen(QPen(theme.ink(theme.BLUE), 1.5, Qt.PenStyle.DashLine))
-    painter.drawLine(QPointF(round(x), TOP), QPointF(round(x), area.bottom()))
     text = f"attempt {position.number} {'is here' if position.running else 'got this far'}"
     text = "◂ " * (x < area.left()) + text + " ▸" * (x > area.right())
     _tag(painter, x, area.bottom() - 18, text, theme.BLUE, area)

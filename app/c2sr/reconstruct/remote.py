@@ -1,0 +1,170 @@
+"""A series of attempts in a process of its own.
+
+The recording's model and those of the attempts are millions of objects. In the window's process, building and
+collecting them would hold the window up, and painting would hold up an attempt that depends on timing.
+"""
+
+import contextlib
+import gc
+import os
+import queue
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple
+
+from c2sr.errors import Cancelled, Error, explain
+from c2sr.index.apart import Reference, ended_early
+from c2sr.model.builder import build
+from c2sr.reconstruct.results import Attempt, Comparison, Reconstruction
+from c2sr.reconstruct.scene import choose_scene
+from c2sr.reconstruct.search import Options, Series, Watcher
+from c2sr.trace.frames import Progress
+from c2sr.trace.reader import Trace
+
+_POLL_SECONDS = 0.02
+_STOP = "stop"
+
+
+class SceneOrder(NamedTuple):
+    """As `choose_scene` takes it."""
+
+    begin: int | None
+    end: int | None
+    command: list[bytes] | None
+
+
+class RemoteSeries:
+    """As `Series`, for one thread at a time. Any thread may `close` it."""
+
+    def __init__(self, trace: Trace, scene: SceneOrder, options: Options) -> None:
+        self._trace, self._order = trace, (Reference.to(trace), scene, options)
+        self.attempts: list[Attempt] = []
+        self.comparisons: dict[int, Comparison] = {}
+        self.best: Attempt | None = None
+        self._socket, self._theirs = socket.socketpair()
+        self._line = Connection(os.dup(self._socket.fileno()))
+        self._child: subprocess.Popen[bytes] | None = None
+        self._starting, self._closed = threading.Lock(), False
+
+    def search(
+        self, watcher: Watcher, pins: Mapping[str, int], edges: Mapping[str, int], attempts: int | None = None
+    ) -> Reconstruction:
+        return self._ask(watcher, "search", dict(pins), dict(edges), attempts)
+
+    def adjust(self, watcher: Watcher, base: int, zones: Mapping[str, int], pins: Mapping[str, int]) -> Reconstruction:
+        return self._ask(watcher, "adjust", base, dict(zones), dict(pins))
+
+    def close(self) -> None:
+        """Returns once the process has gone, and with it any sandbox."""
+        with self._starting, self._socket, self._theirs:
+            self._closed = True
+            self._socket.shutdown(socket.SHUT_WR)
+        if self._child:
+            self._child.wait()
+
+    def _start(self) -> "subprocess.Popen[bytes]":
+        with self._starting:
+            if self._closed:
+                raise Cancelled
+            if self._child is None:
+                fds = self._theirs.fileno(), self._trace.file.fd
+                words, nothing = [sys.executable, "-I", "-m", __name__, str(fds[0])], subprocess.DEVNULL
+                self._child = subprocess.Popen(words, stdin=nothing, pass_fds=fds, start_new_session=True)
+                self._theirs.close()
+                self._line.send(self._order)
+            return self._child
+
+    def _ask(self, watcher: Watcher, *question: object) -> Reconstruction:
+        self._trace.require_loadable()
+        child, stopping = self._start(), False
+        try:
+            self._line.send(question)
+            while True:
+                if watcher.cancel.is_set() and not stopping:
+                    stopping = True
+                    with contextlib.suppress(BrokenPipeError):  # `close` has told it already
+                        self._line.send(_STOP)
+                if self._line.poll(_POLL_SECONDS) and (result := self._take(watcher, *self._line.recv())):
+                    return result
+        except (EOFError, ConnectionError):
+            raise Cancelled if self._closed else ended_early(child, "was running the attempts") from None
+
+    def _take(self, watcher: Watcher, kind: str, value: Any) -> Reconstruction | None:
+        if kind == "error":
+            raise Cancelled if value is None else Error(value)
+        if kind == "attempt":
+            value, best, comparison, kept = value
+            self.attempts.append(value)
+            self.best, known = self.attempts[best - 1], self.comparisons | {value.number: comparison}
+            self.comparisons = {number: known[number] for number in kept}
+        if kind == "result":
+            result: Reconstruction = value
+            return result
+        if listener := getattr(watcher, f"on_{kind}"):
+            listener(value)
+        return None
+
+
+def _listen(line: Connection, questions: "queue.Queue[tuple[Any, threading.Event] | None]") -> None:
+    """Until the other side has gone, however that came about."""
+    cancel = threading.Event()
+    with contextlib.suppress(EOFError, ConnectionError):
+        while True:
+            if (message := line.recv()) == _STOP:
+                cancel.set()
+            else:
+                questions.put((message, cancel := threading.Event()))
+    cancel.set()
+    questions.put(None)
+
+
+def _prepare(reference: Reference, scene: SceneOrder, options: Options, progress: Progress) -> Series:
+    trace = reference.open()
+    trace.load(progress)
+    series = Series(choose_scene(build(trace, progress), *scene), options)
+    gc.freeze()
+    return series
+
+
+def _watcher(series: Series, cancel: threading.Event, send: Callable[[str, object], None]) -> Watcher:
+    def ended(attempt: Attempt) -> None:
+        assert series.best
+        send("attempt", (attempt, series.best.number, series.comparisons.get(attempt.number), list(series.comparisons)))
+
+    return Watcher(lambda number: send("start", number), lambda id: send("position", id), ended, cancel)
+
+
+def _serve(line: Connection) -> None:
+    def send(kind: str, value: object) -> None:
+        with contextlib.suppress(ConnectionError):
+            line.send((kind, value))
+
+    def progress(_: float) -> None:
+        if cancel.is_set():
+            raise Cancelled
+
+    gc.set_threshold(100_000)
+    (reference, scene, options), series = line.recv(), None
+    questions: queue.Queue[tuple[Any, threading.Event] | None] = queue.Queue()
+    threading.Thread(target=_listen, args=(line, questions), daemon=True).start()
+    while asked := questions.get():
+        (method, *arguments), cancel = asked
+        try:
+            series = series or _prepare(reference, scene, options, progress)
+            result = getattr(series, method)(_watcher(series, cancel, send), *arguments)
+            send("result", replace(result, comparisons={}))
+        except Cancelled:
+            send("error", None)
+        except (Error, OSError, MemoryError) as error:
+            send("error", explain(error))
+    os._exit(0)  # freeing a large model piece by piece takes seconds
+
+
+if __name__ == "__main__":
+    os.set_inheritable(fd := int(sys.argv[1]), False)
+    _serve(Connection(fd))
