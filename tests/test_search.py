@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 
 import pytest
 from hypothesis import given, settings
@@ -15,7 +16,12 @@ from c2sr.index.index import Index
 from c2sr.index.search.hits import Needle
 from c2sr.index.search.run import search
 from c2sr.index.search.runs import Run
+from c2sr.model.builder import build
+from c2sr.model.history import Origin
+from c2sr.syscalls.table import Family
+from c2sr.trace.reader import Trace
 from incidents import PROGRAMS, PYTHON, Recording
+from test_index import churned
 
 
 @pytest.fixture(scope="module", params=[1, 2])
@@ -73,6 +79,31 @@ def test_the_split_makes_no_difference(pieces, text, ignore_case):
     found = [each for piece in pieces for each in run.feed(run.end, piece)]
     assert [each.offset for each in found] == list(places(whole, text.encode(), ignore_case))
     assert all(whole[f.offset - len(f.before) :].startswith(f.before + f.match + f.after) for f in found)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_what_random_calls_wrote_agrees_with_the_whole_model(tmp_path, seed):
+    path, chance = churned(tmp_path, seed, 1200), random.Random(seed)
+    model, trace = build(Trace.open(path)), c2sr.Trace(path)
+    edges = []
+    for event in model.events:
+        history = event.node and event.node.history
+        if not (history and event.family in (Family.WRITE, Family.TRANSFER) and event.data and event.data.size):
+            continue
+        if any(version.origin in (Origin.OUTSIDE, Origin.SEEN) for version in history.versions):
+            continue  # the bytes beside the write became known only later
+        held = history.at(event.id).head(1 << 20)
+        for start in (event.offset - 4, event.offset + event.data.size - 4):
+            needle = held[max(start, 0) : start + 8]
+            # Of matches that overlap only one is listed, and zeros may be a hole.
+            if len(needle) == 8 and all(needle) and held.find(needle, max(start - 7, 0)) == start:
+                edges.append((event, needle, start))
+    for event, needle, start in chance.sample(edges, min(len(edges), 8)):
+        hits = [hit for hit in trace.search(needle).hits if hit.where == "written"]
+        assert (event.id, event.resource.name, start) in [(hit.event, hit.resource, hit.offset) for hit in hits]
+        for hit in hits:
+            assert model.event(hit.event).node.history.at(hit.event).read(hit.offset, hit.offset + 8) == needle
+    assert edges
 
 
 def test_another_process_finds_the_same(haystack):

@@ -288,7 +288,7 @@ class Trace:
         found: list[hits.Hit] = []
         coverage = run.search(self._columns, needle, found.append, limit=limit)
         ids, names = self._index.columns["id"], [*(resource.name for resource in self._index.resources), None]
-        found.sort(key=lambda hit: hit.row)
+        found.sort(key=lambda hit: hit.order)
         values = [Hit(ids[h.row], names[h.resource], str(h.where), h.conversation, *h.found) for h in found]
         return Search(values, coverage.is_cut, coverage.searched, coverage.caveats())
 

@@ -146,7 +146,7 @@ class FilterBar(QFrame):
         self.field.setFocus()
         if was_open:
             return
-        if texts := settings.recall_texts(_HISTORY):
+        if texts := [text for text in settings.recall_texts(_HISTORY)[:_REMEMBERED] if text]:
             self.suggestions.offer([Entry(text, "") for text in texts], lambda e: self._replace(e.text), wide=True)
         else:
             self._suggest()
@@ -188,14 +188,18 @@ class FilterBar(QFrame):
         self._set_state("")
 
     def _show(self, outcome: _Outcome) -> None:
+        is_choosing = not self._entered and self.suggestions.isVisible()
         if not isinstance(outcome, FilterError):
+            if is_choosing and outcome[2] is not None and not len(outcome[2]):
+                self._set_state("")  # half a name should not empty every view
+                return
             self._investigation.set_filter(*outcome)
             self._set_state("applied" if outcome[0] else "")
             if self._entered:
                 self._remember()
             return
         text, position = self.field.text(), outcome.position
-        if not self._entered and (position >= len(text) or self.suggestions.isVisible()):
+        if is_choosing or (not self._entered and position >= len(text)):
             self._set_state("")  # it is only unfinished
             return
         self._fail(str(outcome))

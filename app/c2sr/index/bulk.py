@@ -16,6 +16,7 @@ from c2sr.trace.records import Flag, Part
 Rows = NDArray[np.intp]
 _ROWS_AT_ONCE = 1 << 14
 _BYTES_AT_ONCE = 8 << 20
+_HELD_BYTES = 32 << 20  # a batch visits each frame once
 _PART_HEAD = 8  # its size, and then its tag and its index as one number
 _PARTS_LOOKED_AT = 6
 _MAX_MESSAGES = 1024
@@ -24,6 +25,7 @@ _MAX_MESSAGES = 1024
 class Bulk(Store):
     def __init__(self, index: Index) -> None:
         super().__init__(index.trace.file, index.tables.frames)
+        self._room = _HELD_BYTES
         self._index, self._first_records = index, np.array(self._firsts, np.int64)
         self._place, self._result, self._form = (np.asarray(index.columns[n]) for n in ("place", "result", "form"))
 

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -40,7 +40,8 @@ class Reading(NamedTuple):
     excerpts: Excerpts | None = None
 
 
-Datum = tuple[int, bytes | Content, Hashable]  # a row, its bytes, and perhaps a key that is equal only if they are
+# A row, its bytes, and perhaps a key. Where the key has come before, so have the bytes, and they may be left out.
+Datum = tuple[int, bytes | Content, Hashable]
 
 
 def where(table: Mask, codes: Column) -> Mask:
@@ -207,7 +208,7 @@ class IndexColumns(BaseColumns):
         form, index = self.form & rows.DATA, self.index
         contents, offsets = self._stored("content"), self._stored("offset")
         elsewhere = among & (form == rows.ELSEWHERE)
-        bulk, stored = Bulk(index), lru_cache(_ROWS_AT_ONCE)(self._slice)
+        bulk, seen = Bulk(index), set[Hashable]()
         for row in rows_in(elsewhere):
             if (pieces := bulk.plain_pieces(row)) is not None:
                 elsewhere[row] = False
@@ -229,7 +230,9 @@ class IndexColumns(BaseColumns):
             facts = (column[batch].tolist() for column in (form, contents, offsets, self.result))
             for row, data, kind, content, offset, size in zip(batch.tolist(), logged, *facts, strict=True):
                 if kind == rows.STORED:
-                    yield row, stored(content, offset, size), (content, offset, size)
+                    key = content, offset, size
+                    yield row, b"" if key in seen else self._slice(*key), key
+                    seen.add(key)
                 else:
                     yield row, data if len(data) == size else Content.of(data).slice(0, size), None
 

@@ -26,6 +26,7 @@ from c2sr.trace.frames import Progress
 DATA_BYTES = 256
 _FILTERED_BYTES = 40
 _LISTED_GAPS = 20
+_LONGEST_PATH = 4096
 
 
 class Tone(Enum):
@@ -102,8 +103,9 @@ def _subject(model: Skeleton, event: Event) -> Iterator[Line]:
         yield Line("kind", resource.kind, f"kind == {resource.kind}")
         if talk := event.conversation:
             test = f"{phrases.equals('resource', resource.name)} and conversation == {talk.number}"
-            ends = f", {talk.local} ↔ {talk.remote}" if talk.local and talk.remote and talk.remote.is_internet else ""
-            yield Line("conversation", f"{talk.number}{ends}", test)
+            yield Line("conversation", str(talk.number), test)
+            ends = ("local", talk.local), ("remote", talk.remote)
+            yield from (Line(name, str(end), test, is_part=True) for name, end in ends if end and end.is_internet)
     if event.source:
         yield Line("source", event.source.name, phrases.equals("source", event.source.name))
     if event.offset is not None:
@@ -177,7 +179,9 @@ class Details:
         first = started.uid if started.process == process.index else own.uid
         users = ["unknown" if uid is None else str(uid) for uid in dict.fromkeys((first, own.uid))]
         yield Line("user id", ", in the end ".join(users))
-        yield Line("folder", decode(image.folder), phrases.equals("resource", image.folder))
+        yield Line(
+            "folder", decode(image.folder), f"resource contains {phrases.literal(image.folder[-_LONGEST_PATH:])}"
+        )
         ending = Tone.REMARK if process.status is None else Tone.ERROR if process.status else Tone.PLAIN
         yield Line("ending", ending_text(process), tone=ending)
         try:

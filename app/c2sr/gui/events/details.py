@@ -1,7 +1,7 @@
 """The selected event, process or resource in full."""
 
 from collections.abc import Iterable
-from functools import partial
+from functools import lru_cache, partial
 from itertools import groupby
 
 from PySide6.QtCore import QPoint, Qt
@@ -27,6 +27,12 @@ _EMPTY = "Select an event or a process to see all that is known of it"
 _COLOURS = {Tone.REMARK: theme.MUTED, Tone.ERROR: theme.RED, Tone.WARNING: theme.YELLOW, Tone.PENDING: theme.YELLOW}
 
 
+@lru_cache(4 * MAX_PARTS)
+def _shown(text: str) -> str:
+    """The job calls it first, since escaping is slow."""
+    return printable(text, MAX_CHARACTERS)
+
+
 def _wrapped(text: str, width: int) -> list[str]:
     """After a space, a slash or the like, if there is one in the second half. No character is left out."""
     pieces = []
@@ -40,6 +46,8 @@ def _wrapped(text: str, width: int) -> list[str]:
 class Lines(Table):
     """A value that is too long for one row goes on in the next."""
 
+    row_pixels = 18
+
     def __init__(self) -> None:
         self.lines: list[Line] = []
         self._pieces: list[tuple[Line, str, bool]] = []  # with whether each is its line's first
@@ -50,7 +58,7 @@ class Lines(Table):
     def display(self, lines: list[Line], empty: str = _EMPTY) -> None:
         self.lines, self.empty, self._width, self._pieces = lines, empty, self._characters(), []
         for line in lines:
-            pieces = _wrapped(printable(line.text, MAX_CHARACTERS), self._width)
+            pieces = _wrapped(_shown(line.text[: MAX_CHARACTERS + 1]), self._width)
             self._pieces += [(line, piece, not at) for at, piece in enumerate(pieces)]
         self.fill(len(self._pieces))
 
@@ -144,7 +152,7 @@ class DetailsPage(QWidget):
         with_process = self._stands_for_its_process() or bool(event and event.image.event is event)
         title = f"{process.image.name} {process.pid}" if process else resource.title if resource else ""
         self.title.say(
-            f"{event.call.name} by {event.image.name} {event.process.pid} · event {event.id}" if event else title
+            f"{event.call.name} · {event.image.name} {event.process.pid} · event {event.id}" if event else title
         )
         for button in self.edges.values():
             button.setVisible(event is not None)
@@ -195,4 +203,6 @@ def _limited(lines: Iterable[Line]) -> list[Line]:
         kept += listed[: MAX_PARTS if is_part else None]
         if is_part and (left := len(listed) - MAX_PARTS) > 0:
             kept.append(Line("", f"and {left:,} more, which `c2sr events --arguments` lists", tone=Tone.REMARK))
+    for line in kept:
+        _shown(line.text[: MAX_CHARACTERS + 1])
     return kept

@@ -117,9 +117,8 @@ class SearchPage(QWidget):
         self._end(text, theme.YELLOW if len(caveats) > 1 else theme.MUTED, "No hit in what could be searched")
 
     def _end(self, text: str, colour: theme.Colour, empty: str) -> None:
-        """Puts the hits in the order of their events."""
         chosen = None if self.table.chosen is None else self.hits[self.table.chosen]
-        self.hits.sort(key=lambda hit: hit.row)
+        self.hits.sort(key=lambda hit: hit.order)
         self.table.empty = empty
         self.table.fill(len(self.hits))
         self.table.choose(self.hits.index(chosen) if chosen else None)

@@ -10,8 +10,8 @@ from c2sr.gui.widgets.panels import column
 from c2sr.gui.widgets.table import Cell, Heading, Table
 from c2sr.index.completion import Entry
 
-_ROWS, _ROW_PIXELS, _MARGIN = 10, 21, 4
-_WIDTH, _CHARACTER_PIXELS = 620, 7
+_ROWS, _MARGIN = 10, 4
+_WIDTH, _CHARACTER_PIXELS = 700, 7
 
 
 class Suggestions(QFrame):
@@ -22,7 +22,7 @@ class Suggestions(QFrame):
         self.entries: list[Entry] = []
         self._take: Callable[[Entry], None] = lambda _: None
         self.table = Table([Heading("")], self._cells, "", headed=False)
-        self.table.setMinimumHeight(_ROW_PIXELS)
+        self.table.setMinimumHeight(Table.row_pixels)
         self.table.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.table.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.table.clicked.connect(self.take)
@@ -39,17 +39,18 @@ class Suggestions(QFrame):
             self.setParent(above)
         width = self._bar.width() if wide else min(_WIDTH, above.width())
         longest = 20 + _CHARACTER_PIXELS * max(len(entry.text) for entry in entries)
-        first = Heading("", min(longest, width * 2 // 3))
+        first = Heading("", min(longest, width * 3 // 5), is_path=True)
         helps = any(entry.help for entry in entries)
         self.table.fill(len(entries), [first, Heading("", fixed_pitch=False)] if helps else [Heading("")])
         corner = self._bar.mapTo(above, QPoint(x, self._bar.height() + 2))
-        height = min(len(entries), _ROWS) * _ROW_PIXELS + 2 * _MARGIN + 2 * self.frameWidth() + 1
+        height = min(len(entries), _ROWS) * Table.row_pixels + 2 * _MARGIN + 2 * self.frameWidth() + 1
         self.setGeometry(max(min(corner.x(), above.width() - width), 0), corner.y(), width, height)
         self.show()
         self.raise_()
 
     def _cells(self, row: int) -> list[Cell]:
-        return [Cell(self.entries[row].text), Cell(self.entries[row].help, theme.MUTED)]
+        text, help = self.entries[row]
+        return [Cell(text[1:-1] if text[0] == text[-1] == '"' else text), Cell(help, theme.MUTED)]
 
     @property
     def has_choice(self) -> bool:

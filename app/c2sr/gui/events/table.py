@@ -80,7 +80,7 @@ class EventTable(Table):
             self._time_heading(),
             Heading("Process", pixels(name + 1 + len(str(pid)))),
             Heading("Call", pixels(len("clock_gettime"))),
-            Heading("Resource", is_path=True),
+            Heading("Resource", is_path=True, share=0.75),
             Heading("Summary"),
             Heading("Result", pixels(len("EINPROGRESS"))),
         ]

@@ -21,7 +21,6 @@ from c2sr.text import printable
 
 Index = QModelIndex | QPersistentModelIndex
 ROOT = QModelIndex()
-_ROW_PIXELS = 21
 _NARROWEST_STRETCH = 130
 _CACHED_ROWS = 500
 _CELL_CHARACTERS = 1000
@@ -36,6 +35,7 @@ class Heading(NamedTuple):
     fixed_pitch: bool = True
     is_path: bool = False  # its end says more than its start
     is_stripe: bool = False  # it shows only its cells' badges, as stripes
+    share: float = 1
 
 
 class Cell(NamedTuple):
@@ -152,6 +152,7 @@ def _paint_badge(painter: QPainter, box: QRectF, colour: theme.Colour) -> None:
 class Table(QTableView):
     picked = Signal(int)  # by the analyst, not by `choose`
     menu_wanted = Signal(int, int, QPoint)  # a row, a column or -1 if a key asked, and a place on the screen
+    row_pixels = 21
 
     def __init__(
         self, headings: Sequence[Heading], cells: Callable[[int], Sequence[Cell]], empty: str, headed: bool = True
@@ -169,8 +170,8 @@ class Table(QTableView):
         self.setVerticalScrollMode(QTableView.ScrollMode.ScrollPerItem)
         self.setObjectName("rows")
         self.verticalHeader().hide()
-        self.verticalHeader().setMinimumSectionSize(_ROW_PIXELS)
-        self.verticalHeader().setDefaultSectionSize(_ROW_PIXELS)
+        self.verticalHeader().setMinimumSectionSize(self.row_pixels)
+        self.verticalHeader().setDefaultSectionSize(self.row_pixels)
         self.verticalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
         self.horizontalHeader().setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
         self.horizontalHeader().setMinimumSectionSize(_STRIPE_PIXELS)
@@ -211,8 +212,9 @@ class Table(QTableView):
         """Qt's own stretching would squeeze the column to nothing sooner than scroll."""
         sections = [section for section, heading in enumerate(self._rows.headings) if not heading.width]
         left = self.viewport().width() - self.horizontalHeader().length() + sum(map(self.columnWidth, sections))
-        for section in sections:
-            self.setColumnWidth(section, max(left // len(sections), _NARROWEST_STRETCH))
+        shares = [self._rows.headings[section].share for section in sections]
+        for section, share in zip(sections, shares, strict=True):
+            self.setColumnWidth(section, max(int(left * share / sum(shares)), _NARROWEST_STRETCH))
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._stretch()
@@ -243,13 +245,13 @@ class Table(QTableView):
         self._quiet = False
 
     def reveal(self, row: int) -> None:
-        if not 0 <= self.rowViewportPosition(row) <= self.viewport().height() - _ROW_PIXELS:
+        if not 0 <= self.rowViewportPosition(row) <= self.viewport().height() - self.row_pixels:
             self.scrollTo(self._rows.index(row, max(self.columnAt(0), 0)), QTableView.ScrollHint.PositionAtCenter)
 
     @property
     def rows_in_sight(self) -> range:
         first = max(self.rowAt(0), 0)
-        return range(first, min(first + self.viewport().height() // _ROW_PIXELS + 1, self._rows.size))
+        return range(first, min(first + self.viewport().height() // self.row_pixels + 1, self._rows.size))
 
     def copy_row(self, row: int) -> None:
         cells = zip(self._rows.headings, self._rows.cells(row), strict=False)
@@ -266,7 +268,7 @@ class Table(QTableView):
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
         if event.reason() == QContextMenuEvent.Reason.Keyboard and self.chosen is not None:
             self.reveal(self.chosen)
-            below = QPoint(self.viewport().width() // 3, self.rowViewportPosition(self.chosen) + _ROW_PIXELS)
+            below = QPoint(self.viewport().width() // 3, self.rowViewportPosition(self.chosen) + self.row_pixels)
             self.menu_wanted.emit(self.chosen, -1, self.viewport().mapToGlobal(below))
         elif (row := self.rowAt(event.y())) >= 0:
             self.menu_wanted.emit(row, self.columnAt(event.x()), event.globalPos())

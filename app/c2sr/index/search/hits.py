@@ -85,6 +85,11 @@ class Hit(NamedTuple):
     conversation: int | None
     found: Found
 
+    @property
+    def order(self) -> tuple[bool, int]:
+        """By event, but stored files last: those are mostly libraries."""
+        return self.where == Where.STORED, self.row
+
 
 @dataclass
 class Coverage:

@@ -3,11 +3,13 @@
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
+from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
 from c2sr.index import rows
-from c2sr.index.bulk import Bulk
+from c2sr.index.bulk import Bulk, Rows
 from c2sr.index.columns import IndexColumns, Mask, rows_in, where
 from c2sr.index.search.hits import Hit, Needle, Where
 from c2sr.index.search.runs import Run
@@ -19,8 +21,24 @@ from c2sr.trace.frames import Progress
 
 _STEP = 4 << 20
 _KEPT_SLICES = 1 << 16
+_SMALL_BYTES = 512
 _ENDLESS = 1 << 63
 _SEVERAL = [call.number for call in SYSCALLS if "messages" in call.positions]
+
+
+Parts = Sequence[tuple[int, bytes]]  # each with its offset
+
+
+class _Stretch(NamedTuple):
+    """The bytes of calls that follow on from each other in one stream or file."""
+
+    resource: int
+    conversation: int | None
+    takes: bool
+    offset: int | None
+    rows: list[int]
+    sizes: list[int]
+    parts: Parts
 
 
 def _numbers(*families: Family) -> list[int]:
@@ -34,13 +52,13 @@ class MovedBytes:
         self._columns, self._needle, self._tally, self._stored = columns, needle, tally, stored
         self._index, self._bulk = columns.index, Bulk(columns.index)
         self._form = columns.form & rows.DATA
+        self._offsets, self._contents = (np.asarray(self._index.columns[name]) for name in ("offset", "content"))
         self._takes = columns.calls(_numbers(Family.READ, Family.RECEIVE, Family.RANDOM, Family.LIST))
         self._streams: dict[int, Run] = {}
         self._files: dict[tuple[int, int | None], Run] = {}  # by resource, and for reads by process
         self._sizes = dict(stored.sizes)
         self._seamed: set[int] = set()  # files in which a match may lie across the edge of a run
         self._wait: Callable[[], None] = lambda: None
-        self._telling_parts = lru_cache(_KEPT_SLICES)(self._find_telling_parts)
         self.unsettled: Mask = np.zeros(len(columns), np.bool_)
 
     def _of(self, resources: Iterable[int]) -> Mask:
@@ -76,51 +94,106 @@ class MovedBytes:
         return swept
 
     def search(self, progress: Progress) -> None:
-        columns, tally = self._columns, self._tally
+        columns = self._columns
         wanted = self._set_aside(progress)
         # A file that came under another name may hold anything.
         renamed = columns.resource[columns.calls(_numbers(Family.CHANGE)) & (columns.source >= 0)]
         self._sizes.update(dict.fromkeys(renamed.tolist(), _ENDLESS))
-        offsets, contents = (np.asarray(self._index.columns[name]) for name in ("offset", "content"))
-        read = columns.form, columns.resource, columns.conversation, columns.result, self._takes, offsets, contents
-        parts: Iterable[tuple[int, bytes]]
-        streams, needle = self._streams, self._needle
+        telling_parts = lru_cache(_KEPT_SLICES)(self._telling_parts)
         for batch, logged in self._bulk.batches(wanted):
             self._wait = partial(progress, batch[0] / len(columns))
             self._wait()
-            tally.spend(sum(map(len, logged)))
-            facts = zip(batch.tolist(), logged, *(column[batch].tolist() for column in read), strict=True)
-            for row, data, form, resource, talk, size, takes, offset, content in facts:
-                if form & rows.DATA == rows.ELSEWHERE:
-                    data = b"".join(self._bulk.plain_pieces(row) or ())
-                    tally.spend(size := len(data))
-                if form & rows.DATA == rows.STORED:
-                    parts = self._telling_parts(content, offset, size)
-                else:
-                    tally.coverage.unknown += size - len(data)
-                    parts = ((0, data),) if len(data) <= _STEP else _steps(data)
-                if not form & rows.MESSAGE:
-                    self._take_other(row, resource, takes, offset if form & rows.OFFSET else None, parts)
-                    continue
-                key = (resource << 32 | talk) << 1 | takes
-                if (run := streams.get(key)) is None:
-                    run = streams[key] = Run(needle)
-                position = run.end
-                for start, part in parts:
-                    for found in run.feed(position + start, part):
-                        tally.add(Hit(row, resource, Where.RECEIVED if takes else Where.SENT, talk, found))
-                if run.end != position + size:
-                    run.feed(position + size, b"")
+            self._tally.spend(sum(map(len, logged)))
+            for stretch in self._stretches(batch, logged, telling_parts):
+                self._take(stretch)
+        needle = self._needle
         self._seamed.update(key[0] for key, run in self._files.items() if run.tail and needle.may_go_on_after(run.tail))
         if self._seamed:
             self.unsettled |= self._of(self._seamed) & (self._form == rows.LOGGED) & (columns.form & rows.OFFSET != 0)
 
-    def _find_telling_parts(self, content: int, offset: int, size: int) -> Sequence[tuple[int, bytes]]:
+    def _stretches(
+        self, batch: Rows, data: list[bytes], telling_parts: Callable[[int, int, int], Parts]
+    ) -> Iterator[_Stretch]:
+        """Joins the calls that follow on from each other, since one search of many bytes is far quicker than many."""
+        columns, forms = self._columns, self._columns.form[batch]
+        sizes, offsets = columns.result[batch].astype(np.int64), self._offsets[batch].astype(np.int64)
+        broken: dict[int, Parts] = {}
+        for at in np.flatnonzero(forms & rows.DATA == rows.ELSEWHERE).tolist():
+            data[at] = b"".join(self._bulk.plain_pieces(int(batch[at])) or ())
+            sizes[at] = len(data[at])
+            self._tally.spend(len(data[at]))
+        stored = np.flatnonzero(forms & rows.DATA == rows.STORED)
+        slices = (column[stored].tolist() for column in (self._contents[batch], offsets, sizes))
+        for at, parts in zip(stored.tolist(), map(telling_parts, *slices), strict=True):
+            if len(parts) == 1:
+                data[at] = parts[0][1]
+            else:
+                broken[at] = parts
+        lacking = sizes - np.fromiter(map(len, data), np.int64, len(data))
+        self._tally.coverage.unknown += int(lacking[forms & rows.DATA == rows.LOGGED].sum())
+        speaks, takes, resources = forms & rows.MESSAGE != 0, self._takes[batch], columns.resource[batch]
+        joins = (lacking == 0) & (speaks | (~takes & (forms & rows.OFFSET != 0)))
+        talks = np.where(speaks, columns.conversation[batch], 0).astype(np.uint32)
+        keys = (resources.astype(np.int64) << 32 | talks) << 1 | takes
+        order = np.argsort(keys, kind="stable")
+        last, this = order[:-1], order[1:]
+        goes_on = (keys[last] == keys[this]) & joins[last] & joins[this]
+        goes_on &= speaks[this] | (offsets[last] + sizes[last] == offsets[this])
+        starts = np.flatnonzero(np.append(True, ~goes_on))
+        ends, by_row = np.append(starts[1:], len(order)), np.argsort(order[starts])
+        heads = order[starts[by_row]]
+        listed, own_rows, own_sizes = order.tolist(), batch[order].tolist(), sizes[order].tolist()
+        facts = (column[heads].tolist() for column in (forms, resources, talks, takes, offsets))
+        for start, end, form, resource, talk, taken, offset in zip(
+            starts[by_row].tolist(), ends[by_row].tolist(), *facts, strict=True
+        ):
+            place = resource, talk if form & rows.MESSAGE else None, taken
+            # Where old bytes are overwritten, each write leaves a version that ends in them.
+            step = 1 if not form & rows.MESSAGE and offset < self._sizes.get(resource, 0) else end - start
+            for low in range(start, end, step):
+                joined = b"".join(map(data.__getitem__, listed[low : low + step]))
+                cut = broken.get(listed[low]) or _steps(joined)
+                own = own_rows[low : low + step], own_sizes[low : low + step]
+                yield _Stretch(*place, offset if form & rows.OFFSET else None, *own, cut)
+                offset += len(joined)
+
+    def _take(self, stretch: _Stretch) -> None:
+        resource, talk, takes, offset = stretch[:4]
+        tables, in_file = self._index.tables, False
+        if talk is not None:
+            key = (resource << 32 | talk) << 1 | takes
+            run = self._streams.get(key) or self._streams.setdefault(key, Run(self._needle))
+            where, position = Where.RECEIVED if takes else Where.SENT, run.end
+        else:  # a file's bytes, or some that have no place, such as random ones or a folder's entries
+            run, where, position = Run(self._needle), Where.READ if takes else Where.WRITTEN, offset or 0
+            if (
+                in_file := offset is not None
+                and resource >= 0
+                and tables.resources[resource].kind == Kind.RANDOM_ACCESS
+            ):
+                reader = tables.actors[self._index.columns["actor"][stretch.rows[0]]].process if takes else None
+                run = self._files.setdefault((resource, reader), run)
+        ends: list[int] = []
+        for start, part in stretch.parts:
+            if in_file and self._has_seam(run, resource, takes, position + start, part):
+                self._seamed.add(resource)
+            for found in run.feed(position + start, part):
+                ends, end = ends or list(accumulate(stretch.sizes)), found.offset + len(found.match) - position
+                call = bisect_left(ends, end)
+                found = found._replace(after=found.after[: ends[call] - end])  # no more than was there by then
+                self._tally.add(Hit(stretch.rows[call], resource, where, talk, found), in_file)
+        if talk is not None and run.end != (end := position + sum(stretch.sizes)):
+            run.feed(end, b"")
+
+    def _telling_parts(self, content: int, offset: int, size: int) -> Parts:
         """Of a stored file's bytes that a call passed on: the two ends, and what lies round the matches in it."""
         blob, margin = self._index.blob(content), self._needle.margin
         known = min(size, blob.size - offset) if blob else 0
         if blob is None or known <= 0:
             return ()
+        if known <= _SMALL_BYTES:
+            self._tally.spend(known)
+            return ((0, blob.read(offset, known)),)
         matches = self._stored.matches(blob, self._wait)
         first, end = (bisect_left(matches, at, key=lambda f: f.offset) for at in (offset - margin, offset + known))
         spans: list[list[int]] = []
@@ -131,22 +204,7 @@ class MovedBytes:
             else:
                 spans.append([low, high])
         self._tally.spend(sum(high - low for low, high in spans))
-        return [(low, blob.read(offset + low, high - low)) for low, high in spans]
-
-    def _take_other(
-        self, row: int, resource: int, takes: bool, offset: int | None, parts: Iterable[tuple[int, bytes]]
-    ) -> None:
-        """A file's bytes, or some that have no place, such as random ones or a folder's entries."""
-        needle, tables = self._needle, self._index.tables
-        in_file = offset is not None and resource >= 0 and tables.resources[resource].kind == Kind.RANDOM_ACCESS
-        key = resource, tables.actors[self._index.columns["actor"][row]].process if takes else None
-        run = (self._files.get(key) or self._files.setdefault(key, Run(needle))) if in_file else Run(needle)
-        for start, part in parts:
-            position = start + (offset or 0)
-            if in_file and part and self._has_seam(run, resource, takes, position, part):
-                self._seamed.add(resource)
-            for found in run.feed(position, part) if part else ():
-                self._tally.add(Hit(row, resource, Where.READ if takes else Where.WRITTEN, None, found), in_file)
+        return tuple((low, blob.read(offset + low, high - low)) for low, high in spans)
 
     def _has_seam(self, run: Run, resource: int, takes: bool, position: int, data: bytes) -> bool:
         """Whether these bytes, or the run that they break off, could form a match with what else the file holds."""
@@ -160,6 +218,6 @@ class MovedBytes:
         return not takes and end < size and needle.may_go_on_after(data)
 
 
-def _steps(data: bytes) -> Iterator[tuple[int, bytes]]:
+def _steps(data: bytes) -> Parts:
     """So that other threads get their turn."""
-    return ((start, data[start : start + _STEP]) for start in range(0, len(data), _STEP))
+    return [(start, data[start : start + _STEP]) for start in range(0, len(data), _STEP)]

@@ -1,4 +1,4 @@
-"""One search, from the cheapest source to the dearest."""
+"""One search. Stored files come after what the calls moved, or the libraries' hits might leave no room for those."""
 
 import contextlib
 from collections.abc import Callable, Iterable
@@ -37,11 +37,12 @@ def search(
     stored = StoredFiles(index, needle, tally)
     with contextlib.suppress(Full):
         search_programs(columns, needle, tally, between(0, 0.02))
-        stored.search(between(0.02, 0.2))
+        stored.survey(between(0.02, 0.1))
         moved = MovedBytes(columns, needle, tally, stored)
-        moved.search(between(0.2, 0.8))
+        moved.search(between(0.1, 0.7))
         unsettled = moved.unsettled
         del moved
+        stored.search(between(0.7, 0.8))
         if unsettled.any():
             _ask_the_model(columns, needle, tally, unsettled, between(0.8, 1), apart)
     return tally.coverage

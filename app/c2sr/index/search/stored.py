@@ -4,7 +4,7 @@ import stat
 import struct
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 
 from c2sr.index.index import Index
@@ -42,11 +42,13 @@ class StoredFiles:
     def __init__(self, index: Index, needle: Needle, tally: Tally) -> None:
         self._index, self._needle, self._tally = index, needle, tally
         self._store = Store(index.trace.file, index.tables.frames, browsing=True)
-        self._matches: dict[tuple[bytes, ...], list[Found]] = {}
+        self._matches: dict[tuple[bytes, ...], tuple[Found, ...]] = {}
+        # A row and a size, by resource, offset and chunks. Plain tuples, which Python's collector soon ignores.
+        self._versions: dict[tuple[int, int, tuple[bytes, ...]], tuple[int, int]] = {}
         self._paths: dict[tuple[int, int], bytes] = {}  # without links, by device and inode
         self.sizes: dict[int, int] = {}  # by resource: the most that it is known to have held
 
-    def matches(self, blob: Blob, wait: Callable[[], None]) -> list[Found]:
+    def matches(self, blob: Blob, wait: Callable[[], None]) -> tuple[Found, ...]:
         if blob.keys not in self._matches:
 
             def step(size: int) -> None:
@@ -54,7 +56,7 @@ class StoredFiles:
                 wait()
 
             found = Run(self._needle).feed_content(0, Content.of(blob), step)
-            self._matches[blob.keys] = list(islice(found, self._tally.coverage.limit + 1))
+            self._matches[blob.keys] = tuple(islice(found, self._tally.coverage.limit + 1))
         return self._matches[blob.keys]
 
     def _snapshots(self, progress: Progress) -> Iterator[Snapshot]:
@@ -64,16 +66,10 @@ class StoredFiles:
             elif isinstance(entry, PathFact):
                 self._paths[entry.stat.identity] = entry.path
 
-    def search(self, progress: Progress) -> None:
-        index, share = self._index, 0.0
-        whole: set[int] = set()
-        listed: set[object] = set()
-
-        def note(now: float) -> None:
-            nonlocal share
-            progress(share := now)
-
-        for snapshot in self._snapshots(note):
+    def survey(self, progress: Progress) -> None:
+        """Finds out what is stored, without reading it."""
+        index, whole = self._index, set[int]()
+        for snapshot in self._snapshots(progress):
             if (blob := index.trace.blob(snapshot.chunks, snapshot.size)) is None or not len(index):
                 continue
             row = min(bisect_left(index.columns["id"], snapshot.event), len(index) - 1)
@@ -81,18 +77,20 @@ class StoredFiles:
             self.sizes[resource] = max(self.sizes.get(resource, 0), snapshot.stat.size)
             if snapshot.size == snapshot.stat.size:
                 whole.add(resource)
-            matches = self.matches(blob, lambda: progress(share))
-            if matches and (key := (resource, snapshot.offset, blob.keys)) not in listed:
-                listed.add(key)
-                where = Where.WRITTEN if by_number(index.columns["call"][row]).family == Family.STORES else Where.STORED
-                for found in matches:
-                    shifted = found._replace(offset=snapshot.offset + found.offset)
-                    self._tally.add(Hit(row, resource, where, None, shifted), in_file=True)
+            self._versions.setdefault((resource, snapshot.offset, blob.keys), (row, blob.size))
         self._tally.coverage.partial_files = sum(
             row.type == stat.S_IFREG and bool(row.marks & _USED) and not row.marks & Mark.CREATED.value
             for number, row in enumerate(index.tables.resources)
             if not row.content and number not in whole
         )
+
+    def search(self, progress: Progress) -> None:
+        for step, ((resource, offset, keys), (row, size)) in enumerate(self._versions.items()):
+            blob = Blob(self._index.trace.file, keys, size)
+            is_written = by_number(self._index.columns["call"][row]).family == Family.STORES
+            for found in self.matches(blob, partial(progress, step / len(self._versions))):
+                shifted = found._replace(offset=offset + found.offset)
+                self._tally.add(Hit(row, resource, Where.WRITTEN if is_written else Where.STORED, None, shifted), True)
 
     @cached_property
     def _named(self) -> dict[str, int]:

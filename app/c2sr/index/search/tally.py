@@ -24,12 +24,12 @@ class Tally:
             raise Error("there are more bytes to search than the limit for a trace of this size")
 
     def add(self, hit: Hit, in_file: bool = False) -> None:
-        """A place in a file is listed when it is stored and when it is written, and when read only if it is new."""
+        """A place in a file is listed each time that it is written, but when it is read only if it is new."""
         place = hit.resource, hit.found.offset
         if hit.conversation is not None:
-            key: object = (*place, hit.conversation, hit.where)  # bytes that were peeked at come again
+            key: object = (*place, hit.conversation, hit.where.value)  # bytes that were peeked at come again
         else:
-            key = (*place, hit.row, in_file or hit.where)
+            key = (*place, hit.row, in_file or hit.where.value)
         if key in self._seen or (in_file and hit.where == Where.READ and place in self._places):
             return
         if self._count == self.coverage.limit:
