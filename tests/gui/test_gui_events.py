@@ -78,6 +78,14 @@ def test_an_event_in_a_gap_says_so(analyst, download, tmp_path):
     assert "not complete" in dict(details(workspace))["gap"]
 
 
+def test_the_selected_event_stays_in_sight_when_the_filter_is_dropped(analyst, download):
+    workspace = filtered(analyst, download.path, "call == unlinkat")
+    table = workspace.events.table
+    analyst.click_row(table, 1)
+    analyst.press("Esc", workspace.filter_bar.field)
+    assert table.chosen > 100 and table.chosen in table.rows_in_sight
+
+
 def test_copying_and_filtering_from_a_cell(analyst, download):
     workspace = filtered(analyst, download.path, 'data contains "GET /" or call == unlinkat')
     table, field, clipboard = workspace.events.table, workspace.filter_bar.field, QGuiApplication.clipboard()

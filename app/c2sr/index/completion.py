@@ -12,12 +12,14 @@ from c2sr.index.columns import IndexColumns
 from c2sr.index.fields import FIELDS, NumberField
 from c2sr.index.filter import unescaped
 from c2sr.index.phrases import literal
+from c2sr.index.tables import CHANGED, Mark, ResourceRow
 from c2sr.model.entities import Kind
 from c2sr.syscalls.arguments import error_meaning
 from c2sr.syscalls.table import by_number
 from c2sr.text import count, decode
 
 MAX_ENTRIES = 200
+_CHANGED, _MET = CHANGED.value, Mark.MET.value
 _STEP = 1 << 18
 _TOKEN = re.compile(r""""(?:[^"\\]|\\.?)*"?|'(?:[^'\\]|\\.?)*'?|[=!<>]=|&&|\|\||[^\s(){},"'=!<>&|]+|\S""", re.DOTALL)
 _CLOSED = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""", re.DOTALL)
@@ -51,6 +53,11 @@ class Completion(NamedTuple):
         if not (written.endswith("{") or after[:1] in (" ", ")", "}", ",") or (self.in_set and not after)):
             written += " "
         return before + written + after, len(before + written)
+
+
+def _interest(row: ResourceRow) -> tuple[bool, int, bool, bool]:
+    """Peers come first, then changed files, and paths that led nowhere last."""
+    return row.kind != Kind.SEQUENTIAL, row.rank, not row.marks & _CHANGED, not row.marks & _MET
 
 
 class Vocabulary:
@@ -94,7 +101,7 @@ class Vocabulary:
         if field == "kind":
             return zip(map(str, Kind), ("files and folders", "peers and pipes", "clocks and randomness"), strict=True)
         if field == "resource":
-            ranked = sorted(tables.resources, key=lambda row: (row.kind != Kind.SEQUENTIAL, row.rank))
+            ranked = sorted(tables.resources, key=_interest)
             titles = ((resource.title, resource.name) for resource in self._columns.resources if resource.label)
             return (*titles, *((row.name, row.summary) for row in ranked))
         if field == "dns.name":

@@ -191,6 +191,7 @@ class Table(QTableView):
         for section, heading in enumerate(headings or ()):
             self.setColumnWidth(section, heading.width)
         self._stretch()
+        self.updateGeometries()  # or the scroll bar would keep its old range for a moment, and hold `reveal` back
 
     def grow(self, size: int) -> None:
         """Adds rows at the end, and keeps the selection."""
@@ -200,6 +201,7 @@ class Table(QTableView):
             self._rows.beginInsertRows(ROOT, self._rows.size, size - 1)
             self._rows.size = size
             self._rows.endInsertRows()
+            self.updateGeometries()
 
     def set_heading(self, section: int, heading: Heading) -> None:
         self._rows.headings = [*self._rows.headings[:section], heading, *self._rows.headings[section + 1 :]]
