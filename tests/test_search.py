@@ -20,7 +20,7 @@ from c2sr.model.builder import build
 from c2sr.model.history import Origin
 from c2sr.syscalls.table import Family
 from c2sr.trace.reader import Trace
-from incidents import PROGRAMS, PYTHON, Recording
+from incidents import PROGRAMS, PYTHON, Recording, Site, compiled
 from test_index import churned
 
 
@@ -58,18 +58,25 @@ def places(data, needle, ignore_case):
         at = data.find(needle, at + len(needle))
 
 
-@settings(max_examples=12, deadline=None, derandomize=True)
-@given(st.text("abAB\n", min_size=3, max_size=5).map(str.encode), st.booleans())
-def test_streams_agree_with_the_whole_model(haystack, needle, ignore_case):
-    expected = [
+def in_streams(model, needle, ignore_case):
+    return sorted(
         (resource.name, talk.number, "sent" if sent else "received", at)
-        for resource in haystack.model.resources
+        for resource in model.resources
         for talk in resource.conversations
         for sent in (False, True)
         for at in places(talk.content(sent).read(), needle, ignore_case)
-    ]
+    )
+
+
+def stream_hits(hits):
+    return sorted((hit.resource, hit.conversation, hit.where, hit.offset) for hit in hits if hit.conversation)
+
+
+@settings(max_examples=12, deadline=None, derandomize=True)
+@given(st.text("abAB\n", min_size=3, max_size=5).map(str.encode), st.booleans())
+def test_streams_agree_with_the_whole_model(haystack, needle, ignore_case):
     hits = haystack.opened.search(needle, ignore_case=ignore_case).hits
-    assert sorted((h.resource, h.conversation, h.where, h.offset) for h in hits if h.conversation) == sorted(expected)
+    assert stream_hits(hits) == in_streams(haystack.model, needle, ignore_case)
 
 
 @settings(derandomize=True, max_examples=300)
@@ -104,6 +111,18 @@ def test_what_random_calls_wrote_agrees_with_the_whole_model(tmp_path, seed):
         for hit in hits:
             assert model.event(hit.event).node.history.at(hit.event).read(hit.offset, hit.offset + 8) == needle
     assert edges
+
+
+def test_streams_that_the_kernel_moved(tmp_path):
+    (tmp_path / "work").mkdir()
+    (tmp_path / "work/source").write_bytes(b"0123456789")
+    with Site({"/page": b"~(page)~" * 20}) as site:
+        script = f"{compiled('messages.c', tmp_path)}; {PYTHON} -IS {PROGRAMS / 'spliced.py'} {site.port}"
+        recording = Recording(tmp_path, script)
+    trace = c2sr.Trace(recording.path)
+    for needle in (b"onetwo", b"4XYZ raw", b")~~(", b"GET /page", b"a gift", b"empty\nlate"):
+        expected = in_streams(recording.model, needle, False)
+        assert expected and stream_hits(trace.search(needle).hits) == expected, needle
 
 
 def test_another_process_finds_the_same(haystack):
