@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
-from c2sr.errors import Error
+from c2sr.errors import Error, NotKnown
 from c2sr.model import entities, summary
 from c2sr.model.builder import build
 from c2sr.model.content import Content
@@ -29,6 +29,9 @@ if TYPE_CHECKING:
     from c2sr.index.rows import Told
     from c2sr.index.tables import ProcessRow, Tables
     from c2sr.index.triage import Triage
+    from c2sr.model.decoding import Payload
+    from c2sr.model.differences import Difference
+    from c2sr.readings import Automaton, Readings, Turn, Version
 
 Path = str | os.PathLike[str]
 Direction = Literal["sent", "received"]
@@ -197,6 +200,12 @@ def _conversation_value(talk: entities.Conversation) -> Conversation:
     return Conversation(talk.number, *names, talk.internal, first.id if first else None, talk.sent, talk.received)
 
 
+def _is_sent(direction: str | None) -> bool | None:
+    if direction not in (None, "sent", "received"):
+        raise Error(f"the direction is sent or received, not {direction}")
+    return direction == "sent" if direction else None
+
+
 class Trace:
     """An opened trace. Raises Error if the file is missing, foreign or of a newer format."""
 
@@ -340,17 +349,33 @@ class Trace:
         found = likely_beginnings(model, self._library.order, model.event(end))
         return [Beginning(e.id, e.call.name, e.resource.name if e.resource else None, why) for e, why in found]
 
+    @cached_property
+    def _readings(self) -> "Readings":
+        from c2sr.readings import Readings
+
+        return Readings(self._library)
+
     def _content(
         self, resource: Path, at: int | None, conversation: int | None, direction: str | None, decoded: bool
     ) -> Content:
-        if direction not in (None, "sent", "received"):
-            raise Error(f"the direction is sent or received, not {direction}")
-        name, sent = os.fsdecode(resource), direction == "sent" if direction else None
+        name, sent = os.fsdecode(resource), _is_sent(direction)
         if self._prefers_model():
             return content_of(self._model, self._model.resource(name), at, conversation, sent, decoded)
         from c2sr.index import focus
 
         return focus.content(self._index, name, at, conversation, sent, decoded)
+
+    def _shown(
+        self, resource: Path, at: int | None, conversation: int | None, direction: str | None, decoded: bool
+    ) -> tuple[Content, "list[Payload]"]:
+        """What `cat` gives, and the payloads that it is made of, if any."""
+        if not decoded or self._readings.speaks_dns(os.fsdecode(resource), conversation):
+            return self._content(resource, at, conversation, direction, decoded), []
+        from c2sr.model.decoding import payloads
+
+        (content := self._content(resource, at, conversation, direction, False)).require()
+        found = payloads(content)
+        return Content.joined(Content.of(payload.data) for payload in found), found
 
     def cat(
         self,
@@ -364,7 +389,39 @@ class Trace:
         end: int | None = None,
     ) -> bytes:
         """The content after event `at`; by default the last. Raises NotKnown if any byte of it is unknown."""
-        return self._content(resource, at, conversation, direction, decoded).read(max(start, 0), end)
+        content, payloads = self._shown(resource, at, conversation, direction, decoded)
+        if flaw := next((payload.flaw for payload in payloads if payload.flaw), None):
+            raise NotKnown(f"{flaw}; `payloads` gives what there is")
+        return content.read(max(start, 0), end)
+
+    def payloads(
+        self,
+        resource: Path,
+        *,
+        at: int | None = None,
+        conversation: int | None = None,
+        direction: Direction | None = None,
+    ) -> "list[Payload]":
+        """What lies under HTTP's framing, gzip and base64, each with the steps that led to it."""
+        from c2sr.model.decoding import payloads
+
+        return payloads(self._content(resource, at, conversation, direction, False))
+
+    def automaton(self, resource: Path, *, conversation: int | None = None) -> "Automaton":
+        return self._readings.automaton(os.fsdecode(resource), conversation)
+
+    def follow(
+        self, resource: Path, *, conversation: int | None = None, direction: Direction | None = None
+    ) -> "Iterator[Turn]":
+        """Both directions in order, one conversation after another."""
+        return self._readings.follow(os.fsdecode(resource), conversation, _is_sent(direction))
+
+    def versions(self, resource: Path) -> "list[Version]":
+        return self._readings.versions(os.fsdecode(resource))
+
+    def diff(self, resource: Path, old: int | None = None, new: int | None = None) -> "Difference":
+        """Between two versions, by their numbers. By default the first and the last."""
+        return self._readings.diff(os.fsdecode(resource), old, new)
 
     def reconstruct(
         self,

@@ -186,7 +186,7 @@ def _byte_range(written: str | None) -> tuple[int, int | None]:
 )
 @click.option("--conversation", type=int, metavar="N", help="Which of a peer's conversations.")
 @click.option("--direction", type=click.Choice(["sent", "received"]), help="Which way, as the program saw it.")
-@click.option("--decoded", is_flag=True, help="Show a protocol's messages (DNS) as text.")
+@click.option("--decoded", is_flag=True, help="What lies under HTTP's framing, gzip and base64; DNS as text.")
 @click.option("--bytes", "span", metavar="START-END", help="Only this range, counted from 0 with END left out.")
 def cat_command(
     path: str,
@@ -196,10 +196,14 @@ def cat_command(
     direction: str | None,
     decoded: bool,
     span: str | None,
-) -> None:
+) -> int:
     """Print a resource's content. If any byte of it is unknown, print nothing and exit with 1."""
     start, end = _byte_range(span)
-    content = open_trace(path)._content(resource, at, conversation, direction, decoded)
+    content, payloads = open_trace(path)._shown(resource, at, conversation, direction, decoded)
+    offset = 0
+    for payload in payloads:
+        flaw = f"; {payload.flaw}" if payload.flaw else ""
+        say(f"output {offset}-{(offset := offset + len(payload.data))}: {payload.describe()}{flaw}")
     try:
         content.require(start, end)
     except NotKnown as error:
@@ -211,3 +215,4 @@ def cat_command(
     for _, block in content.blocks(start, end):
         # Recorded bytes could hold commands for the terminal.
         sys.stdout.buffer.write(text.printable(block, keep="\n\t").encode() if sys.stdout.isatty() else block)
+    return int(any(payload.flaw for payload in payloads))

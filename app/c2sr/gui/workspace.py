@@ -19,6 +19,8 @@ from c2sr.gui.investigation import Draft, Investigation
 from c2sr.gui.jobs import Jobs
 from c2sr.gui.navigation import Navigation
 from c2sr.gui.resource.content import ContentPanel
+from c2sr.gui.resource.follow import FollowView
+from c2sr.gui.resource.orders import resource_commands
 from c2sr.gui.resource.panel import ResourcePanel
 from c2sr.gui.sidebar import Sidebar
 from c2sr.gui.summary import Summary
@@ -56,10 +58,14 @@ class Workspace(QWidget):
         self.events = EventsPanel(investigation)
         self.summary = Summary(investigation)
         self.events.add_page("Summary", self.summary, first=True)
-        self.content = ContentPanel(self.jobs)
+        self.content = ContentPanel(investigation)
         self.resource = ResourcePanel(investigation, self.content)
         self.details = DetailsPage(investigation, self.resource, [self.events.table, self.events.search])
         self.events.details_wanted.connect(self.details.present)
+        self.follow = FollowView(investigation)
+        self.events.add_page("Follow stream", self.follow)
+        investigation.stream_wanted.connect(self._follow_stream)
+        investigation.commands += resource_commands(investigation, self.content, self.follow)
         self.attempts = AttemptsPanel(investigation, self.runner)
         self._lay_out(button("Open…", ask_for_trace, "Ctrl+O"), button("Record…", record, "Ctrl+N"))
         investigation.commands += self.arrangement.commands()
@@ -110,6 +116,11 @@ class Workspace(QWidget):
     def _follow_run(self) -> None:
         self.reconstruct_button.setEnabled(self.runner.ready)
         self.arrangement.show_attempts(self.runner.run is not None)
+
+    def _follow_stream(self) -> None:
+        self.events.show_page(self.follow)
+        self.arrangement.focus(self.events)
+        self.follow.setFocus()
 
     def _leave_summary(self) -> None:
         """Once the analyst picks an event on the timeline, its neighbours in the table are what matters."""

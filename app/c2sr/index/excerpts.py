@@ -1,6 +1,6 @@
 """What the rows cannot tell, as plain values. They come from the whole model, or from a pass in another process."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from c2sr.errors import NotKnown
@@ -43,6 +43,10 @@ class PathContents(NamedTuple):
     versions: list[PathVersion]  # none unless it led to a regular file
     other: Content | None = None  # a folder's known names, one to a line, or a link's target
     note: str = ""  # why there is neither, or which versions are left out
+    numbers: Sequence[int] = ()  # of the versions, from 1, if some are left out
+
+    def number(self, index: int) -> int:
+        return self.numbers[index] if self.numbers else index + 1
 
 
 def excerpt_of(event: Event) -> Excerpt:
@@ -129,16 +133,21 @@ def _thinned(history: History, kept: set[int]) -> History:
     return thin
 
 
-def pass_for_path(trace: Trace, progress: Progress, index: int, name: str, rows: bytes) -> Iterator[PathContents]:
+def every_version(trace: Trace, progress: Progress, index: int, name: str, rows: bytes) -> PathContents:
     """`rows` are the resource's."""
     wanted = _wanted(trace, rows)
     model = run_passes(trace, lambda: _Path(index, name, wanted), progress)[0].model
-    found = contents_of(model, model.resources[index])
-    step = -(-len(found.versions) // MAX_PASSED_VERSIONS) or 1
-    versions = found.versions[::-step][::-1]
-    if step > 1:
-        versions = found.versions[:1] + versions[versions[0] is found.versions[0] :]
-        found = found._replace(note=f"{len(versions):,} of its {len(found.versions):,} versions, evenly spaced")
+    return contents_of(model, model.resources[index])
+
+
+def pass_for_path(trace: Trace, progress: Progress, index: int, name: str, rows: bytes) -> Iterator[PathContents]:
+    """As `every_version`, but with few enough to hand to another process."""
+    found = every_version(trace, progress, index, name, rows)
+    versions, total = found.versions, len(found.versions)
+    if (step := -(-total // MAX_PASSED_VERSIONS)) > 1:
+        numbers = sorted({1, *range(total, 0, -step)})
+        versions = [versions[number - 1] for number in numbers]
+        found = found._replace(note=f"{len(versions):,} of its {total:,} versions, evenly spaced", numbers=numbers)
     kept = {version.event for version in versions}
     thin = {history: _thinned(history, kept) for history in {version.history for version in versions}}
     yield found._replace(versions=[version._replace(history=thin[version.history]) for version in versions])

@@ -14,7 +14,15 @@ from c2sr.errors import Error
 from c2sr.index import rows
 from c2sr.index.apart import run_apart
 from c2sr.index.columns import Column
-from c2sr.index.excerpts import Excerpt, PathContents, contents_of, excerpt_of, pass_for_events, pass_for_path
+from c2sr.index.excerpts import (
+    Excerpt,
+    PathContents,
+    contents_of,
+    every_version,
+    excerpt_of,
+    pass_for_events,
+    pass_for_path,
+)
 from c2sr.index.order import Order
 from c2sr.index.skeleton import Skeleton
 from c2sr.index.tables import Mark
@@ -148,16 +156,42 @@ class Library:
             self._paths = dict([*self._paths.items(), (resource, found)][-_KEPT_PATHS:])
         return found
 
+    def every_version(self, resource: Resource, progress: Progress = _quiet) -> PathContents:
+        """As `path`, with none left out. Any pass runs in this process."""
+        try:
+            if not (found := self.path(resource, progress, patient=False)).numbers:
+                return found
+        except NeedsPass:
+            pass
+        return every_version(self._trace, progress, resource.index, resource.name, self.rows_of(resource).tobytes())
+
+    def batches(self, resource: Resource, messages: int, most: int) -> list[range]:
+        """Its conversations' numbers, in runs of up to `most` that have about so many messages, or of one."""
+        own, total = self.rows_of(resource), len(self.model.talks(resource))
+        numbers = self._columns.conversation[own[self._form[own] & rows.MESSAGE != 0]]
+        ends = np.cumsum(np.bincount(numbers[numbers > 0], minlength=total + 1))
+        found, first = [], 1
+        while first <= total:
+            end = int(np.searchsorted(ends, ends[first - 1] + messages, side="right"))
+            found.append(range(first, min(max(end, first + 1), first + most, total + 1)))
+            first = found[-1].stop
+        return found
+
     def conversations(
-        self, resource: Resource, numbers: Sequence[int], progress: Progress = _quiet, patient: bool = True
+        self,
+        resource: Resource,
+        numbers: Sequence[int],
+        progress: Progress = _quiet,
+        patient: bool = True,
+        limit: int = MAX_MESSAGES,
     ) -> list[Conversation]:
-        """With their messages, whose events are the skeleton's. One with more than MAX_MESSAGES is cut off there,
+        """With their messages, whose events are the skeleton's. One with more than `limit` is cut off there,
         which shows in that its messages add up to less than `sent` or `received`."""
         talks = {n: replace(talk, messages=[]) for n in numbers if (talk := self.model.conversation(resource, n))}
         positions = {(number, sent): 0 for number in talks for sent in (False, True)}
-        for event_row, said in self._said(resource, list(talks), progress, patient):
+        for event_row, said in self._said(resource, list(talks), progress, patient, limit):
             talk = talks.get(said[0])
-            if talk is not None and len(talk.messages) < MAX_MESSAGES:
+            if talk is not None and len(talk.messages) < limit:
                 number, sent, data, peeked = said
                 talk.messages.append(
                     Message(self.model.at(event_row), talk, sent, positions[number, sent], data, peeked)
@@ -166,7 +200,7 @@ class Library:
         return list(talks.values())
 
     def _said(
-        self, resource: Resource, numbers: list[int], progress: Progress, patient: bool
+        self, resource: Resource, numbers: list[int], progress: Progress, patient: bool, limit: int
     ) -> Iterator[tuple[int, tuple[int, bool, Content, bool]]]:
         """Each message's row, with its conversation's number, its direction, its bytes and whether it only peeked."""
         own = self.rows_of(resource)
@@ -174,7 +208,8 @@ class Library:
         # A call whose row does not say all may have spoken in any conversation.
         elsewhere = self.is_elsewhere(own)
         plain = ~elsewhere & np.isin(self._columns.conversation[own], numbers)
-        own, elsewhere = (each[plain | elsewhere][: MAX_MESSAGES * len(numbers)] for each in (own, elsewhere))
+        within = np.cumsum(plain, dtype=np.int32) <= min(limit * len(numbers), len(own))
+        own, elsewhere = (each[(plain | elsewhere) & within] for each in (own, elsewhere))
         excerpts = self.excerpts(own[elsewhere].tolist(), progress, patient)
         for step, row in enumerate(own.tolist()):
             if step % _PROGRESS_STEP == 0:

@@ -1,6 +1,6 @@
 """A conversation as an automaton (the paper's Fig. 7): what was sent is a transition, what came back a state."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 
 from c2sr.model import dns
@@ -9,6 +9,7 @@ from c2sr.model.entities import Conversation, Event, Message
 from c2sr.text import byte_count, printable
 
 _LABEL_CHARACTERS = 60
+MAX_COMPARED_BYTES = 64 << 20
 
 
 @dataclass(slots=True, eq=False)
@@ -38,13 +39,22 @@ class Exchange:
 
     @property
     def transition(self) -> str:
-        return _label(self.conversation, self.request) if self.sent else "(the peer speaks first)"
+        return self.label(True)
 
     @property
     def state(self) -> str:
+        return self.label(False)
+
+    def said(self, sent: bool) -> list[Message]:
+        return self.sent if sent else self.received
+
+    def label(self, sent: bool, limit: int = _LABEL_CHARACTERS) -> str:
+        """Of the transition, or of the state."""
+        if sent:
+            return _label(self.conversation, self.request, limit) if self.sent else "(the peer speaks first)"
         if not self.received:
             return "no reply"
-        label = _label(self.conversation, reply := self.reply)
+        label = _label(self.conversation, reply := self.reply, limit)
         return (
             label if self.conversation.protocol or label.endswith("binary") else f"{label} · {byte_count(reply.size)}"
         )
@@ -58,8 +68,8 @@ def _laid_out(messages: list[Message]) -> Content:
     return content
 
 
-def first_line(content: Content) -> str:
-    head = content.head(4 * _LABEL_CHARACTERS)
+def first_line(content: Content, limit: int = _LABEL_CHARACTERS) -> str:
+    head = content.head(4 * limit)
     line = head.strip().partition(b"\n")[0].strip()
     if not head:
         return f"{byte_count(content.size)} unknown" if content.size else "nothing"
@@ -67,12 +77,12 @@ def first_line(content: Content) -> str:
         return f"{byte_count(content.size)} binary"
     for version in (b"HTTP/1.1", b"HTTP/1.0"):
         line = line.removesuffix(b" " + version).removeprefix(version + b" ")
-    return printable(line or head, _LABEL_CHARACTERS)
+    return printable(line or head, limit)
 
 
-def _label(conversation: Conversation, content: Content) -> str:
+def _label(conversation: Conversation, content: Content, limit: int) -> str:
     lookup = dns.parse(content.head()) if conversation.protocol == "dns" else None
-    return printable(str(lookup), _LABEL_CHARACTERS) if lookup else first_line(content)
+    return printable(str(lookup), limit) if lookup else first_line(content, limit)
 
 
 def exchanges(conversation: Conversation, wanted: Callable[[Event], bool] | None = None) -> list[Exchange]:
@@ -118,3 +128,24 @@ def _datagram_exchanges(conversation: Conversation, messages: Iterable[Message])
         else:
             (asked.get(key, found[-1]) if key else found[-1]).received.append(message)
     return found
+
+
+def _dns_meaning(message: Content) -> Hashable:
+    """The question and the answer, without the id and the lifetimes, which change from one lookup to the next."""
+    from dns.message import from_wire
+
+    if not message.complete or (lookup := dns.parse(data := message.read())) is None:
+        return None
+    answers = from_wire(data).answer if lookup.is_reply else []
+    records = frozenset((answer.name, answer.rdtype, record) for answer in answers for record in answer)
+    return lookup.question, lookup.is_reply, lookup.outcome, records
+
+
+def identity(exchange: Exchange, sent: bool) -> Hashable:
+    """Equal for two requests, or two replies, only if they are known to be the same."""
+    messages, conversation = exchange.said(sent), exchange.conversation
+    if conversation.protocol == "dns" and all(meanings := tuple(_dns_meaning(m.data) for m in messages)):
+        return meanings
+    content = _laid_out(messages)
+    digest = content.sha256() if content.size <= MAX_COMPARED_BYTES else None
+    return (digest, tuple(m.data.size for m in messages) if conversation.datagrams else ()) if digest else object()

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pyqtgraph as pg
 from numpy.typing import NDArray
-from PySide6.QtCore import QPointF, QRectF, Signal
-from PySide6.QtGui import QMouseEvent, QPainter
+from PySide6.QtCore import QPointF, QRectF, Qt, Signal
+from PySide6.QtGui import QKeyEvent, QMouseEvent, QPainter
 
 from c2sr.gui import theme
 from c2sr.gui.widgets.canvas import Canvas, write
@@ -17,6 +17,7 @@ _COLUMNS, _ROWS = 32, 8
 _MARGIN, _LINE = 10, 18
 _LARGEST_CELL = 14
 _FOUND, _WRITTEN, _UNKNOWN = range(3)
+_STEPS = {Qt.Key.Key_Left: -1, Qt.Key.Key_Right: 1, Qt.Key.Key_Up: -_COLUMNS, Qt.Key.Key_Down: _COLUMNS}
 _LEGEND = (
     ("known, not written", theme.Colour.BLUE_TINT),
     ("known, written", theme.BLUE),
@@ -49,18 +50,19 @@ def cells_of(content: Content, written: list[Range]) -> Cells:
 
 
 class ByteMap(Canvas):
-    picked = Signal(object)  # an offset, which may not fit Qt's int
+    picked = Signal(object)  # a Range
 
     def __init__(self) -> None:
         super().__init__()
         self.cells: Cells | None = None
         self._note = ""
+        self._chosen: int | None = None
         self._image = pg.ImageItem(axisOrder="row-major")
         self.add(self._image)
         self.add_layer(self._paint)
 
     def show_cells(self, cells: Cells | None, note: str = "") -> None:
-        self.cells, self._note = cells, note
+        self.cells, self._note, self._chosen = cells, note, None
         self.arrange()
 
     def _cell_size(self) -> tuple[int, int]:
@@ -91,6 +93,9 @@ class ByteMap(Canvas):
         if self.cells is None:
             write(painter, QRectF(_MARGIN, 0, self.width() - _MARGIN, 2 * _LINE), self._note, theme.MUTED, small)
             return
+        if self._chosen is not None:
+            painter.setPen(theme.ink(theme.TEXT))
+            painter.drawRect(self.box_of(self._chosen).adjusted(-1, -1, -1, -1))
         line = QRectF(_MARGIN, _MARGIN + self._rows() * self._cell_size()[1], self.width() - 2 * _MARGIN, _LINE)
         for (meaning, colour), total in zip(_LEGEND, self.cells.totals, strict=True):
             painter.fillRect(QRectF(line.left(), line.center().y() - 5, 9, 9), theme.ink(colour))
@@ -98,6 +103,10 @@ class ByteMap(Canvas):
             write(painter, line.adjusted(16, 0, 0, 0), text, theme.TEXT if total else theme.FAINT, small)
             line.translate(0, _LINE)
         write(painter, line, f"A cell is {byte_count(self.cells.bytes_each)}.", theme.MUTED, small)
+
+    def box_of(self, cell: int) -> QRectF:
+        (width, height), (down, across) = self._cell_size(), divmod(cell, _COLUMNS)
+        return QRectF(_MARGIN + across * width, _MARGIN / 2 + down * height, width, height)
 
     def _cell_at(self, point: QPointF) -> int | None:
         width, height = self._cell_size()
@@ -114,5 +123,17 @@ class ByteMap(Canvas):
         return [f"Bytes {start:,}–{min(start + self.cells.bytes_each, self.cells.size) - 1:,}: {meaning}"]
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        if self.cells and (cell := self._cell_at(event.position())) is not None:
-            self.picked.emit(cell * self.cells.bytes_each)
+        if event.button() == Qt.MouseButton.LeftButton and (cell := self._cell_at(event.position())) is not None:
+            self._pick(cell)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if self.cells and (step := _STEPS.get(Qt.Key(event.key()))):
+            self._pick(0 if self._chosen is None else min(max(self._chosen + step, 0), len(self.cells.states) - 1))
+        else:
+            event.ignore()
+
+    def _pick(self, cell: int) -> None:
+        assert self.cells
+        self._chosen, each = cell, self.cells.bytes_each
+        self.viewport().update()
+        self.picked.emit((cell * each, min((cell + 1) * each, self.cells.size)))

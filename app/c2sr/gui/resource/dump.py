@@ -1,16 +1,16 @@
-"""A page of content as text or hex. Unknown bytes are shown as unknown."""
+"""A page of content as text or hex, in pieces that know which bytes they stand for. Unknown bytes are shown as such."""
 
 from collections.abc import Iterator
-from itertools import groupby
 from typing import NamedTuple
 
 from c2sr.gui import theme
 from c2sr.gui.widgets.reader import Span
+from c2sr.model import differences
 from c2sr.model.content import Content
-from c2sr.text import count, decode
+from c2sr.text import count, decode, encode, printable
 
 PAGE_BYTES = 8192
-_SNIFFED_CHARACTERS = 512
+_LETTERS = {byte: "·" for byte in range(256) if not 0x20 <= byte < 0x7F}
 
 
 class Run(NamedTuple):
@@ -18,48 +18,98 @@ class Run(NamedTuple):
     end: int
     data: bytes | None  # None if unknown
 
+    def cut(self, start: int, end: int) -> "Run":
+        start, end = max(start, self.start), min(end, self.end)
+        return Run(start, end, self.data and self.data[start - self.start : end - self.start])
 
-def read_page(content: Content, page: int) -> list[Run]:
+
+class Block(NamedTuple):
+    """Bytes that follow each other, under a heading."""
+
+    runs: list[Run]
+    colour: theme.Colour = theme.TEXT
+    heading: str = ""
+    shift: int = 0  # is added to an offset before it is shown
+
+
+class Piece(NamedTuple):
+    span: Span
+    run: Run  # empty if the span only stands before these bytes
+    stride: int = 0  # characters for each byte, if that is the same for all
+
+    def edges(self) -> Iterator[tuple[int, int]]:
+        """Where it can be cut: how far into the text, as Qt counts, and before which byte."""
+        start, end, data = self.run
+        if self.stride:
+            yield from ((self.stride * at, start + at) for at in range(end - start))
+        elif data:
+            position = 0
+            for character in self.span.text:
+                yield position, start
+                position, start = position + width_of(character), start + len(encode(character))
+        else:
+            yield 0, start
+        yield width_of(self.span.text), end
+
+
+def width_of(text: str) -> int:
+    return len(printable(text, keep="\n\t").encode("utf-16-le")) // 2
+
+
+def read_runs(content: Content, start: int, end: int, shift: int = 0) -> list[Run]:
     """Slow: it may have to unpack."""
-    start, end = page * PAGE_BYTES, (page + 1) * PAGE_BYTES
-    known = [Run(first, last, content.read(first, last)) for first, last in content.known(start, end)]
-    return sorted([*known, *(Run(first, last, None) for first, last in content.unknown(start, end))])
+    known = [Run(a + shift, b + shift, content.read(a, b)) for a, b in content.known(start, end)]
+    return sorted([*known, *(Run(a + shift, b + shift, None) for a, b in content.unknown(start, end))])
 
 
 def looks_binary(runs: list[Run]) -> bool:
-    text = decode(b"".join(run.data or b"" for run in runs))[:_SNIFFED_CHARACTERS]
-    return 10 * sum(not c.isprintable() and c not in "\n\r\t\x1b" for c in text) > len(text)
+    return differences.looks_binary(b"".join(run.data or b"" for run in runs))
 
 
-def as_text(runs: list[Run]) -> Iterator[Span]:
-    for start, end, data in runs:
-        if data is None:
-            yield Span(f"⟦{count(end - start, 'unknown byte')}: {start:,}–{end - 1:,}⟧", theme.YELLOW)
+def _before(offset: int, text: str, colour: theme.Colour = theme.MUTED, bold: bool = False) -> Piece:
+    return Piece(Span(text, colour, bold), Run(offset, offset, None))
+
+
+def _text(block: Block) -> Iterator[Piece]:
+    for run in block.runs:
+        if run.data is None:
+            first, last = run.start + block.shift, run.end + block.shift - 1
+            yield Piece(Span(f"⟦{count(run.end - run.start, 'unknown byte')}: {first:,}–{last:,}⟧", theme.YELLOW), run)
             continue
-        for number, line in enumerate(decode(data).split("\r\n")):
-            if number:
-                yield Span("\r\n", theme.FAINT)
-            yield Span(line)
+        at = run.start - 2
+        for line in run.data.split(b"\r\n"):
+            if at >= run.start:
+                yield Piece(Span("\r\n", theme.FAINT), Run(at, at + 2, b"\r\n"))
+            yield Piece(Span(decode(line), block.colour), Run(at + 2, at := at + 2 + len(line), line))
 
 
-def _character(byte: int | None) -> str:
-    return "?" if byte is None else chr(byte) if 0x20 <= byte < 0x7F else "·"
+def _hex(block: Block, width: int) -> Iterator[Piece]:
+    runs, first = block.runs, 0
+    for at in range(runs[0].start, runs[-1].end, width):
+        while runs[first].end <= at:
+            first += 1
+        parts = [run.cut(at, at + width) for run in runs[first : first + width] if run.start < at + width]
+        yield _before(at, "\n" * (at > runs[0].start) + f"{at + block.shift:08x}  ")
+        for part in parts:
+            digits = part.data.hex(" ") + " " if part.data else "?? " * (part.end - part.start)
+            padding = " " + "   " * (at + width - part.end) if part is parts[-1] else ""
+            yield Piece(Span(digits + padding, block.colour if part.data else theme.YELLOW), part, 3)
+        for part in parts:
+            letters = part.data.decode("latin-1").translate(_LETTERS) if part.data else "?" * (part.end - part.start)
+            yield Piece(Span(letters, block.colour if part.data else theme.YELLOW), part, 1)
 
 
-def as_hex(runs: list[Run], width: int) -> Iterator[Span]:
-    values: list[int | None] = []
-    for start, end, data in runs:
-        values.extend([None] * (end - start) if data is None else data)
-    for at in range(0, len(values), width):
-        line = values[at : at + width]
-        parts = [(list(same), theme.TEXT if known else theme.YELLOW) for known, same in groupby(line, _is_known)]
-        yield Span(("\n" if at else "") + f"{runs[0].start + at:08x}  ", theme.MUTED)
-        for part, colour in parts:
-            yield Span("".join("?? " if byte is None else f"{byte:02x} " for byte in part), colour)
-        yield Span(" " + "   " * (width - len(line)))
-        for part, colour in parts:
-            yield Span("".join(map(_character, part)), colour)
-
-
-def _is_known(byte: int | None) -> bool:
-    return byte is not None
+def pieces(blocks: list[Block], hex_width: int) -> Iterator[Piece]:
+    """As text if `hex_width` is 0."""
+    gap = ""
+    for block in blocks:
+        if not block.runs:
+            continue
+        if block.heading:
+            yield _before(block.runs[0].start, gap)
+            heading = _before(block.runs[0].start, printable(block.heading), block.colour, bold=True)
+            yield heading._replace(span=heading.span._replace(behind=theme.RAISED))
+            yield _before(block.runs[0].start, "\n")
+        is_empty = block.runs[0].start == block.runs[-1].end
+        yield from () if is_empty else _hex(block, hex_width) if hex_width else _text(block)
+        gap = "" if is_empty or (not hex_width and (block.runs[-1].data or b"").endswith(b"\n")) else "\n"

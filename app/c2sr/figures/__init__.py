@@ -1,0 +1,1 @@
+"""Layout of figures, with no Qt: for the window and for whatever else draws them."""

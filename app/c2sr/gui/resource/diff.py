@@ -1,0 +1,108 @@
+"""The differences between the version on show and any other."""
+
+from itertools import islice
+
+from PySide6.QtWidgets import QWidget
+
+from c2sr.gui import theme
+from c2sr.gui.jobs import Job, Jobs
+from c2sr.gui.widgets.labels import ShortLabel, sentence
+from c2sr.gui.widgets.panels import column, row
+from c2sr.gui.widgets.reader import Reader, Span
+from c2sr.gui.widgets.stepper import Stepper
+from c2sr.index.excerpts import PathContents
+from c2sr.model.differences import Difference, compare, hex_rows
+from c2sr.text import count
+
+_PAGE_LINES, _PAGE_CHARACTERS = 400, 24_000
+_LINE_CHARACTERS = 2000
+_HEX_WIDTH = 8
+_MOST_LINES = 500_000
+_LOOKS = {
+    "+": (theme.GREEN, theme.Colour.GREEN_TINT),
+    "-": (theme.RED, theme.Colour.RED_TINT),
+    " ": (theme.TEXT, None),
+}
+
+
+def _spans(line: str, is_hex: bool) -> list[Span]:
+    colour, behind = _LOOKS.get(line[0], (theme.MUTED, None))
+    doubtful = is_hex and ("unknown" in line or "not compared" in line)
+    spans = [Span(line[:_LINE_CHARACTERS], theme.YELLOW if doubtful else colour, behind=behind)]
+    if (more := len(line) - _LINE_CHARACTERS) > 0:
+        spans.append(Span(f"⟦{count(more, 'more character')}⟧", theme.YELLOW))
+    return [*spans, Span("\n")]
+
+
+def _work(contents: PathContents, old: int, new: int, job: Job) -> tuple[Difference, list[list[str]]]:
+    before, after = contents.versions[old].content(), contents.versions[new].content()
+    difference, pages, room = compare(before, after, job.progress), list[list[str]](), 0
+    for line in islice(difference.lines or hex_rows(before, after, difference.ranges, _HEX_WIDTH), _MOST_LINES):
+        if room <= 0 or len(pages[-1]) == _PAGE_LINES:
+            job.progress()
+            pages.append([])
+            room = _PAGE_CHARACTERS
+        pages[-1].append(line)
+        room -= min(len(line), _LINE_CHARACTERS)
+    return difference, pages
+
+
+class DiffView(QWidget):
+    """It compares with the version before, until the analyst has chosen one."""
+
+    def __init__(self, jobs: Jobs) -> None:
+        super().__init__()
+        self._jobs, self._contents, self._new = jobs, PathContents([]), 0
+        self._chosen = self._stale = self._is_hex = False
+        self._pages: list[list[str]] = []
+        self.base, self.pager, self.lines = Stepper(), Stepper(), Reader(fixed_pitch=True)
+        self.summary = ShortLabel(colour=theme.MUTED)
+        self.base.moved.connect(self._choose)
+        self.pager.moved.connect(self._show_page)
+        summary = row(self.summary, margins=(9, 2, 9, 2))
+        self.setLayout(column(self.base, self.lines, self.pager, summary, grow=self.lines))
+
+    def offer(self, contents: PathContents, new: int) -> None:
+        same_file = contents is self._contents
+        if not same_file or new != self._new:
+            self._contents, self._new, self._chosen = contents, new, self._chosen and same_file
+            self.base.offer("Against", len(contents.versions), self.base.index if self._chosen else max(new - 1, 0))
+            self._stale = True
+
+    def _choose(self) -> None:
+        self._chosen = self._stale = True
+        self.refresh()
+
+    def _clear(self, why: str) -> None:
+        self.lines.empty = sentence(why)
+        self.lines.clear()
+        self.summary.say("")
+        self.pager.offer("Page", 0)
+
+    def refresh(self) -> None:
+        contents, old, new = self._contents, self.base.index, self._new
+        if not self._stale:
+            return
+
+        def show(result: tuple[Difference, list[list[str]]]) -> None:
+            difference, self._pages = result
+            self._is_hex = not difference.lines
+            self._clear("These two versions have the same bytes")
+            title = f"Version {contents.number(old):,} → {contents.number(new):,}: {difference.summary()}"
+            self.summary.say(title, theme.YELLOW if difference.same is None else theme.MUTED)
+            self.pager.offer("Page", len(self._pages))
+            self._show_page(0)
+
+        self._stale = False
+        self._jobs.drop(self)
+        if len(contents.versions) < 2:
+            self._clear("The file has only one version")
+        elif old == new:
+            self._clear("This is the version on show. Choose another to compare it with")
+        else:
+            self._clear("Comparing…")
+            self._jobs.start(self, lambda job: _work(contents, old, new, job), show, self._clear)
+
+    def _show_page(self, page: int) -> None:
+        lines = self._pages[page] if self._pages else []
+        self.lines.display(span for line in lines for span in _spans(line, self._is_hex))

@@ -1,0 +1,211 @@
+"""Follow stream: both directions of one conversation, in order."""
+
+from functools import partial
+from typing import NamedTuple
+
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QMenu, QWidget
+
+from c2sr.errors import NotKnown
+from c2sr.gui import theme
+from c2sr.gui.context import event_menu
+from c2sr.gui.investigation import Investigation
+from c2sr.gui.jobs import Job
+from c2sr.gui.resource import dump, rows
+from c2sr.gui.resource.dump_view import DumpView
+from c2sr.gui.resource.fetch import Fetcher
+from c2sr.gui.resource.keeping import KeepBar
+from c2sr.gui.widgets.labels import ShortLabel, drop_down
+from c2sr.gui.widgets.panels import column, holding, row
+from c2sr.gui.widgets.stepper import Stepper
+from c2sr.model import dns
+from c2sr.model.content import Content, Range
+from c2sr.model.entities import Conversation, Kind, Resource
+from c2sr.model.following import Turn, is_cut, turns
+from c2sr.model.paging import Pages
+from c2sr.text import byte_count, count
+
+MAX_MESSAGES = 100_000
+_DIRECTIONS = {None: "Both directions", True: "→ Sent only", False: "← Received only"}
+_FORMS = {False: "Text", True: "Hex"}
+_COLOURS = {True: theme.ORANGE, False: theme.BLUE}
+
+
+class _Followed(NamedTuple):
+    talk: Conversation
+    total: int  # of the resource's conversations
+    pages: Pages
+    joined: Content
+
+
+class FollowView(QWidget):
+    """It follows the selection while it shows, and stays on the last stream while something else is selected."""
+
+    def __init__(self, investigation: Investigation) -> None:
+        super().__init__()
+        self._investigation, self._jobs = investigation, investigation.jobs
+        self._resource: Resource | None = None
+        self._number: int | None = None
+        self._followed: _Followed | None = None
+        self._sent: bool | None = None
+        self._in_hex: bool | None = None  # until the analyst chooses, the bytes decide
+        self._marked: Range = (0, 0)
+        self._picking = False
+        self.title, self.detail = ShortLabel(colour=theme.ORANGE, middle=True), ShortLabel(colour=theme.MUTED)
+        self.title.setFont(theme.font(bold=True))
+        self.direction = drop_down(self._offer_directions, "As the recorded program saw it")
+        self.form = drop_down(self._offer_forms, "How the bytes are shown")
+        self.stepper, self.pager, self.view, self.keep = Stepper(), Stepper(), DumpView(), KeepBar(investigation)
+        self.view.empty, self.view.menu_at = "Nothing went this way", self._menu_at
+        self.fetcher = Fetcher(
+            self._jobs, self.view, "Select a peer, a pipe or a standard stream, or one of its events"
+        )
+        top = row(self.title, self.detail, self.direction, self.form, grow=self.detail, margins=(9, 2, 4, 0), gap=8)
+        bottom = row(self.keep, self.stepper, self.pager, margins=(4, 0, 0, 0))
+        for at in range(bottom.count()):
+            bottom.setStretch(at, 1)
+        self._bars = holding(top), holding(bottom)
+        self.setLayout(column(self._bars[0], self.fetcher, self._bars[1], grow=self.fetcher))
+        self.setFocusProxy(self.view)
+        for bar in self._bars:
+            bar.hide()
+        self.stepper.moved.connect(lambda index: self._fetch(index + 1))
+        self.pager.moved.connect(self._load)
+        self.view.picked.connect(self._pick)
+        investigation.selected.connect(self._follow_selection)
+        investigation.clock_changed.connect(lambda: self._load(self.pager.index))
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._follow_selection()
+
+    def _follow_selection(self) -> None:
+        event, resource, _, spot = self._investigation.selection[:4]
+        if self._picking or not self.isVisible() or resource is None or resource.kind != Kind.SEQUENTIAL:
+            return
+        own = rows.conversation_of(self._investigation, event) if event and event.resource is resource else None
+        number = spot.conversation if spot and spot.conversation else own
+        if resource is not self._resource:
+            self._resource, self._sent, self._in_hex = resource, None, None
+            self.stepper.offer("", 0)
+            self._fetch(number)
+        elif number not in (None, self._number):
+            self._fetch(number)
+        elif self._followed and (marked := self._selected_range(self._followed)):
+            self._marked, page = marked, self._followed.pages.page_of(marked[0])
+            self.view.mark(marked) if page == self.pager.index else self._turn_to(page)
+
+    def _selected_range(self, followed: _Followed) -> Range | None:
+        event, resource, _, spot = self._investigation.selection[:4]
+        if resource is not self._resource:
+            return None
+        if spot and spot.conversation == followed.talk.number:
+            start, last = (followed.pages.offset_of(spot.sent, at) for at in (spot.start, spot.end - 1))
+            if start is not None and last is not None and last - start == spot.end - 1 - spot.start:
+                return start, last + 1
+        return followed.pages.range_of(event.id) if event else None
+
+    def _fetch(self, number: int | None) -> None:
+        resource, sent, library = self._resource, self._sent, self._investigation.document.library
+        assert resource
+        known = self._followed.talk if self._followed else None
+
+        def work(job: Job, patient: bool) -> _Followed:
+            if not (talks := library.model.talks(resource)):
+                raise NotKnown("nothing was sent or received")
+            wanted = number or next((at for at, talk in enumerate(talks, 1) if talk.sent or talk.received), 1)
+            if known and (known.resource, known.number) == (resource, wanted):
+                talk = known
+            else:
+                (talk,) = library.conversations(resource, [wanted], job.progress, patient, MAX_MESSAGES)
+            found = turns(talk, sent)
+            return _Followed(talk, len(talks), Pages(found, dump.PAGE_BYTES), Content.joined(t.content for t in found))
+
+        self._number, self._followed = number, None
+        self._jobs.drop(self)
+        self.title.say(resource.title)
+        self.detail.say("")
+        self.direction.setText(f"{_DIRECTIONS[sent]} ▾")
+        self.view.show_blocks([])
+        self.view.empty = ""
+        self.keep.offer(None)
+        self.pager.offer("Page", 0)
+        for bar in self._bars:
+            bar.show()
+        self.fetcher.fetch(work, self._show)
+
+    def _show(self, followed: _Followed) -> None:
+        self._followed, self._number, talk = followed, followed.talk.number, followed.talk
+        self.stepper.offer("Conversation", followed.total, talk.number - 1)
+        totals, name = f"→ {byte_count(talk.sent)} sent, ← {byte_count(talk.received)} received", self.title.text()
+        if is_cut(talk):
+            shown = f"Showing only the first {count(len(talk.messages), 'message')}; `c2sr follow` gives all"
+            self.detail.say(f"{shown} · {totals}", theme.YELLOW)
+        else:
+            self.detail.say(totals, theme.MUTED)
+        way = {None: "", True: " sent", False: " received"}[self._sent]
+        self.keep.offer(followed.joined, f"{name} {talk.number}{way}" + " first part" * is_cut(talk))
+        self.view.empty = "Nothing was sent or received" if self._sent is None else f"Nothing was{way}"
+        self._marked = self._selected_range(followed) or (0, 0)
+        self._turn_to(followed.pages.page_of(self._marked[0]))
+
+    def _turn_to(self, page: int) -> None:
+        if self._followed:
+            self.pager.offer("Page", self._followed.pages.count, page)
+            self._load(page)
+
+    def _block(self, pages: Pages, turn: Turn, offset: int, part: Range) -> dump.Block:
+        event, talk = pages.event_at(offset + part[0]), turn.messages[0].conversation
+        lookup = dns.parse(turn.content.head()) if talk.protocol == "dns" else None
+        words = [
+            f"{'→ sent' if turn.sent else '← received'} {byte_count(turn.content.size)}"
+            + ", continued" * bool(part[0]),
+            *([str(lookup)] if lookup else []),
+            f"event {event.id}, {rows.who_and_when(self._investigation, event)}",
+        ]
+        runs = dump.read_runs(turn.content, *part, offset) or [dump.Run(offset, offset, b"")]
+        return dump.Block(runs, _COLOURS[turn.sent], " · ".join(words), turn.position - offset)
+
+    def _load(self, page: int) -> None:
+        def show(blocks: list[dump.Block]) -> None:
+            guess = any(dump.looks_binary(block.runs) for block in blocks[:1])
+            self.view.in_hex = guess if self._in_hex is None else self._in_hex
+            self.form.setText(f"{_FORMS[self.view.in_hex]} ▾")
+            self.view.show_blocks(blocks, self._marked)
+
+        if self._followed:
+            pages = self._followed.pages
+            self._jobs.start(
+                self, lambda _: [self._block(pages, *each) for each in pages.on_page(page)], show, self.fetcher.say
+            )
+
+    def _pick(self, offset: int) -> None:
+        if self._followed:
+            event = self._followed.pages.event_at(offset)
+            self._picking = True
+            self._investigation.select_event(event, self._resource)
+            self._picking = False
+            self._marked = self._followed.pages.range_of(event.id) or (0, 0)
+            self.view.mark(self._marked, reveal=False)
+
+    def _menu_at(self, offset: int) -> QMenu | None:
+        return event_menu(self, self._investigation, self._followed.pages.event_at(offset)) if self._followed else None
+
+    def _offer_directions(self, menu: QMenu) -> None:
+        def choose(sent: bool | None) -> None:
+            self._sent = sent
+            self._fetch(self._number)
+
+        for sent, text in _DIRECTIONS.items():
+            action = menu.addAction(text, partial(choose, sent))
+            action.setCheckable(True)
+            action.setChecked(sent == self._sent)
+
+    def _offer_forms(self, menu: QMenu) -> None:
+        def choose(in_hex: bool) -> None:
+            self._in_hex = in_hex
+            self._load(self.pager.index)
+
+        for in_hex, text in _FORMS.items():
+            action = menu.addAction(text, partial(choose, in_hex))
+            action.setCheckable(True)
+            action.setChecked(in_hex == self.view.in_hex)

@@ -1,0 +1,162 @@
+"""What the API gives of a resource beyond its bytes: its automaton, its stream, its versions and their differences."""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from c2sr.errors import Error, NotKnown
+from c2sr.figures.tree import Tree
+from c2sr.index.indexer import Focus, run_passes
+from c2sr.index.library import MAX_MESSAGES, Library
+from c2sr.model.content import Content
+from c2sr.model.differences import Difference, compare
+from c2sr.model.entities import Conversation, Kind, Resource
+from c2sr.model.following import turns
+from c2sr.model.history import Origin
+from c2sr.model.revisions import is_made, sizes
+from c2sr.model.versions import PathVersion
+
+_LARGEST_TURN = 16 << 20
+
+
+@dataclass(frozen=True)
+class State:
+    number: int  # from 1; the start is 0
+    parent: int
+    request: str  # a label for the transition that leads to it
+    reply: str
+    sent: int  # bytes
+    received: int
+    conversations: list[int]  # that pass through it
+    events: list[int]  # the first of this exchange, for each of them
+
+
+@dataclass(frozen=True)
+class Automaton:
+    states: list[State]  # each branch to its end before the next
+    left_out: str | None  # why these are not all that the resource has
+
+
+@dataclass(frozen=True)
+class Turn:
+    conversation: int
+    direction: str
+    event: int  # that moved its first byte
+    time_ns: int
+    offset: int  # in its direction
+    size: int
+    data: bytes | None  # None if unknown
+
+
+@dataclass(frozen=True)
+class Version:
+    number: int
+    origin: str
+    size: int
+    event: int | None  # that made it, or that came upon it
+    time_ns: int | None
+    pid: int | None  # None unless a recorded process made it
+    process: str | None
+
+
+def _stretches(content: Content) -> Iterator[tuple[int, int, bytes | None]]:
+    for start, end, is_known in sorted(
+        [(*r, True) for r in content.known()] + [(*r, False) for r in content.unknown()]
+    ):
+        for at in range(start, end, _LARGEST_TURN if is_known else end - start):
+            last = min(at + _LARGEST_TURN, end) if is_known else end
+            yield at, last - at, content.read(at, last) if is_known else None
+    if not content.size:
+        yield 0, 0, b""
+
+
+def _turn_values(talk: Conversation, sent: bool | None) -> Iterator[Turn]:
+    for turn in turns(talk, sent):
+        at, direction = 0, "sent" if turn.sent else "received"
+        for start, size, data in _stretches(turn.content):
+            while at + 1 < len(turn.messages) and turn.messages[at + 1].position <= turn.position + start:
+                at += 1
+            event = turn.messages[at].event
+            yield Turn(talk.number, direction, event.id, event.time, turn.position + start, size, data)
+
+
+class Readings:
+    def __init__(self, library: Library) -> None:
+        self._model, self._library = library.model, library
+
+    def _find(self, name: str) -> Resource:
+        """Only a path that is not a resource's own name needs the file tree."""
+        resources, library = self._model.resources, self._library
+        for found in ([r for r in resources if r.name == name], [r for r in resources if r.title == name]):
+            if found:
+                return found[0]
+        model = library.whole() if library.is_small else run_passes(self._model.index.trace, Focus)[0].model
+        return resources[model.resource(name).index]
+
+    def _stream(self, name: str, number: int | None) -> tuple[Resource, list[range]]:
+        if (resource := self._find(name)).kind != Kind.SEQUENTIAL:
+            raise Error(f"{resource.name} is no stream: it is a {resource.kind} resource")
+        if not (total := len(self._model.talks(resource))):
+            raise NotKnown(f"nothing was sent to or received from {resource.name}")
+        if number is None:
+            return resource, self._library.batches(resource, MAX_MESSAGES, MAX_MESSAGES)
+        if not 1 <= number <= total:
+            raise Error(f"{resource.name} has conversations 1 to {total}, and none numbered {number}")
+        return resource, [range(number, number + 1)]
+
+    def speaks_dns(self, name: str, number: int | None) -> bool:
+        index = self._find(name).index
+        return any(own == index and number in (None, talk) for own, talk, _ in self._model.index.tables.protocols)
+
+    def automaton(self, name: str, number: int | None) -> Automaton:
+        resource, batches = self._stream(name, number)
+        tree = Tree(self._library.conversations(resource, batches[0]))
+        states = [
+            State(
+                state.number,
+                state.parent.number if state.parent else 0,
+                state.transition,
+                state.label,
+                state.visits[0].request.size,
+                state.visits[0].reply.size,
+                [visit.conversation.number for visit in state.visits],
+                [visit.first.id for visit in state.visits],
+            )
+            for state in tree.states[1:]
+        ]
+        return Automaton(states, tree.left_out(batches[-1][-1] if number is None else 1) or None)
+
+    def follow(self, name: str, number: int | None, sent: bool | None) -> Iterator[Turn]:
+        resource, batches = self._stream(name, number)
+        talks = (talk for batch in batches for talk in self._library.conversations(resource, batch, limit=sys.maxsize))
+        return (turn for talk in talks for turn in _turn_values(talk, sent))
+
+    def _versions(self, name: str) -> list[PathVersion]:
+        if (resource := self._find(name)).kind != Kind.RANDOM_ACCESS:
+            raise Error(f"{resource.name} has no versions: it is a {resource.kind} resource")
+        found = self._library.every_version(resource)
+        if not found.versions:
+            raise NotKnown(found.note or f"{resource.name} has no versions: it is no regular file")
+        return found.versions
+
+    def versions(self, name: str) -> list[Version]:
+        versions, values = self._versions(name), list[Version]()
+        for version, size in zip(versions, sizes(versions), strict=True):
+            event = None if version.origin == Origin.FOUND else self._model.find_event(version.event)
+            when = (event.id, event.time) if event else (None, None)
+            who = (event.process.pid, event.image.name) if event and is_made(version) else (None, None)
+            values.append(Version(len(values) + 1, str(version.origin), size, *when, *who))
+        return values
+
+    def pair(self, name: str, old: int | None, new: int | None) -> tuple[tuple[int, Content], tuple[int, Content]]:
+        """Two versions with their numbers. By default the first and the last."""
+        versions = self._versions(name)
+        old, new = 1 if old is None else old, len(versions) if new is None else new
+        for number in (old, new):
+            if not 1 <= number <= len(versions):
+                raise Error(f"{name} has versions 1 to {len(versions)}, and none numbered {number}")
+        return (old, versions[old - 1].content()), (new, versions[new - 1].content())
+
+    def diff(self, name: str, old: int | None, new: int | None) -> Difference:
+        (_, before), (_, after) = self.pair(name, old, new)
+        return compare(before, after)
