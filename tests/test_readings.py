@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from c2sr import Error, NotKnown, Trace
+from c2sr import Error, NotKnown, Trace, record_demo
 from c2sr.figures.automaton import Fold, lay_out
 from c2sr.figures.tree import Tree
 from c2sr.index import excerpts, library
@@ -65,6 +65,22 @@ def test_an_automaton_merges_only_what_is_equal(visits):
     alone = Trace(visits.path).automaton(visits.peer, conversation=3)
     assert [state.events for state in alone.states] == [states[0]["events"][2:], states[3]["events"]]
     assert alone.left_out is None
+
+
+def test_the_demo_has_lookups_that_merge_and_an_advert_that_decodes(tmp_path):
+    trace = Trace(record_demo(tmp_path).path)
+    streams = [resource for resource in trace.resources() if resource.conversations]
+    names = next(resource.name for resource in streams if resource.conversations[0].protocol == "dns")
+    lookups = {state.request: len(state.conversations) for state in trace.automaton(names).states}
+    assert len(lookups) == 4 and lookups["A news.test"] == 4
+    assert trace.cat(names, conversation=1, direction="sent", decoded=True) == b"A news.test\n"
+    advertiser = next(resource.name for resource in streams if resource.label == "cdn.ads.test")
+    stage = next(resource.name for resource in trace.resources() if resource.name.endswith("/.cache/update"))
+    assert trace.payloads(advertiser, direction="received")[-1].data == trace.cat(stage)
+    for resource in streams:
+        assert trace.automaton(resource.name).left_out is None
+        total = sum(talk.sent + talk.received for talk in resource.conversations)
+        assert sum(turn.size for turn in trace.follow(resource.name)) == total
 
 
 def test_unknown_bytes_are_never_merged(visits):
@@ -197,6 +213,9 @@ def test_bombs_and_damage_are_named(monkeypatch):
         assert flaw in last.flaw and len(last.data) <= 1 << 20
     with pytest.raises(Error, match="too much"):
         payloads(Content.zeros(1 << 40))
+    monkeypatch.setattr(decoding, "MAX_LOOKS", 100)
+    with pytest.raises(Error, match="over 100 messages"):
+        payloads(Content.of(b"GET / HTTP/1.1\n\n" * 101))
 
 
 @QUICK
@@ -239,6 +258,12 @@ def test_a_unified_diff_turns_one_version_into_the_other(old, new, steps):
         assert line[0] == "+" or old[at] == line[1:]
         made, at = made + [line[1:]] * (line[0] != "-"), at + (line[0] != "+")
     assert made + old[at:] == new
+
+
+def test_a_log_too_long_to_split_is_still_compared_by_line():
+    log = b"a line\n" * 1_000_000
+    lines = compare(Content.of(log), Content.of(log + b"last")).lines
+    assert lines == ["@@ -999998,3 +999998,4 @@", *[" a line"] * 3, "+last", "\\ No newline at end of file"]
 
 
 def test_a_comparison_says_where_it_stopped(monkeypatch):

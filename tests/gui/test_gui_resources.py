@@ -283,14 +283,18 @@ def test_a_reply_is_decoded_hashed_and_saved(analyst, workspace, visits, tmp_pat
     assert "open trace" in answer(analyst, "Close") and visits.path.read_bytes() == evidence
 
 
-def test_images_and_hostile_ones(analyst, workspace):
+def test_images_and_hostile_ones(analyst, workspace, monkeypatch):
     content = workspace.content
+    assert part_of(workspace.resource.stream.automaton, "GET /picture").shows.label.startswith("200 OK")
     click_state(analyst, "GET /picture")
     show_tab(analyst, content.image)
     assert content.image.picture.image.pixelColor(2, 0).name() == "#ff0000" and content.extent.text() == "PNG, 3 × 1"
     for path, reason in (("/bomb", "20,000 × 20,000 pixels"), ("/broken", "damaged"), ("/long", "no PNG")):
         click_state(analyst, f"GET {path}")
         assert content.image.picture is None and reason in content.image.empty
+    monkeypatch.setattr("sys.executable", "/bin/false")
+    click_state(analyst, "GET /picture")
+    assert "decoder crashed" in content.image.empty
 
 
 def test_selected_bytes_are_copied(analyst, workspace):
@@ -324,10 +328,10 @@ def test_any_two_versions_are_compared(analyst, workspace, visits):
     write = visits.events("write", "note")[-1]
     assert f"written by python3 {write.process.pid} at" in file.caption.text()
     show_tab(analyst, diff)
-    assert diff.summary.text() == "Version 3 → 4: 3 lines added, 0 removed"
+    assert diff.lines.toPlainText() == "@@ -1,3 +1,3 @@\n one\n-two\n+2\n three\n"
     analyst.click(diff.base.back)
     analyst.settle()
-    assert diff.lines.toPlainText() == "@@ -1,3 +1,3 @@\n one\n-two\n+2\n three\n"
+    assert diff.summary.text() == "Version 1 → 4: 3 lines added, 0 removed"
     analyst.select(visits.name("blob"))
     show_tab(analyst, diff)
     assert diff.lines.toPlainText() == "@@ bytes 32–33 changed @@\n-00000020  00 00\n+00000020  ff fe\n"

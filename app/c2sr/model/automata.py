@@ -1,5 +1,6 @@
 """A conversation as an automaton (the paper's Fig. 7): what was sent is a transition, what came back a state."""
 
+import re
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 
@@ -9,6 +10,7 @@ from c2sr.model.entities import Conversation, Event, Message
 from c2sr.text import byte_count, printable
 
 _LABEL_CHARACTERS = 60
+_HTTP_LINE = re.compile(rb"HTTP/1\.[01] [ -~]+|[A-Z]+ [!-~]+ HTTP/1\.[01]")
 MAX_COMPARED_BYTES = 64 << 20
 
 
@@ -82,6 +84,8 @@ def first_line(content: Content, limit: int = _LABEL_CHARACTERS) -> str:
 
 def _label(conversation: Conversation, content: Content, limit: int) -> str:
     lookup = dns.parse(content.head()) if conversation.protocol == "dns" else None
+    if line := _HTTP_LINE.match(content.head(4 * limit)):
+        content = content.slice(0, line.end())  # or a binary body would hide it
     return printable(str(lookup), limit) if lookup else first_line(content, limit)
 
 

@@ -15,6 +15,7 @@ MAX_INPUT_BYTES = 32 << 20
 MAX_OUTPUT_BYTES = 64 << 20  # of all steps together
 MAX_STEPS = 8  # one after another
 MAX_PAYLOADS = 1000
+MAX_LOOKS = 400_000  # each takes some microseconds
 _GZIP = b"\x1f\x8b\x08"
 _FEED = 16 << 10
 _WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "deflate": zlib.MAX_WBITS}
@@ -48,10 +49,13 @@ class Payload:
 class _Decoder:
     def __init__(self, progress: Progress) -> None:
         self.found: list[Payload] = []
-        self._room, self._progress = MAX_OUTPUT_BYTES, progress
+        self._room, self._looks, self._progress = MAX_OUTPUT_BYTES, 0, progress
 
     def _tick(self) -> None:
         self._progress(0)
+        self._looks += 1
+        if self._looks > MAX_LOOKS:
+            raise Error(f"this is too much to decode: it has over {MAX_LOOKS:,} messages, chunks and long words")
 
     def peel(self, payload: Payload, encoding: str = "") -> None:
         """A wrapping gives way to what it holds. Text stays, and is followed by what is encoded within it."""

@@ -80,10 +80,21 @@ class _Matcher(SequenceMatcher[bytes]):
         return super().find_longest_match(alo, ahi, blo, bhi)
 
 
-def _lines(content: Content) -> list[bytes] | None:
-    if content.size > MAX_TEXT_BYTES or not content.complete:
+def _common_start(content: Content, end: int, progress: Progress) -> tuple[int, int]:
+    """The bytes and lines to pass over, where all before `end` is the same in both. So a long log can be compared."""
+    near = max(end - _STEP, 0)
+    before, *kept = content.read(near, end).rsplit(b"\n", _CONTEXT + 1)
+    start, lines = near + len(before) + 1 if len(kept) > _CONTEXT else 0, 0
+    for at, block in content.blocks(0, start):
+        progress(at / start)
+        lines += block.count(b"\n")
+    return start, lines
+
+
+def _lines(content: Content, start: int) -> list[bytes] | None:
+    if content.size - start > MAX_TEXT_BYTES:
         return None
-    data = content.read()
+    data = content.read(start)
     if b"\0" in data or data.count(b"\n") > MAX_TEXT_LINES or looks_binary(data):
         return None
     *whole, rest = data.split(b"\n")
@@ -105,10 +116,11 @@ def _span(start: int, end: int) -> str:
     return f"{start + (end > start)},{end - start}"
 
 
-def _unified(old: list[bytes], new: list[bytes], progress: Progress) -> Iterator[str]:
+def _unified(old: list[bytes], new: list[bytes], passed: int, progress: Progress) -> Iterator[str]:
     head = _shared(old, new)
     skipped, tail = max(head - _CONTEXT, 0), max(_shared(old[head:][::-1], new[head:][::-1]) - _CONTEXT, 0)
     old, new = old[skipped : len(old) - tail], new[skipped : len(new) - tail]
+    skipped += passed
     for hunk in _Matcher(old, new, progress).get_grouped_opcodes(_CONTEXT):
         first, last = hunk[0], hunk[-1]
         yield f"@@ -{_span(skipped + first[1], skipped + last[2])} +{_span(skipped + first[3], skipped + last[4])} @@"
@@ -151,8 +163,11 @@ def compare(old: Content, new: Content, progress: Progress = lambda _: None) -> 
     if old.size != new.size:
         ranges.append(Change("added" if new.size > size else "removed", size, max(old.size, new.size)))
     differs = any(change.kind in ("changed", "added", "removed") for change in ranges)
-    before, after = _lines(old), _lines(new)
-    lines = None if before is None or after is None else list(_unified(before, after, progress))
+    lines = None
+    if old.complete and new.complete and not looks_binary(old.head(_STEP)):
+        start, passed = _common_start(old, ranges[0].start if ranges else size, progress)
+        before, after = _lines(old, start), _lines(new, start)
+        lines = None if before is None or after is None else list(_unified(before, after, passed, progress))
     return Difference(False if differs else None if ranges else True, ranges, lines)
 
 

@@ -50,6 +50,10 @@ class Pages:
         """Of an event's bytes."""
         return self._of_event.get(id)
 
+    def offset_near(self, id: int) -> int:
+        """Of the turn that was under way at any event."""
+        return self.starts[max(bisect_right(self.turns, id, key=lambda turn: turn.messages[0].event.id) - 1, 0)]
+
     def offset_of(self, sent: bool, position: int) -> int | None:
         """Of a byte, counted from the start of its direction."""
         for turn, start in zip(self.turns, self.starts, strict=False):

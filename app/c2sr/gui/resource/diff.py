@@ -1,6 +1,5 @@
 """The differences between the version on show and any other."""
 
-from itertools import islice
 
 from PySide6.QtWidgets import QWidget
 
@@ -17,7 +16,6 @@ from c2sr.text import count
 _PAGE_LINES, _PAGE_CHARACTERS = 400, 24_000
 _LINE_CHARACTERS = 2000
 _HEX_WIDTH = 8
-_MOST_LINES = 500_000
 _LOOKS = {
     "+": (theme.GREEN, theme.Colour.GREEN_TINT),
     "-": (theme.RED, theme.Colour.RED_TINT),
@@ -37,7 +35,7 @@ def _spans(line: str, is_hex: bool) -> list[Span]:
 def _work(contents: PathContents, old: int, new: int, job: Job) -> tuple[Difference, list[list[str]]]:
     before, after = contents.versions[old].content(), contents.versions[new].content()
     difference, pages, room = compare(before, after, job.progress), list[list[str]](), 0
-    for line in islice(difference.lines or hex_rows(before, after, difference.ranges, _HEX_WIDTH), _MOST_LINES):
+    for line in difference.lines or hex_rows(before, after, difference.ranges, _HEX_WIDTH):
         if room <= 0 or len(pages[-1]) == _PAGE_LINES:
             job.progress()
             pages.append([])
@@ -48,7 +46,7 @@ def _work(contents: PathContents, old: int, new: int, job: Job) -> tuple[Differe
 
 
 class DiffView(QWidget):
-    """It compares with the version before, until the analyst has chosen one."""
+    """It compares with the suggested version, until the analyst has chosen one."""
 
     def __init__(self, jobs: Jobs) -> None:
         super().__init__()
@@ -62,11 +60,11 @@ class DiffView(QWidget):
         summary = row(self.summary, margins=(9, 2, 9, 2))
         self.setLayout(column(self.base, self.lines, self.pager, summary, grow=self.lines))
 
-    def offer(self, contents: PathContents, new: int) -> None:
+    def offer(self, contents: PathContents, new: int, suggested: int) -> None:
         same_file = contents is self._contents
         if not same_file or new != self._new:
             self._contents, self._new, self._chosen = contents, new, self._chosen and same_file
-            self.base.offer("Against", len(contents.versions), self.base.index if self._chosen else max(new - 1, 0))
+            self.base.offer("Against", len(contents.versions), self.base.index if self._chosen else suggested)
             self._stale = True
 
     def _choose(self) -> None:

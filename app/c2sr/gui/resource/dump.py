@@ -10,6 +10,7 @@ from c2sr.model.content import Content
 from c2sr.text import count, decode, encode, printable
 
 PAGE_BYTES = 8192
+_ESCAPED_BYTES = 100  # a longer stretch of binary data gets a dot for each byte that is not plain ASCII
 _LETTERS = {byte: "·" for byte in range(256) if not 0x20 <= byte < 0x7F}
 
 
@@ -66,6 +67,10 @@ def looks_binary(runs: list[Run]) -> bool:
     return differences.looks_binary(b"".join(run.data or b"" for run in runs))
 
 
+def _letters(data: bytes) -> str:
+    return data.decode("latin-1").translate(_LETTERS)
+
+
 def _before(offset: int, text: str, colour: theme.Colour = theme.MUTED, bold: bool = False) -> Piece:
     return Piece(Span(text, colour, bold), Run(offset, offset, None))
 
@@ -80,7 +85,12 @@ def _text(block: Block) -> Iterator[Piece]:
         for line in run.data.split(b"\r\n"):
             if at >= run.start:
                 yield Piece(Span("\r\n", theme.FAINT), Run(at, at + 2, b"\r\n"))
-            yield Piece(Span(decode(line), block.colour), Run(at + 2, at := at + 2 + len(line), line))
+            own = Run(at + 2, at := at + 2 + len(line), line)
+            if len(line) > _ESCAPED_BYTES and differences.looks_binary(line):
+                # Escapes would bury its strings, and finding a font for each chance character takes Qt long.
+                yield Piece(Span(_letters(line), block.colour), own, 1)
+            else:
+                yield Piece(Span(decode(line), block.colour), own)
 
 
 def _hex(block: Block, width: int) -> Iterator[Piece]:
@@ -95,7 +105,7 @@ def _hex(block: Block, width: int) -> Iterator[Piece]:
             padding = " " + "   " * (at + width - part.end) if part is parts[-1] else ""
             yield Piece(Span(digits + padding, block.colour if part.data else theme.YELLOW), part, 3)
         for part in parts:
-            letters = part.data.decode("latin-1").translate(_LETTERS) if part.data else "?" * (part.end - part.start)
+            letters = _letters(part.data) if part.data else "?" * (part.end - part.start)
             yield Piece(Span(letters, block.colour if part.data else theme.YELLOW), part, 1)
 
 

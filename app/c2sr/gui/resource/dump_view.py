@@ -73,7 +73,7 @@ class DumpView(Reader):
         return next((width for width in _WIDTHS if 11 + 4 * width <= characters), _WIDTHS[-1])
 
     def mark(self, marked: Range, reveal: bool = True) -> None:
-        """Highlights these bytes."""
+        """Highlights these bytes. An empty range is only brought into view."""
         (start, end), self._marked, selections = marked, marked, []
         for piece, position in zip(self._pieces, self._positions, strict=False):
             if max(piece.run.start, start) < min(piece.run.end, end):
@@ -89,6 +89,8 @@ class DumpView(Reader):
         self.setExtraSelections(selections)
         if selections and reveal:
             self._reveal(selections[0].cursor.selectionStart())
+        elif reveal and self._pieces and self._pieces[0].run.start < start == end < self._pieces[-1].run.end:
+            self._reveal(next(at for p, at in zip(self._pieces, self._positions, strict=False) if p.run.end > start))
 
     def _reveal(self, position: int) -> None:
         cursor = QTextCursor(self.document())

@@ -15,7 +15,7 @@ from c2sr.index.library import NeedsPass
 
 T = TypeVar("T")
 _UNNOTICED_MS = 200
-_NEEDS_PASS = "The index does not hold this. It takes another pass over the trace, about as long as indexing did."
+_NEEDS_PASS = "The index does not hold this. It takes another pass over the trace, which may last longer than indexing."
 
 
 class Fetcher(QStackedWidget):

@@ -87,7 +87,7 @@ class FileView(QWidget):
         self.note.say(f"Showing {contents.note}")
         self.note.setVisible(bool(contents.numbers))
         self.map.show_cells(None)
-        self._content.diff.offer(contents, 0)
+        self._content.diff.offer(contents, 0, 0)
         if contents.versions:
             self._follow_selection()
         elif contents.other is not None:
@@ -137,7 +137,9 @@ class FileView(QWidget):
         def show(result: tuple[Content, Cells]) -> None:
             self._bytes, cells = result
             self.map.show_cells(cells if cells.size else None, "The file is empty in this version.")
-            self._content.diff.offer(contents, index)
+            # A file is often emptied just before it is written again.
+            earlier = next((at for at in reversed(range(index)) if self._sizes[at]), max(index - 1, 0))
+            self._content.diff.offer(contents, index, earlier)
             self._show_range(marked)
 
         self.stepper.offer("Sample" if contents.numbers else "Version", len(contents.versions), index)

@@ -102,7 +102,9 @@ class FollowView(QWidget):
             start, last = (followed.pages.offset_of(spot.sent, at) for at in (spot.start, spot.end - 1))
             if start is not None and last is not None and last - start == spot.end - 1 - spot.start:
                 return start, last + 1
-        return followed.pages.range_of(event.id) if event else None
+        if event is None or resource not in (event.resource, event.source):
+            return None
+        return followed.pages.range_of(event.id) or (near := followed.pages.offset_near(event.id), near)
 
     def _fetch(self, number: int | None) -> None:
         resource, sent, library = self._resource, self._sent, self._investigation.document.library

@@ -4,14 +4,13 @@ import hashlib
 import os
 
 from PySide6.QtCore import Qt, QTimer
-from PySide6.QtWidgets import QApplication, QMessageBox, QPushButton, QWidget
+from PySide6.QtWidgets import QApplication, QFileDialog, QMessageBox, QPushButton, QWidget
 
 from c2sr import saving
 from c2sr.errors import Error
 from c2sr.gui import theme
 from c2sr.gui.investigation import Investigation
 from c2sr.gui.jobs import Job
-from c2sr.gui.widgets.forms import ask_for_path
 from c2sr.gui.widgets.labels import ShortLabel, link, sentence, tooltip
 from c2sr.gui.widgets.panels import row
 from c2sr.model.content import MAX_WHOLE_BYTES, Content, Range
@@ -109,10 +108,14 @@ class KeepBar(QWidget):
         accept.clicked.connect(lambda: self._choose_file(content.slice(start, end), f"{name} bytes {start}-{end}"))
 
     def _choose_file(self, content: Content, name: str) -> None:
-        dialog = ask_for_path(self, f"Save {count(content.size, 'byte')}", "new file")
+        dialog = QFileDialog(self, f"Save {count(content.size, 'byte')}")
+        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+        dialog.setOption(QFileDialog.Option.DontConfirmOverwrite)  # a trace is refused, and not asked about
+        dialog.finished.connect(dialog.deleteLater)
         dialog.selectFile(saving.suggested_name(name))
         # Not until the dialog has closed, since another may follow.
         dialog.fileSelected.connect(lambda path: QTimer.singleShot(0, self, lambda: self._confirm(content, path)))
+        dialog.open()
 
     def _confirm(self, content: Content, path: str) -> None:
         try:
@@ -127,7 +130,7 @@ class KeepBar(QWidget):
 
     def _refuse(self, message: str) -> None:
         self._fail("Not saved")
-        self._ask(f"Not saved: {message}.")
+        self._ask(f"{sentence(message)}.")
 
     def _write(self, content: Content, path: str, replace: bool) -> None:
         self._jobs.start(

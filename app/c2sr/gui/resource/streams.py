@@ -86,6 +86,7 @@ class StreamView(QWidget):
 
     def leave(self) -> None:
         self._resource = self._wanted = self._attempt = None
+        self._batches = []
         self._forget()
         self.fetcher.say("")
 
@@ -121,7 +122,7 @@ class StreamView(QWidget):
     def _fetch(self, number: int | None) -> None:
         resource, alone, library = self._resource, self._alone, self._investigation.document.library
         assert resource
-        known = self._drawn.batches if self._drawn else None
+        known = self._batches
 
         def work(job: Job, patient: bool) -> _Drawn:
             batches = known or library.batches(resource, MAX_MESSAGES, MAX_CONVERSATIONS)
