@@ -1,6 +1,5 @@
 """The differences between the version on show and any other."""
 
-
 from PySide6.QtWidgets import QWidget
 
 from c2sr.gui import theme

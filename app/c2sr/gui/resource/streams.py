@@ -16,7 +16,7 @@ from c2sr.gui.resource import rows
 from c2sr.gui.resource.automaton import Automaton, Badge, Part
 from c2sr.gui.resource.content import ContentPanel, Shown
 from c2sr.gui.resource.fetch import Fetcher
-from c2sr.gui.widgets.labels import ShortLabel, link
+from c2sr.gui.widgets.labels import Label, link
 from c2sr.gui.widgets.panels import column, holding, row
 from c2sr.gui.widgets.stepper import Stepper
 from c2sr.gui.widgets.table import Cell, Heading, Table
@@ -60,11 +60,11 @@ class StreamView(QWidget):
         self._batches: list[range] = []
         self._alone = self._picking = False
         self._attempt: tuple[int, Event] | None = None  # where one was last seen on this resource
-        self.stepper, self.caption, self.automaton = Stepper(), ShortLabel(colour=theme.MUTED), Automaton()
+        self.stepper, self.caption, self.automaton = Stepper(), Label(colour=theme.MUTED, wrap=True), Automaton()
         self.caption.setFont(theme.font(larger=-1))
         self.switch = link("", self._toggle, "Between the conversations merged into one tree, and one alone")
         self.table = Table(_HEADINGS, self._cells, "")
-        self._list_caption = ShortLabel(colour=theme.YELLOW)
+        self._list_caption = Label(colour=theme.YELLOW, wrap=True)
         self._list_caption.setContentsMargins(10, 0, 10, 0)
         self.listing = holding(column(self._list_caption, self.table, grow=self.table))
         graph = row(self.automaton, self.automaton.scrollbar, grow=self.automaton, gap=0)
@@ -254,11 +254,14 @@ class StreamView(QWidget):
 
     def _follow_attempt(self) -> None:
         position = self._investigation.attempt_position
-        if position and self._locate(position.event):
+        place = self._locate(position.event) if position else None
+        if position and place:
             self._attempt = position.number, position.event
         elif self._attempt and not (position and position.number == self._attempt[0]):
             self._attempt = None
         self._mark()
+        if place:
+            self.automaton.reveal(Part(place.state, place.sent))
 
     def _mark(self) -> None:
         investigation, position = self._investigation, self._investigation.attempt_position
