@@ -192,7 +192,7 @@ def _read(path):
     document = Document(path, lambda _: None)
     for resource in document.model.resources:
         assert all(e.transition and e.state for c in resource.conversations for e in exchanges(c))
-    scene = choose_scene(document.model)
+    scene = choose_scene(document.library.whole())
     Staging(scene)
     judge(Script(scene), document.trace)
 

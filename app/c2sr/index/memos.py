@@ -87,7 +87,8 @@ class Memos:
             return
         outcome: object = {"resource": event.resource.index, "file": file}
         if action == lib.ACTION_OPEN and event.succeeded:
-            made = event.process.descriptors[event.result or 0]
+            if (made := event.process.descriptors.get(event.result or 0)) is None:
+                return  # a malformed record, which the model has passed over
             self._mirror.openings[memo] = made._replace(description=replace(made.description))
             outcome = self._mirror.copy_of(made.description)
         lib.remember(self._indexer, ffi.new("struct description *", outcome), form)
