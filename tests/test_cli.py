@@ -36,6 +36,20 @@ def lines(*words):
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 
+def test_times_in_another_zone_or_from_an_event(incident):
+    first, second = lines("events", incident.path)[:2]
+    utc, kolkata, since = (
+        c2sr("events", incident.path, *words).stdout.decode().splitlines()
+        for words in ((), ("--time-zone", "Asia/Kolkata"), ("--since", str(second["id"])))
+    )
+    minutes = [60 * int(h) + int(m) for h, m, _ in (table[1].split()[1].split(":") for table in (utc, kolkata))]
+    assert (minutes[1] - minutes[0]) % 1440 == 330 and "UTC+05:30" in kolkata[1] and "Asia/Kolkata" in kolkata[0]
+    assert f"since event {second['id']}" in since[0] and "+0.000000 s" in since[2]
+    assert f"−0.{(second['time_ns'] - first['time_ns']) // 1000:06d} s" in since[1]
+    wrong = c2sr("events", incident.path, "--time-zone", "berlin")
+    assert wrong.returncode == 2 and b"did you mean Europe/Berlin" in wrong.stderr
+
+
 def test_json_of_info_events_processes_and_resources(incident):
     (info,), events = lines("info", incident.path), lines("events", incident.path)
     assert (info["events"], info["calls"], info["complete"], info["gaps"]) == (len(events), len(events), True, [])

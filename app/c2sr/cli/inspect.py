@@ -12,6 +12,7 @@ from c2sr import text
 from c2sr.api import Event, Process, Trace
 from c2sr.cli import say
 from c2sr.cli.output import json_option, print_json, print_line, print_table, trace_argument
+from c2sr.clock import Clock
 from c2sr.errors import Error, NotKnown
 from c2sr.syscalls.arguments import signal_name
 
@@ -76,9 +77,10 @@ def _argument(name: str, value: str) -> str:
     return f"{name}={value if re.fullmatch('[A-Z0-9_|x]+', value) else shlex.quote(value)}"
 
 
-def _event_row(event: Event) -> tuple[object, ...]:
+def _event_row(clock: Clock, event: Event) -> tuple[object, ...]:
     result = event.error or ("?" if event.result is None and not event.call.startswith("exit") else event.result)
-    process, time = f"{event.process} {event.pid}", text.time_of_day(event.time_ns)
+    process, time = f"{event.process} {event.pid}", clock.time_of_day(event.time_ns)
+    time += f" {clock.label(event.time_ns)}" if clock.zone else ""
     return (
         event.id,
         time,
@@ -102,10 +104,18 @@ def _event_row(event: Event) -> tuple[object, ...]:
     help="List the filter's fields.",
 )
 @click.option("--arguments", is_flag=True, help="Decode every argument, in place of the summary.")
+@click.option("--time-zone", default="UTC", metavar="ZONE", help="Show times in a zone, such as Europe/Berlin.")
+@click.option("--since", type=click.IntRange(0), metavar="EVENT", help="Show times counted from this event.")
 @json_option
-def events_command(path: str, expression: str | None, arguments: bool, as_json: bool) -> None:
+def events_command(
+    path: str, expression: str | None, arguments: bool, time_zone: str, since: int | None, as_json: bool
+) -> None:
     """List the recorded calls."""
-    trace = Trace(path)
+    trace, clock = Trace(path), Clock.in_zone(time_zone)
+    if since is not None:
+        if (origin := next(iter(trace.events(f"id == {since}")), None)) is None:
+            raise Error(f"{path} has no event {since}")
+        clock = Clock(since=(since, origin.time_ns))
     try:
         events = trace.events(expression, arguments=arguments)
     except Error as error:
@@ -117,7 +127,8 @@ def events_command(path: str, expression: str | None, arguments: bool, as_json: 
         print_json(events)
     else:
         last = "ARGUMENTS" if arguments else "SUMMARY"
-        print_table(("ID>", "TIME (UTC)", "PROCESS", "CALL", "RESULT>", "RESOURCE", last), map(_event_row, events))
+        headings = "ID>", f"TIME ({clock.name})", "PROCESS", "CALL", "RESULT>", "RESOURCE", last
+        print_table(headings, (_event_row(clock, event) for event in events))
 
 
 def _list_fields(context: click.Context, wanted: bool) -> None:
