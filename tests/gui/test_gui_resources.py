@@ -200,6 +200,7 @@ def test_a_transition_sets_the_scene_and_an_attempt_shows_where_it_is(analyst, w
 
 def test_it_says_what_is_not_drawn(analyst, visits, monkeypatch):
     monkeypatch.setattr(streams, "MAX_MESSAGES", 20)
+    monkeypatch.setattr(streams, "GROUP_MESSAGES", 20)
     workspace = analyst.open(visits.path)
     analyst.select(visits.peer)
     stream = workspace.resource.stream

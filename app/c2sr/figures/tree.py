@@ -89,6 +89,14 @@ class Tree:
             yield state
             ahead += reversed(state.children)
 
+    def take_apart(self) -> None:
+        """Frees it and its conversations' messages bit by bit. Python's collector would stop every thread to do so."""
+        self.places, self._of_event, self._paths = [], {}, {}
+        for state in self.states:
+            state.parent, state.children, state.chain, state.visits = None, [], [], []
+        for talk in self.conversations.values():
+            talk.messages = []
+
     def place_of(self, id: int) -> Place | None:
         """Of an event that sent or received something."""
         return self._of_event.get(id)

@@ -19,29 +19,44 @@ _SHARES = {
     "centre above attempts": 0.66,
     "right": 0.55,
 }  # of each splitter's first part
+_PLACES = {
+    "lists": ("body", 0),
+    "timeline": ("centre", 0),
+    "events": ("centre", 1),
+    "resource": ("right", 0),
+    "content": ("right", 1),
+    "attempts": ("main", 1),
+}
 _LEAST_SHARE = 0.05
 
 
 class Arrangement(QObject):
-    def __init__(self, panels: dict[str, Panel], parent: QWidget) -> None:
-        """`panels` are by name, in this order: the lists, timeline, events, resource, content and attempts."""
+    def __init__(self, parent: QWidget) -> None:
+        """Each panel is then placed by itself, since Qt styles all of a widget again whenever it gets a new parent."""
         super().__init__(parent)
-        self._panels = panels
-        lists, timeline, events, resource, content, self._attempts = panels.values()
+        self._panels: dict[str, Panel] = {}
         self._has_attempts = False
         self.enlarged: Panel | None = None
-        centre, right = split(_DOWN, (timeline, 1, 1), (events, 1, 1)), split(_DOWN, (resource, 1, 1), (content, 1, 1))
+        centre, right = split(_DOWN), split(_DOWN)
         above = split(_ACROSS, (centre, 1, 1), (right, 1, 1))
-        main = split(_DOWN, (above, 1, 1), (self._attempts, 1, 1))
-        self.body = split(_ACROSS, (lists, 1, 1), (main, 1, 1))
+        main = split(_DOWN, (above, 1, 1))
+        self.body = split(_ACROSS, (main, 1, 1))
         self.splitters = {"body": self.body, "main": main, "above": above, "centre": centre, "right": right}
         stored = settings.recall(_KEY, dict[str, object]())
         self._shares = {name: _valid(stored.get(name), share) for name, share in _SHARES.items()}
         for name, splitter in self.splitters.items():
             splitter.splitterMoved.connect(partial(self._note, name))
-        for panel in panels.values():
-            panel.tabs.tabBarDoubleClicked.connect(lambda _, panel=panel: self.enlarge(panel))
-        self._apply()
+
+    def place(self, name: str, panel: Panel) -> None:
+        splitter, at = self.splitters[_PLACES[name][0]], _PLACES[name][1]
+        splitter.insertWidget(at, panel)
+        splitter.setStretchFactor(splitter.indexOf(panel), 1)
+        panel.tabs.tabBarDoubleClicked.connect(lambda _: self.enlarge(panel))
+        panel.ensurePolished()
+        self._panels[name] = panel
+        if len(self._panels) == len(_PLACES):
+            self._panels = {name: self._panels[name] for name in _PLACES}
+            self._apply()
 
     def commands(self) -> list[Command]:
         return [
@@ -88,7 +103,7 @@ class Arrangement(QObject):
         panel.take_focus()
 
     def _exists(self, panel: Panel) -> bool:
-        return panel is not self._attempts or self._has_attempts
+        return panel is not self._panels["attempts"] or self._has_attempts
 
     def _focused(self) -> Panel:
         focus, panels = QApplication.focusWidget(), list(self._panels.values())

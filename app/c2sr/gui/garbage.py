@@ -8,7 +8,7 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_THRESHOLDS = 50_000, 1, 4
+_THRESHOLDS = 20_000, 1, 4
 
 
 def tune() -> None:

@@ -1,6 +1,7 @@
 """Slow work runs on threads of its own, and answers on the UI thread."""
 
 import threading
+import time
 import traceback
 from collections.abc import Callable, Hashable
 from functools import partial
@@ -12,6 +13,8 @@ from c2sr.errors import Cancelled, Error, explain
 
 T = TypeVar("T")
 Answer = Callable[[], object]
+_TURN_SECONDS, _PAUSE_SECONDS = 0.01, 0.0002
+_HEAD_START_SECONDS = 0.3
 
 
 class Job:
@@ -22,6 +25,7 @@ class Job:
         self.dropped = False  # nobody wants its answers any more
         self._lock = threading.Lock()
         self._send, self._progressed, self._percent = send, progressed, -1
+        self._turn_ends = 0.0
 
     def post(self, answer: Answer) -> None:
         """Has `answer` called on the UI thread."""
@@ -38,6 +42,10 @@ class Job:
     def progress(self, share: float = 0) -> None:
         if self.cancel.is_set():
             raise Cancelled
+        # Work that lets go of the interpreter's lock often and briefly gets it back each time, before the UI wakes.
+        if time.monotonic() > self._turn_ends:
+            time.sleep(_PAUSE_SECONDS)
+            self._turn_ends = time.monotonic() + _TURN_SECONDS
         if self._progressed and int(100 * share) != self._percent:
             self._percent = int(100 * share)
             self.post(partial(self._progressed, share))
@@ -59,6 +67,7 @@ class Jobs(QObject):
         super().__init__(parent)
         self._current: dict[Hashable, Job] = {}
         self._threads: list[threading.Thread] = []
+        self._held: list[Answer] | None = None
         self.endings: list[Answer] = []  # slow tidying up, which is done when all jobs are dropped
         self._answered.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
 
@@ -93,9 +102,30 @@ class Jobs(QObject):
 
     def see_through(self, work: Answer) -> None:
         """On a thread that `join` waits for."""
+        if self._held is not None:
+            self._held.append(work)
+            return
         thread = threading.Thread(target=work, name="c2sr-job")
         self._threads = [*filter(threading.Thread.is_alive, self._threads), thread]
         thread.start()
+
+    def hold(self) -> None:
+        """No job starts until `release`: beside a busy one, each of the UI thread's calls into Qt has to wait."""
+        self._held = self._held or []
+
+    def release(self) -> None:
+        """Each gets a head start on the next, so that the UI thread has a core while the first answers are painted."""
+        held, self._held = self._held or [], None
+
+        def stagger() -> None:
+            threads = [threading.Thread(target=work, name="c2sr-job") for work in held]
+            for thread in threads:
+                thread.start()
+                thread.join(_HEAD_START_SECONDS)
+            for thread in threads:
+                thread.join()
+
+        self.see_through(stagger)
 
     def drop(self, key: Hashable) -> None:
         """Cancels a job and forgets it: none of its answers will arrive."""
@@ -105,6 +135,7 @@ class Jobs(QObject):
     def drop_all(self) -> None:
         for key in list(self._current):
             self.drop(key)
+        self._held = None
         while self.endings:
             self.see_through(self.endings.pop())
 

@@ -30,7 +30,7 @@ class StatusBar(QStatusBar):
 
     def __init__(self, jobs: Jobs) -> None:
         super().__init__()
-        self._jobs, self._sha256 = jobs, ""
+        self._sha256 = ""
         self._verified: Verification | None = None
         self.seal, self.counts = ShortLabel(), ShortLabel(colour=theme.MUTED)
         self.sandbox = ShortLabel("Checking the sandbox…", theme.MUTED)
@@ -44,7 +44,8 @@ class StatusBar(QStatusBar):
         self._facts.hide()
         jobs.start(self.sandbox, lambda _: sandbox_problem(), self._show_sandbox, self._show_sandbox)
 
-    def show_document(self, document: Document) -> None:
+    def show_document(self, document: Document, jobs: Jobs) -> None:
+        """`jobs` are dropped when the trace is closed."""
         model, flaw = document.model, document.index.flaw
         self.seal.say(
             f"⚠ Not complete: {flaw}" if flaw else "✓ Sealed and intact", theme.YELLOW if flaw else theme.MUTED
@@ -63,11 +64,10 @@ class StatusBar(QStatusBar):
         )
         self.counts.say(" · ".join(counts))
         self._show_no_hash("being worked out")
-        self._jobs.start(self.hash, lambda job: document.sha256(job.progress), self._show_hash, self._show_no_hash)
+        jobs.start(self.hash, lambda job: document.sha256(job.progress), self._show_hash, self._show_no_hash)
         self._facts.show()
 
     def show_nothing(self) -> None:
-        self._jobs.drop(self.hash)
         self._show_no_hash("")
         self._facts.hide()
 

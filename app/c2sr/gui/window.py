@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -59,6 +59,7 @@ class Window(QMainWindow):
         super().__init__()
         self.jobs = Jobs(self)
         self.workspace: Workspace | None = None
+        self._showing: Generator[None, None, None] | None = None
         self.menus, self.status = Menus(), StatusBar(self.jobs)
         self.notice = Notice(self._cancel_opening)
         self.welcome = Welcome(self.ask_for_trace, self.record, self.try_demo)
@@ -148,6 +149,7 @@ class Window(QMainWindow):
         dialog.open()
 
     def close_trace(self) -> None:
+        self._cancel_opening()
         self._drop_workspace()
         self.status.show_nothing()
         self._follow_workspace()
@@ -205,33 +207,61 @@ class Window(QMainWindow):
         self, what: str, work: Callable[[Job], _Opened], then: Callable[[Workspace], None] = lambda _: None
     ) -> None:
         notice = self.notice
+        self._cancel_opening()
         notice.show_work(what)
-        self.jobs.start(notice, work, lambda opened: then(self._show(opened)), notice.show_error, notice.show_progress)
+
+        def show(opened: _Opened) -> None:
+            self._showing = self._show(opened, then)
+            self._step()
+
+        self.jobs.start(notice, work, show, notice.show_error, notice.show_progress)
+
+    def _step(self) -> None:
+        """An empty job lets the events that are waiting go first."""
+        if self._showing and next(self._showing, StopIteration) is None:
+            self.jobs.start(self.notice, lambda _: None, lambda _: self._step(), self.notice.show_error)
 
     def _cancel_opening(self) -> None:
         self.jobs.drop(self.notice)
+        if self._showing:
+            self._showing.close()
         self.notice.hide()
 
     def _drop_workspace(self) -> None:
         if workspace := self.workspace:
             self.workspace = None
             workspace.arrangement.remember()
-            self.jobs.take_over(workspace.jobs)
-            self._pages.removeWidget(workspace)
-            workspace.deleteLater()
-            workspace.destroyed.connect(lambda: QTimer.singleShot(0, garbage.let_go))
+            self._discard(workspace)
 
-    def _show(self, opened: _Opened) -> Workspace:
+    def _discard(self, workspace: Workspace) -> None:
+        self.jobs.take_over(workspace.jobs)
+        self._pages.removeWidget(workspace)
+        workspace.deleteLater()
+        workspace.destroyed.connect(lambda: QTimer.singleShot(0, garbage.let_go))
+
+    def _show(self, opened: _Opened, then: Callable[[Workspace], None]) -> Generator[None, None, None]:
+        """In steps. The trace that is open stays until the new one's views are made."""
+        workspace = Workspace(*opened)
+        self._pages.addWidget(workspace)
+        try:
+            yield from workspace.build(self.ask_for_trace, self.record)
+        except GeneratorExit:
+            self._discard(workspace)
+            raise
         self._drop_workspace()
         self.notice.hide()
-        self.workspace = workspace = Workspace(*opened, self.ask_for_trace, self.record)
+        self.workspace = workspace
         self.status.gaps_wanted.connect(workspace.events.show_gaps)
-        self._pages.setCurrentIndex(self._pages.addWidget(workspace))
+        self._pages.setCurrentWidget(workspace)
         workspace.start_somewhere()
-        self.status.show_document(opened.document)
+        self.status.show_document(opened.document, workspace.jobs)
         recent.add(opened.document.path)
         self._follow_workspace()
-        return workspace
+        then(workspace)
+        try:
+            yield  # for the first paint
+        finally:
+            workspace.jobs.release()
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if _dropped_paths(event.mimeData()):
@@ -255,6 +285,7 @@ class Window(QMainWindow):
     def closeEvent(self, event: QCloseEvent) -> None:
         if self.isVisible():
             settings.remember("geometry", bytes(self.saveGeometry().toHex().data()).decode())
+        self._cancel_opening()
         if self.workspace:
             self.jobs.take_over(self.workspace.jobs)
             self.workspace.arrangement.remember() if self.isVisible() else None

@@ -1,6 +1,6 @@
 """All the views of one trace. Another trace gets another workspace, so nothing can linger from the last."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -36,60 +36,51 @@ class NamedScene(NamedTuple):
 
 
 class Workspace(QWidget):
-    def __init__(
-        self,
-        document: Document,
-        draft: Draft,
-        scenes: Sequence[NamedScene],
-        ask_for_trace: Callable[[], None],
-        record: Callable[[], None],
-    ) -> None:
+    def __init__(self, document: Document, draft: Draft, scenes: Sequence[NamedScene]) -> None:
         super().__init__()
         self.jobs, self.scenes = Jobs(self), scenes
-        self.investigation = investigation = Investigation(document, self.jobs, draft, self)
-        self.navigation = Navigation(investigation)
-        self.runner = Runner(investigation)
-        self.orders = Orders(investigation, self.runner, self)
-        self.filter_bar = FilterBar(investigation)
-        self.reconstruct_button = button("▶  Reconstruct", self.orders.reconstruct, RECONSTRUCT_HINT, primary=True)
-        self.scenes_button = button("Scenes ▾", self._offer_scenes, "The scenes that come with this trace")
+        self.jobs.hold()
+        self.investigation = Investigation(document, self.jobs, draft, self)
+        self.runner = Runner(self.investigation)
+        self.orders = Orders(self.investigation, self.runner, self)
+        self.arrangement = Arrangement(self)
+
+    def build(self, ask_for_trace: Callable[[], None], record: Callable[[], None]) -> Iterator[None]:
+        """Makes the views. It yields between them, so that the window can answer meanwhile."""
+        investigation, place = self.investigation, self.arrangement.place
+        self._make_toolbar(button("Open…", ask_for_trace, "Ctrl+O"), button("Record…", record, "Ctrl+N"))
         self.sidebar = Sidebar(investigation)
+        place("lists", self.sidebar)
+        yield
         self.timeline = TimelinePanel(investigation)
+        place("timeline", self.timeline)
+        yield
         self.events = EventsPanel(investigation)
+        place("events", self.events)
+        yield
         self.summary = Summary(investigation)
         self.events.add_page("Summary", self.summary, first=True)
         self.content = ContentPanel(investigation)
+        place("content", self.content)
+        yield
         self.resource = ResourcePanel(investigation, self.content)
+        place("resource", self.resource)
+        yield
         self.details = DetailsPage(investigation, self.resource, [self.events.table, self.events.search])
-        self.events.details_wanted.connect(self.details.present)
         self.follow = FollowView(investigation)
         self.events.add_page("Follow stream", self.follow)
-        investigation.stream_wanted.connect(self._follow_stream)
         investigation.commands += resource_commands(investigation, self.content, self.follow)
+        yield
         self.attempts = AttemptsPanel(investigation, self.runner)
-        self._lay_out(button("Open…", ask_for_trace, "Ctrl+O"), button("Record…", record, "Ctrl+N"))
-        investigation.commands += self.arrangement.commands()
-        investigation.commands += [
-            Command(Menu.SCENE, 40, s.title, partial(self._take, s), hint=s.explanation) for s in scenes
-        ]
-        self.runner.changed.connect(self._follow_run)
-        investigation.scene_changed.connect(self._follow_run)
-        investigation.selected.connect(self._leave_summary)
-        investigation.filtered.connect(
-            lambda: self.events.show_page(self.events.table) if self.summary.isVisible() else None
-        )
-        self._follow_run()
+        place("attempts", self.attempts)
+        self._connect()
+        yield
 
-    def _lay_out(self, *buttons: QWidget) -> None:
-        panels = {
-            "lists": self.sidebar,
-            "timeline": self.timeline,
-            "events": self.events,
-            "resource": self.resource,
-            "content": self.content,
-            "attempts": self.attempts,
-        }
-        self.arrangement = Arrangement(panels, self)
+    def _make_toolbar(self, *buttons: QWidget) -> None:
+        self.navigation = Navigation(self.investigation)
+        self.filter_bar = FilterBar(self.investigation)
+        self.reconstruct_button = button("▶  Reconstruct", self.orders.reconstruct, RECONSTRUCT_HINT, primary=True)
+        self.scenes_button = button("Scenes ▾", self._offer_scenes, "The scenes that come with this trace")
         leading = *buttons, self.navigation
         toolbar = row(
             *leading, self.filter_bar, self.scenes_button, self.reconstruct_button, grow=self.filter_bar, gap=8
@@ -98,6 +89,19 @@ class Workspace(QWidget):
         body = self.arrangement.body
         self.setLayout(column(toolbar, self.filter_bar.error, body, grow=body, margins=(6, 2, 6, 0), gap=6))
         self.scenes_button.setVisible(bool(self.scenes))
+
+    def _connect(self) -> None:
+        investigation = self.investigation
+        investigation.commands += self.arrangement.commands()
+        investigation.commands += [
+            Command(Menu.SCENE, 40, s.title, partial(self._take, s), hint=s.explanation) for s in self.scenes
+        ]
+        self.events.details_wanted.connect(self.details.present)
+        investigation.stream_wanted.connect(self._follow_stream)
+        self.runner.changed.connect(self._follow_run)
+        investigation.scene_changed.connect(self._follow_run)
+        investigation.selected.connect(self._leave_summary)
+        self._follow_run()
 
     def _offer_scenes(self) -> None:
         menu = QMenu(self, toolTipsVisible=True)

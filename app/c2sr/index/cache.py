@@ -25,7 +25,7 @@ from c2sr.version import __version__
 
 MAX_BYTES = 8 << 30
 _HEAD = struct.Struct("<32sQ")  # the key, and the size of the tables
-_CHECKSUM_BYTES = 4
+_CHECKSUM_BYTES, _CHECKED_BYTES = 4, 16 << 20
 _ALIGNMENT = 64
 _SUFFIX, _UNFINISHED = ".index", ".part"
 _ABANDONED_SECONDS = 3600
@@ -84,16 +84,23 @@ def load(file: Frames, part: str, tables: Callable[[Any], T]) -> tuple[Columns, 
                 os.utime(fd)  # the least recently used go first
         finally:
             os.close(fd)
-        stored = _parse(memoryview(mapped), key)
-        mapped.madvise(mmap.MADV_DONTNEED)  # the checksum has touched every page, and few questions do
+        stored = _parse(memoryview(mapped), key) if _is_intact(mapped) else None
         return stored and (stored[0], tables(stored[1]))
     except (OSError, ValueError, TypeError, struct.error, msgpack.UnpackException):
         return None
 
 
+def _is_intact(mapped: mmap.mmap) -> bool:
+    body, checksum = memoryview(mapped)[:-_CHECKSUM_BYTES], 0
+    for at in range(0, len(body), _CHECKED_BYTES):
+        checksum = zlib.crc32(body[at : at + _CHECKED_BYTES], checksum)
+        mapped.madvise(mmap.MADV_DONTNEED, at, _CHECKED_BYTES)  # few questions touch every page
+    return checksum == int.from_bytes(mapped[-_CHECKSUM_BYTES:], "little")
+
+
 def _parse(whole: memoryview, key: bytes) -> tuple[Columns, Any] | None:
     found, size = _HEAD.unpack_from(whole)
-    if found != key or zlib.crc32(whole[:-_CHECKSUM_BYTES]) != int.from_bytes(whole[-_CHECKSUM_BYTES:], "little"):
+    if found != key:
         return None
     at = _HEAD.size + size
     layout, tables = msgpack.unpackb(whole[_HEAD.size : at], unicode_errors=TEXT)

@@ -35,7 +35,7 @@ from c2sr.model.model import Model
 from c2sr.model.versions import PathVersion
 from c2sr.trace.frames import Progress
 
-MAX_SMALL_RECORDS = 100_000  # the whole model takes about 2 kB and 30 microseconds for each
+MAX_SMALL_RECORDS = 400_000  # the whole model takes about 2 kB and 30 microseconds for each
 MAX_MESSAGES = 200_000  # of one conversation
 _PROGRESS_STEP = 256
 _KEPT_PATHS = 8
@@ -217,9 +217,8 @@ class Library:
             if row in excerpts:
                 yield from ((row, said[1:]) for said in excerpts[row].messages if said.resource == resource.index)
             else:
-                yield from (
-                    (row, (m.conversation.number, m.sent, m.data, m.peeked)) for m in self.model.at(row).messages
-                )
+                _, messages = self.model.moved(self.model.at(row), row)
+                yield from ((row, (m.conversation.number, m.sent, m.data, m.peeked)) for m in messages)
 
     def zones(self, resource: Resource) -> Zones:
         """Each is worked out when it is asked for."""

@@ -19,8 +19,9 @@ from c2sr.index.index import Index
 from c2sr.index.store import Store
 from c2sr.index.tables import TEXT, ImageRow, ProcessRow, TalkRow
 from c2sr.model import summary
+from c2sr.model.content import Content
 from c2sr.model.dns import Lookup
-from c2sr.model.entities import Conversation, Event, Image, Medium, Process, Resource, Thread
+from c2sr.model.entities import Conversation, Event, Image, Medium, Message, Process, Resource, Thread
 from c2sr.model.model import Model
 from c2sr.syscalls.structs import Address, strings
 from c2sr.syscalls.table import by_number
@@ -60,9 +61,7 @@ class _Event(Event):
             told = model.index.tables.told.get(row)
             return told.offset if told else columns["offset"][row] if columns["form"][row] & rows.OFFSET else None
         elif name in ("data", "messages"):
-            self.data, self.messages = rows.data_of(
-                self, columns["form"][row], model.index.blob(columns["content"][row])
-            )
+            self.data, self.messages = model.moved(self, row)
         return object.__getattribute__(self, name)
 
 
@@ -147,6 +146,11 @@ class Skeleton(Model):
     def find_event(self, id: int | None) -> Event | None:
         row = len(self.events) if id is None else self.row_of(id)
         return self.at(row) if row < len(self.events) and self.index.columns["id"][row] == id else None
+
+    def moved(self, event: Event, row: int) -> tuple[Content | None, tuple[Message, ...]]:
+        """The event's `data` and `messages`, without keeping them."""
+        columns = self.index.columns
+        return rows.data_of(event, columns["form"][row], self.index.blob(columns["content"][row]))
 
     def record(self, row: int) -> Record:
         with self._unpacking:

@@ -23,7 +23,8 @@ from c2sr.gui.widgets.table import Cell, Heading, Table
 from c2sr.model.entities import Event, Resource
 from c2sr.text import count
 
-MAX_MESSAGES, MAX_CONVERSATIONS = 20_000, 500  # that are drawn at once
+MAX_MESSAGES = 20_000  # that are drawn of one conversation
+GROUP_MESSAGES, MAX_CONVERSATIONS = 5_000, 500  # that are drawn at once, of several
 _SILENT = "Nothing was sent or received"
 _HEADINGS = (
     Heading("Event", 62, "The first call of the request or the reply"),
@@ -113,11 +114,13 @@ class StreamView(QWidget):
         return rows.conversation_of(self._investigation, event) if event and event.resource is self._resource else None
 
     def _forget(self) -> None:
-        self._drawn = self._place = None
+        old, self._drawn, self._place = self._drawn, None, None
         self.automaton.show_tree(None)
         self.table.empty = "The Automaton tab says why there is no list yet"
         self.table.fill(0)
         self._list_caption.hide()
+        if old:
+            self._investigation.jobs.see_through(old.tree.take_apart)
 
     def _fetch(self, number: int | None) -> None:
         resource, alone, library = self._resource, self._alone, self._investigation.document.library
@@ -125,7 +128,7 @@ class StreamView(QWidget):
         known = self._batches
 
         def work(job: Job, patient: bool) -> _Drawn:
-            batches = known or library.batches(resource, MAX_MESSAGES, MAX_CONVERSATIONS)
+            batches = known or library.batches(resource, GROUP_MESSAGES, MAX_CONVERSATIONS)
             wanted = number or 1
             numbers = [wanted] if alone else next((batch for batch in batches if wanted in batch), range(0))
             talks = library.conversations(resource, numbers, lambda s: job.progress(0.6 * s), patient, MAX_MESSAGES)
