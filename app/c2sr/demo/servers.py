@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import json
+import socket
 import socketserver
 import threading
 from collections.abc import Callable, Iterator
@@ -12,6 +13,7 @@ from pathlib import Path
 import dns.exception
 import dns.message
 import dns.rcode
+import dns.rdatatype
 import dns.rrset
 
 from c2sr._native import built
@@ -49,17 +51,30 @@ class _Web(ThreadingHTTPServer):
         socketserver.TCPServer.server_bind(self)
 
 
-class _Names(socketserver.BaseRequestHandler):
-    def handle(self) -> None:
-        data, listener = self.request
+def name_server(place: tuple[str, int], addresses: dict[str, str]) -> socketserver.UDPServer:
+    def handle(request: tuple[bytes, socket.socket], client: tuple[str, int], _: object) -> None:
+        data, listener = request
         with contextlib.suppress(dns.exception.DNSException, IndexError):
             reply = dns.message.make_response(dns.message.from_wire(data))
-            name = reply.question[0].name
-            if address := _ADDRESSES.get(name.to_text(omit_final_dot=True)):
-                reply.answer.append(dns.rrset.from_text(name, 60, "IN", "A", address))
-            else:
+            question = reply.question[0]
+            if not (address := addresses.get(question.name.to_text(omit_final_dot=True))):
                 reply.set_rcode(dns.rcode.NXDOMAIN)
-            listener.sendto(reply.to_wire(), self.client_address)
+            elif question.rdtype == dns.rdatatype.A:
+                reply.answer.append(dns.rrset.from_text(question.name, 60, "IN", "A", address))
+            listener.sendto(reply.to_wire(), client)
+
+    return socketserver.UDPServer(place, handle)  # type: ignore[arg-type]
+
+
+@contextlib.contextmanager
+def running(server: socketserver.TCPServer) -> Iterator[int]:
+    """Yields its port."""
+    with server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield server.server_address[1]
+        finally:
+            server.shutdown()
 
 
 @contextlib.contextmanager
@@ -82,14 +97,7 @@ def serving() -> Iterator[dict[str, int]]:
 
     site = type("Site", (_Site,), {"page": page})
     with contextlib.ExitStack() as cleanup:
-
-        def start(name: str, server: socketserver.TCPServer) -> None:
-            cleanup.enter_context(server)
-            ports[name] = server.server_address[1]
-            threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-            cleanup.callback(server.shutdown)
-
-        start(NAME_SERVER, socketserver.UDPServer((NAME_SERVER, 0), _Names))
+        ports[NAME_SERVER] = cleanup.enter_context(running(name_server((NAME_SERVER, 0), _ADDRESSES)))
         for name, address in _ADDRESSES.items():
-            start(name, _Web((address, 0), site))
+            ports[name] = cleanup.enter_context(running(_Web((address, 0), site)))
         yield ports
