@@ -51,7 +51,7 @@ class Job:
             self.post(partial(self._progressed, share))
 
 
-def _explain(error: Exception) -> str:
+def failure_text(error: Exception) -> str:
     if isinstance(error, Error | OSError | MemoryError):
         return explain(error)
     traceback.print_exception(error)
@@ -94,7 +94,7 @@ class Jobs(QObject):
             except Cancelled:
                 answer = stopped
             except Exception as error:
-                answer = partial(failed, _explain(error))
+                answer = partial(failed, failure_text(error))
             job.post(partial(finish, answer))
 
         self.see_through(run)

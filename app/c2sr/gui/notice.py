@@ -22,6 +22,10 @@ class Notice(QFrame):
         self.setLayout(row(self.message, self._bar, self.button, grow=self.message, margins=(12, 8, 8, 8), gap=12))
         self.hide()
 
+    @property
+    def working(self) -> bool:
+        return self._bar.isVisible()
+
     def show_work(self, what: str) -> None:
         self._bar.setRange(0, 0)
         self._show(what, theme.TEXT, working=True)

@@ -15,7 +15,7 @@ from c2sr.gui.commands import Command, Menu
 from c2sr.gui.document import Document
 from c2sr.gui.help import show_help
 from c2sr.gui.investigation import Draft
-from c2sr.gui.jobs import Job, Jobs
+from c2sr.gui.jobs import Job, Jobs, failure_text
 from c2sr.gui.menus import Menus
 from c2sr.gui.notice import Notice
 from c2sr.gui.palette import show_palette
@@ -98,30 +98,15 @@ class Window(QMainWindow):
         self._open(f"Opening {path}", lambda job: _Opened(Document(path, job.progress), draft, _named(scenes)))
 
     def reload(self) -> None:
-        """With the same scene, filter, clock and selected event."""
-        if self.workspace is None:
+        """With the same scene, filter, clock and selection. The analyst may work on while the trace is read."""
+        if (old := self.workspace) is None:
             return
-        investigation, text, scenes = (
-            self.workspace.investigation,
-            self.workspace.filter_bar.field.text(),
-            self.workspace.scenes,
-        )
-        path, draft, event, clock = (
-            investigation.document.path,
-            investigation.draft,
-            investigation.selected_event,
-            investigation.clock,
-        )
-        id = event.id if event else None
+        path = old.investigation.document.path
 
-        def restore(workspace: Workspace) -> None:
-            workspace.investigation.set_clock(clock)
-            if text:
-                workspace.investigation.filter_wanted.emit(text)
-            if id is not None:
-                workspace.investigation.select_id(id)
+        def work(job: Job) -> _Opened:
+            return _Opened(Document(path, job.progress), old.investigation.draft, old.scenes)
 
-        self._open(f"Reloading {path}", lambda job: _Opened(Document(path, job.progress), draft, scenes), restore)
+        self._open(f"Reloading {path}", work, lambda workspace: workspace.go_on_from(old))
 
     def record(self) -> None:
         self.recorder.present()
@@ -154,6 +139,9 @@ class Window(QMainWindow):
         self.status.show_nothing()
         self._follow_workspace()
 
+    def _has_trace(self) -> bool:
+        return self.workspace is not None or self.notice.working
+
     def _use_theme(self, name: str) -> None:
         if isinstance(app := QApplication.instance(), QApplication):
             theme.apply(app, name)
@@ -176,7 +164,7 @@ class Window(QMainWindow):
             file(10, "&Verify…", self.verify, hint="Check every frame and stored file, and the signature"),
             file(20, "&Record…", self.record, "Ctrl+N", "Record a command or a running process"),
             file(20, "Try the &demo", self.try_demo),
-            file(90, "&Close the trace", self.close_trace, "Ctrl+W", enabled=lambda: self.workspace),
+            file(90, "&Close the trace", self.close_trace, "Ctrl+W", enabled=self._has_trace),
             file(90, "&Quit", self.close, "Ctrl+Q"),
             Command(Menu.VIEW, 0, "&Command palette…", self._show_palette, "Ctrl+K; Ctrl+Shift+P; Ctrl+P"),
             *(
@@ -218,8 +206,11 @@ class Window(QMainWindow):
 
     def _step(self) -> None:
         """An empty job lets the events that are waiting go first."""
-        if self._showing and next(self._showing, StopIteration) is None:
-            self.jobs.start(self.notice, lambda _: None, lambda _: self._step(), self.notice.show_error)
+        try:
+            if self._showing and next(self._showing, StopIteration) is None:
+                self.jobs.start(self.notice, lambda _: None, lambda _: self._step(), self.notice.show_error)
+        except Exception as error:
+            self.notice.show_error(failure_text(error))
 
     def _cancel_opening(self) -> None:
         self.jobs.drop(self.notice)
@@ -241,27 +232,33 @@ class Window(QMainWindow):
 
     def _show(self, opened: _Opened, then: Callable[[Workspace], None]) -> Generator[None, None, None]:
         """In steps. The trace that is open stays until the new one's views are made."""
+        if self.workspace:
+            self.workspace.arrangement.remember()  # for the new one to read
         workspace = Workspace(*opened)
         self._pages.addWidget(workspace)
         try:
             yield from workspace.build(self.ask_for_trace, self.record)
-        except GeneratorExit:
+        except BaseException:  # cancelled, or a view has failed
             self._discard(workspace)
             raise
+        try:
+            self._present(workspace)
+            then(workspace)
+            yield  # for the first paint
+        finally:
+            workspace.jobs.release()
+
+    def _present(self, workspace: Workspace) -> None:
+        document = workspace.investigation.document
         self._drop_workspace()
         self.notice.hide()
         self.workspace = workspace
         self.status.gaps_wanted.connect(workspace.events.show_gaps)
+        self.status.show_document(document, workspace.jobs)
         self._pages.setCurrentWidget(workspace)
-        workspace.start_somewhere()
-        self.status.show_document(opened.document, workspace.jobs)
-        recent.add(opened.document.path)
+        recent.add(document.path)
         self._follow_workspace()
-        then(workspace)
-        try:
-            yield  # for the first paint
-        finally:
-            workspace.jobs.release()
+        workspace.start_somewhere()
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if _dropped_paths(event.mimeData()):

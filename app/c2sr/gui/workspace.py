@@ -148,3 +148,15 @@ class Workspace(QWidget):
         self.events.show_page(self.summary)
         self.timeline.view.scrollbar.setValue(0)
         self.timeline.view.setFocus()
+
+    def go_on_from(self, old: "Workspace") -> None:
+        """`old` shows an earlier reading of the same trace."""
+        investigation, before = self.investigation, old.investigation
+        investigation.set_draft(before.draft)
+        investigation.set_clock(before.clock)
+        if text := old.filter_bar.field.text():
+            investigation.filter_wanted.emit(text)
+        if before.selected_event:
+            investigation.select_id(before.selected_event.id)
+        elif before.selected_resource and (same := investigation.model.find_resource(before.selected_resource.name)):
+            investigation.select_resource(same)
