@@ -54,6 +54,46 @@ def test_a_trace_opens_on_what_ran_what_changed_and_who_was_talked_to(analyst, d
     assert QApplication.clipboard().text() == hashlib.sha256(b"<b>two</b>").hexdigest()
 
 
+def test_the_summary_lights_a_row_only_while_it_is_selected(analyst, download):
+    workspace = analyst.open(download.path)
+    summary = workspace.summary
+    second = [row[0] for row in rows_of(summary)].index(download.name("second"))
+    analyst.click_row(summary, second)
+    assert summary.chosen == second
+    analyst.select(download.name("first"))
+    assert summary.chosen is None
+
+
+def test_a_long_command_in_the_summary_still_shows_its_program(analyst, tmp_path):
+    summary = analyst.open(Recording(tmp_path, f"/bin/true {'x' * 200}; /bin/echo {'x' * 200}").path).summary
+    rows = [at for at, row in enumerate(rows_of(summary)) if row[0].startswith(("/bin/true", "/bin/echo"))]
+    true, echo = (summary.viewport().grab(summary.visualRect(summary.model().index(at, 0))).toImage() for at in rows)
+    assert true != echo
+
+
+def test_a_flags_pole_does_not_hide_the_event_on_it(analyst, download):
+    (deletion,) = download.events("unlinkat", download.name("second"))
+    workspace = analyst.open(download.path, end=deletion.id)
+    point = analyst.mark(workspace.investigation.scene.end).toPoint()
+    picture = analyst.lanes.viewport().grab().toImage()
+    assert picture.pixelColor(point.x(), 2 + int(analyst.lanes.area.top())) == theme.ink(theme.END)
+    assert picture.pixelColor(point) != theme.ink(theme.END)
+
+
+def test_a_search_hit_can_be_picked_again(analyst, download):
+    workspace = analyst.open(download.path)
+    search, investigation = workspace.events.search, workspace.investigation
+    analyst.press("Ctrl+Shift+F")
+    analyst.type(search.field, "GET /second")
+    analyst.click_row(search.table, 0)
+    hit = investigation.selection
+    for pick in (lambda: analyst.click_row(search.table, 0), lambda: analyst.press("Return", search.table)):
+        analyst.select(download.name("first"))
+        assert investigation.selection != hit
+        pick()
+        assert investigation.selection == hit
+
+
 def test_a_long_section_of_the_summary_leaves_the_others_in_sight(analyst, tmp_path):
     summary = analyst.open(Recording(tmp_path, "for n in $(seq 40); do touch f$n; done").path).summary
 

@@ -64,6 +64,7 @@ class Summary(Table):
         self.clicked.connect(lambda index: self._unfold(index.row()))
         self.activated.connect(lambda index: self._unfold(index.row()))
         investigation.clock_changed.connect(self.refresh)
+        investigation.selected.connect(self._follow_selection)
         investigation.jobs.start(self, self._work, partial(self._show, hashed=True), self._fail)
 
     def _work(self, job: Job) -> Triage:
@@ -162,11 +163,12 @@ class Summary(Table):
             return [*section.cells(entry), when]
         if at < 0:
             start = self._investigation.document.origin + int(self._investigation.document.first)
-            columns = (Cell(text, theme.MUTED, behind=theme.RAISED) for text in (*section.columns, clock.label(start)))
-            return [Cell(f"{section.title} ({len(section.entries):,})", section.colour, behind=theme.RAISED), *columns]
+            heading = partial(Cell, behind=theme.RAISED, is_prose=True)
+            columns = (heading(text, theme.MUTED) for text in (*section.columns, clock.label(start)))
+            return [heading(f"{section.title} ({len(section.entries):,})", section.colour), *columns]
         hidden = len(section.entries) - self._length(number)
-        last = Cell(f"▸ {hidden:,} more" if hidden > 0 else "▴ fewer", theme.BLUE)
-        return [last if section.entries else Cell(section.nothing, theme.MUTED), *[Cell("")] * 4]
+        last = Cell(f"▸ {hidden:,} more" if hidden > 0 else "▴ fewer", theme.BLUE, is_prose=True)
+        return [last if section.entries else Cell(section.nothing, theme.MUTED, is_prose=True), *[Cell("")] * 4]
 
     def _hash(self, sha256: str | None) -> Cell:
         if sha256:
@@ -183,7 +185,12 @@ class Summary(Table):
         name = self._investigation.model.event(program.event).image.name
         words = command_line([encode(word) for word in program.argv]) or program.path
         return [
-            Cell(words, theme.YELLOW if program.dropped else theme.TEXT, hint=f"{program.path}: {words}"),
+            Cell(
+                words,
+                theme.YELLOW if program.dropped else theme.TEXT,
+                hint=f"{program.path}: {words}",
+                keeps_start=True,
+            ),
             Cell(f"{name} {program.pid}"),
             Cell(user_text(program) + " · a changed file" * program.dropped),
             self._hash(program.sha256),
@@ -226,6 +233,17 @@ class Summary(Table):
             investigation.select_id(entry.event)
         elif entry:
             investigation.select_resource(investigation.model.resource(entry.name))
+
+    def _follow_selection(self) -> None:
+        """A row that stayed lit would pass for the one whose content is on show."""
+        entry = None if self.chosen is None else self.entry(self.chosen)
+        event, resource = self._investigation.selected_event, self._investigation.selected_resource
+        if isinstance(entry, Program):
+            holds = event is not None and event.id == entry.event
+        else:
+            holds = entry is not None and resource is not None and resource.name == entry.name
+        if not holds:
+            self.choose(None)
 
     def _unfold(self, row: int) -> None:
         number, at = self._locate(row)

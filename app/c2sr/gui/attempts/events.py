@@ -20,7 +20,6 @@ class EventTable(Table):
         super().__init__(headings, cells, "")
         self._investigation, self._event_id = investigation, event_id
         self.picked.connect(self.select_event)
-        self.clicked.connect(lambda index: self.select_event(index.row()))  # it may have been chosen already
 
     def select_event(self, row: int) -> None:
         if recorded := self._investigation.model.find_event(self._event_id(row)):

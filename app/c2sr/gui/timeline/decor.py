@@ -43,6 +43,7 @@ def paint_behind(plot: Plot, painter: QPainter) -> None:
     if plot.fixed:
         painter.fillRect(QRectF(0, TOP + plot.fixed * LANE_PIXELS - 1, plot.width(), 1), theme.ink(theme.FAINT))
     _paint_gaps(plot, painter)
+    handles.paint_poles(painter, plot.handles, plot.height())
 
 
 def _paint_lane(plot: Plot, painter: QPainter, lane: Lane, box: QRectF) -> None:
@@ -117,7 +118,7 @@ def paint_in_front(plot: Plot, painter: QPainter) -> None:
     ) <= 1:
         painter.setPen(QPen(theme.ink(theme.BLUE), 2, Qt.PenStyle.DashLine))
         painter.drawLine(QPointF(round(plot.x_of(time)), TOP), QPointF(round(plot.x_of(time)), plot.height()))
-    handles.paint(painter, plot.handles, plot.held if plot.hasFocus() else None, plot.height())
+    handles.paint_flags(painter, plot.handles, plot.held if plot.hasFocus() else None)
     painter.setClipRect(plot.area)
     _paint_likely(plot, painter)
     _paint_attempt(plot, painter)

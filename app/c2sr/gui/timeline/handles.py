@@ -80,7 +80,15 @@ def bridge(handles: list[Handle]) -> QRectF:
     return QRectF(left.right(), left.top(), max(right.left() - left.right(), 0), left.height())
 
 
-def paint(painter: QPainter, handles: list[Handle], held: Edge | None, bottom: float) -> None:
+def paint_poles(painter: QPainter, handles: list[Handle], bottom: float) -> None:
+    """Behind the marks, or a lane whose only events lie on a pole would look empty."""
+    for handle in handles:
+        if handle.x is not None:
+            top = handle.flag.top() + 3
+            painter.fillRect(QRectF(round(handle.x) - 1, top, 2, bottom - top), theme.ink(COLOURS[handle.edge]))
+
+
+def paint_flags(painter: QPainter, handles: list[Handle], held: Edge | None) -> None:
     """`held` is the one that the arrow keys move."""
     span = bridge(handles)
     painter.fillRect(span.adjusted(0, 3, 0, -3), theme.ink(theme.GREEN, 0.22))
@@ -89,10 +97,6 @@ def paint(painter: QPainter, handles: list[Handle], held: Edge | None, bottom: f
             QRectF(round(span.center().x()) + at, span.top() + 5, 1, span.height() - 10), theme.ink(theme.GREEN)
         )
     painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-    for handle in handles:
-        if handle.x is not None:
-            painter.setPen(QPen(theme.ink(COLOURS[handle.edge]), 2))
-            painter.drawLine(QPointF(round(handle.x), handle.flag.top() + 3), QPointF(round(handle.x), bottom))
     for handle in handles:
         painter.setPen(QPen(theme.ink(theme.TEXT), 1.5) if handle.edge == held else QPen(Qt.PenStyle.NoPen))
         painter.setBrush(theme.ink(COLOURS[handle.edge]))

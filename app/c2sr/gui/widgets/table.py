@@ -9,6 +9,7 @@ from PySide6.QtGui import (
     QGuiApplication,
     QKeyEvent,
     QKeySequence,
+    QMouseEvent,
     QPainter,
     QPaintEvent,
     QResizeEvent,
@@ -47,6 +48,8 @@ class Cell(NamedTuple):
     dim: bool = False
     tags: tuple[tuple[str, theme.Colour], ...] = ()  # badges at its right end
     marked: tuple[int, int] | None = None  # the characters that stand out, and stay in sight
+    is_prose: bool = False  # in the window's own font, whatever its column's
+    keeps_start: bool = False  # when it is too long, even in a column of paths
 
 
 def copy(text: str) -> None:
@@ -110,7 +113,7 @@ class _CellPainter(QStyledItemDelegate):
             painter.fillRect(box, theme.ink(cell.behind))
         elif cell.dim:
             painter.setOpacity(_DIM_OPACITY)
-        painter.setFont(self._fonts[heading.fixed_pitch])
+        painter.setFont(self._fonts[heading.fixed_pitch and not cell.is_prose])
         if not heading.is_stripe:
             self._write(painter, box.adjusted(4, 0, -4, 0), cell, heading)
         elif cell.badge:
@@ -133,7 +136,7 @@ class _CellPainter(QStyledItemDelegate):
             text, left = before + text[cell.marked[0] :], box.x() + metrics.horizontalAdvance(before)
             place = QRectF(left, box.y() + 3, metrics.horizontalAdvance(match), box.height() - 6)
             painter.fillRect(place.intersected(box), theme.ink(theme.Colour.YELLOW_TINT))
-        text = shortened(text, metrics, int(box.width()), heading.is_path)
+        text = shortened(text, metrics, int(box.width()), heading.is_path and not cell.keeps_start)
         if cell.badge:
             _paint_badge(
                 painter, QRectF(box.x() - 3, box.y(), metrics.horizontalAdvance(text) + 7, box.height()), cell.badge
@@ -259,7 +262,16 @@ class Table(QTableView):
         cells = zip(self._rows.headings, self._rows.cells(row), strict=False)
         copy("\t".join(printable(cell.text) for heading, cell in cells if not heading.is_stripe))
 
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        """The chosen row can be picked again, since another view may have moved the selection meanwhile."""
+        again = event.button() == Qt.MouseButton.LeftButton and self.rowAt(int(event.position().y())) == self.chosen
+        super().mousePressEvent(event)
+        if again:
+            self._announce()
+
     def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+            self._announce()
         if event.matches(QKeySequence.StandardKey.Copy) and self.chosen is not None:
             self.copy_row(self.chosen)
         elif event.key() in (Qt.Key.Key_Home, Qt.Key.Key_End) and self._rows.size:
