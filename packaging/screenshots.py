@@ -26,7 +26,7 @@ class Tour:
         self._app, self._window = prepare()
         self._window.showNormal()
         self._window.resize(*_SIZE)
-        self._window.open_trace(self._demo.path)
+        self._window.open_trace(self._demo.path, scenes=self._demo.scenes)
         self._settle()
 
     @property

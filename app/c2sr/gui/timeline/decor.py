@@ -43,7 +43,16 @@ def paint_behind(plot: Plot, painter: QPainter) -> None:
     if plot.fixed:
         painter.fillRect(QRectF(0, TOP + plot.fixed * LANE_PIXELS - 1, plot.width(), 1), theme.ink(theme.FAINT))
     _paint_gaps(plot, painter)
+    _paint_attempt_line(plot, painter)
     handles.paint_poles(painter, plot.handles, plot.height())
+
+
+def _paint_attempt_line(plot: Plot, painter: QPainter) -> None:
+    if (position := plot.investigation.attempt_position) and 0 <= plot.span.share(
+        time := plot.document.time_of(position.event)
+    ) <= 1:
+        painter.setPen(QPen(theme.ink(theme.BLUE), 2, Qt.PenStyle.DashLine))
+        painter.drawLine(QPointF(round(plot.x_of(time)), TOP), QPointF(round(plot.x_of(time)), plot.height()))
 
 
 def _paint_lane(plot: Plot, painter: QPainter, lane: Lane, box: QRectF) -> None:
@@ -113,11 +122,6 @@ def paint_in_front(plot: Plot, painter: QPainter) -> None:
                     painter.fillRect(QRectF(box.left() - 2, box.top() + 6, wanted + 2, 6), theme.ink(theme.PANEL))
                 write(painter, box, name, theme.MUTED if single.lit else theme.FAINT, small)
     _paint_pointer(plot, painter)
-    if (position := plot.investigation.attempt_position) and 0 <= plot.span.share(
-        time := plot.document.time_of(position.event)
-    ) <= 1:
-        painter.setPen(QPen(theme.ink(theme.BLUE), 2, Qt.PenStyle.DashLine))
-        painter.drawLine(QPointF(round(plot.x_of(time)), TOP), QPointF(round(plot.x_of(time)), plot.height()))
     handles.paint_flags(painter, plot.handles, plot.held if plot.hasFocus() else None)
     painter.setClipRect(plot.area)
     _paint_likely(plot, painter)
