@@ -244,6 +244,30 @@ void ring_answer(struct reader *reader, unsigned channel, uint32_t action, int64
   wake(&reader->ring->channels[channel].answered);
 }
 
+void ring_set_time(struct reader *reader, int64_t ahead, int64_t lease) {
+  STORE(reader->ring->ahead, ahead);
+  STORE(reader->ring->lease, lease);
+}
+
+uint64_t ring_activity(const struct reader *reader) {
+  uint64_t sum = LOAD(reader->ring->next_id);
+  for (unsigned slot = 0; slot < least(LOAD(reader->ring->channels_used), RING_CHANNELS); slot++)
+    sum += LOAD(reader->ring->channels[slot].calls);
+  return sum;
+}
+
+size_t ring_waits(const struct reader *reader, struct thread_wait *waits) {
+  size_t count = 0;
+  for (unsigned slot = 0; slot < least(LOAD(reader->ring->channels_used), RING_CHANNELS); slot++) {
+    const struct channel *channel = &reader->ring->channels[slot];
+    uint64_t owner = LOAD(channel->owner);
+    if (owner)
+      waits[count++] =
+          (struct thread_wait){owner >> 32, owner, LOAD(channel->calls), LOAD(channel->deadline)};
+  }
+  return count;
+}
+
 /* The snapshot failed, so from now on reads of this file must carry their bytes. */
 void ring_distrust(struct reader *reader, uint64_t device, uint64_t inode) {
   uint64_t *word = &file_state(reader->ring, file_hash(device, inode))->version;

@@ -16,6 +16,11 @@ struct batch {
   bool more; /* there was no room for the rest */
 };
 
+struct thread_wait {
+  uint32_t pid, tid, calls;
+  int64_t deadline;
+};
+
 size_t ring_bytes(void);
 size_t store_bytes(void);
 struct reader *ring_open(int fd, const char *runtime_path, int64_t runtime_bytes);
@@ -42,6 +47,11 @@ uint64_t ring_take_id(struct reader *reader);
 void ring_serve(struct reader *reader, uint32_t looks);
 void ring_answer(struct reader *reader, unsigned channel, uint32_t action, int64_t result,
                  uint32_t argument, uint64_t offset, const uint8_t *data, size_t size);
+void ring_set_time(struct reader *reader, int64_t ahead, int64_t lease);
+/* Changes whenever a thread on a stage makes a call. */
+uint64_t ring_activity(const struct reader *reader);
+/* `waits` has room for RING_CHANNELS. Returns how many threads have a channel. */
+size_t ring_waits(const struct reader *reader, struct thread_wait *waits);
 void ring_distrust(struct reader *reader, uint64_t device, uint64_t inode);
 void ring_set_mapped(struct reader *reader, uint64_t device, uint64_t inode);
 void ring_close(struct reader *reader);
@@ -50,6 +60,7 @@ void adopt_orphans(void);
 void keep_freed_memory(void);
 
 /* cffi: #define ANSWER_BYTES ... */
+/* cffi: #define FOR_EVER ... */
 /* cffi: #define INTENT_BYTES ... */
 /* cffi: #define RING_CHANNELS ... */
 /* cffi: #define RING_GUARDED ... */

@@ -24,6 +24,7 @@
 #define RING_STREAMS 3
 #define RING_PATH_BYTES 4096
 #define SNAPSHOT_WHOLE_BYTES (64 << 20)
+#define FOR_EVER INT64_MAX
 #define PID_BITS 22               /* in a record, the bits above them count nested pid namespaces */
 #define COLLECTOR_GONE 0x40000000 /* what the kernel stores in a robust futex whose owner died */
 
@@ -152,7 +153,9 @@ struct channel {
   uint64_t head;
   uint32_t store; /* the one that holds its bytes */
   uint32_t has_intent;
-  uint32_t waits; /* for `drained` */
+  uint32_t waits;   /* for `drained` */
+  uint32_t calls;   /* on a stage: counts those that might wait */
+  int64_t deadline; /* of the wait that it is in, in virtual time; 0 if none or not known */
   _Alignas(64) uint64_t tail;
   uint32_t drained, answered; /* futexes */
 };
@@ -199,6 +202,9 @@ struct ring {
   struct file_identity streams[RING_STREAMS]; /* files behind stdin, stdout and stderr */
   char runtime_path[RING_PATH_BYTES];
   uint8_t watched[RING_WATCHED]; /* enum watch, by call number */
+  /* Virtual time is CLOCK_REALTIME plus `ahead`, but stops at `lease`. With no lease, there is
+   * none. */
+  int64_t ahead, lease;
   uint32_t locks[RING_LOCKS];
   struct channel channels[RING_CHANNELS];
   _Alignas(128) uint64_t paths[RING_PATHS]; /* hashes of paths that the collector has looked at */

@@ -193,7 +193,7 @@ static INLINED long run_in_kernel(struct thread *thread) {
   case FAMILY_CLONE: return run_clone(thread);
   case FAMILY_WAIT: return run_with_mask(thread);
   case FAMILY_WITHHELD: return -ENOSYS;
-  default: return run_as_given(thread);
+  default: return on_stage ? run_in_virtual_time(thread, false) : run_as_given(thread);
   }
 }
 

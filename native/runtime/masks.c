@@ -92,7 +92,7 @@ long run_with_mask(struct thread *thread) {
     call->mask = *(uint64_t *)*pointer & ~SIGSYS_BIT;
     *pointer = (uint64_t)&call->mask;
   }
-  long result = run_as_given(thread);
+  long result = on_stage ? run_in_virtual_time(thread, masked) : run_as_given(thread);
   /* Only the temporary mask lets the postponed signal in; its handler then restores the old one. */
   if (masked && result == -EINTR && thread->held) {
     thread->frame_mask = thread->resume_mask;

@@ -128,7 +128,7 @@ struct thread {
   int pid, tid, slot; /* the ids as the trace has them */
   struct call call;
   struct record draft;
-  int64_t clock_shift[2]; /* the program's clocks minus the kernel's: CLOCK_REALTIME, _MONOTONIC */
+  int64_t clock_shift[2]; /* the program's clocks minus virtual time: CLOCK_REALTIME, _MONOTONIC */
   void *buffer;
   size_t buffer_bytes;
   struct {
@@ -401,6 +401,10 @@ bool stage_before(struct thread *thread);
 void stage_amend(struct thread *thread);
 void stage_commit(struct thread *thread, long number);
 void stage_shift_deadline(struct thread *thread);
+
+/* waits.c */
+int64_t time_ahead(void);
+long run_in_virtual_time(struct thread *thread, bool masked);
 
 /* vdso.c */
 int64_t read_clock(clockid_t clock);

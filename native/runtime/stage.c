@@ -130,7 +130,7 @@ static void note_clock_shift(struct thread *thread) {
     if (!time) return;
     told = time->tv_sec * SECOND + time->tv_usec * 1000;
   }
-  thread->clock_shift[clock] = told - read_clock(clock);
+  thread->clock_shift[clock] = told - read_clock(clock) - time_ahead();
 }
 
 /* The supervisor may fill in the port that the kernel chose in the recording. */
@@ -176,6 +176,7 @@ static void shift(struct thread *thread, int argument, size_t count) {
   /* A timer's clock is not among the arguments, but no machine has been up since 1970. */
   clockid_t clock = deadline->tv_sec > YEAR_2001 ? CLOCK_REALTIME : CLOCK_MONOTONIC;
   int64_t time = deadline->tv_sec * SECOND + deadline->tv_nsec - thread->clock_shift[clock];
+  time -= time_ahead();
   if (time < 1) time = 1;
   *deadline = (struct timespec){time / SECOND, time % SECOND};
   call->args[argument] = (uint64_t)call->deadline;

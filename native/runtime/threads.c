@@ -104,6 +104,7 @@ static struct thread *thread_for(int slot) {
  */
 void take_channel(struct thread *thread) {
   struct channel *channel = &ring->channels[thread->slot];
+  STORE(channel->deadline, 0);
   STORE(channel->owner, owner_word(thread));
   if (channel->store == store_number) return;
   await_drained(channel, channel->head, 0);

@@ -11,6 +11,7 @@ from c2sr.model.timelines import MONOTONIC, SECOND, ended
 from c2sr.reconstruct.pairing import Track
 from c2sr.reconstruct.pins import CallKey, Pins
 from c2sr.reconstruct.script import Script
+from c2sr.reconstruct.waits import VirtualTime
 
 _PATIENCE = SECOND // 4
 _MAX_RANDOM_BYTES = 32 << 20
@@ -46,6 +47,7 @@ class Projection:
     def __init__(self, script: Script, rule: str, adjusted: Mapping[CallKey, int], pins: Pins | None = None) -> None:
         self._script, self._rule, self._adjusted, self._pins = script, rule, adjusted, pins or Pins({})
         self.calls: list[TimingCall] = []
+        self.time = VirtualTime()
         self._ranks: Counter[tuple[int, str]] = Counter()
         self._lowest: dict[tuple[int, str], int] = {}
         self._latest: dict[tuple[Thread, str], tuple[int, Zone | None]] = {}
@@ -55,7 +57,7 @@ class Projection:
         place = track.anchor.id, name
         key = (*place, self._ranks[place])
         self._ranks[place] += bool(track.thread)
-        delta, allowed = event.time - track.since, self._pins.allowed(key, zones)
+        delta, allowed = self.time.at(event.time) - self.time.at(track.since), self._pins.allowed(key, zones)
         call = TimingCall(len(self.calls) + 1, key, event.thread, event.id, delta, zones, None, grain, allowed)
         self.calls.append(call)
         return call

@@ -28,6 +28,7 @@ from c2sr.trace.frames import Frames
 from c2sr.trace.reader import Trace
 
 PROJECTIONS = ("order", "nearest")
+DEFAULT_SECONDS = 120
 MAX_COMPARED_BYTES = 64 << 20
 MAX_SPENT_TRACES = 64
 
@@ -37,11 +38,16 @@ class Options:
     strict: bool = False
     projection: str = "order"
     attempts: int = 200
-    seconds: float = 120
+    seconds: float | None = None  # of one search; by default DEFAULT_SECONDS, or twice `timeout` if that is more
     timeout: float | None = None  # of one attempt; by default it follows from the recording
     keep: str | None = None
     force: bool = False
     compare: bool = False  # keep each attempt's output, and its calls beside the recording's
+    real_time: bool = False  # skip no wait
+
+    @property
+    def budget(self) -> float:
+        return max(DEFAULT_SECONDS, 2 * (self.timeout or 0)) if self.seconds is None else self.seconds
 
 
 @dataclass(frozen=True)
@@ -68,7 +74,7 @@ def _merit(judgement: Judgement) -> tuple[int, ...]:
 def _check(options: Options) -> None:
     if options.projection not in PROJECTIONS:
         raise Error(f"the projection is {' or '.join(PROJECTIONS)}, not {options.projection}")
-    limits = (options.attempts, options.seconds, 1 if options.timeout is None else options.timeout)
+    limits = (options.attempts, options.budget, 1 if options.timeout is None else options.timeout)
     if not all(0 < limit < math.inf for limit in limits):
         raise Error("the number of attempts and the time limits must be above zero")
 
@@ -83,7 +89,7 @@ class Series:
         _check(options)
         self._keeper = Keeper(options.keep, options.force) if options.keep is not None else None
         self._options, self._script = options, Script(scene)
-        self._setting = Setting(self._script, options.timeout)
+        self._setting = Setting(self._script, options.timeout, real_time=options.real_time)
         self.attempts: list[Attempt] = []
         self.comparisons: dict[int, Comparison] = {}
         self._assignments: list[dict[CallKey, int]] = []  # what repeats each attempt
@@ -161,7 +167,8 @@ class Series:
         moved = [(edge_zone(self._script, name, delta), name, delta) for name, delta in edges.items()]
         if moved and options.attempts < 2:
             raise Error("an edge needs two attempts: the first shows where the calls fall, and the second moves them")
-        deadline, last = time.monotonic() + options.seconds, len(self.attempts) + options.attempts
+        deadline, last = time.monotonic() + options.budget, len(self.attempts) + options.attempts
+        self._setting.deadline = deadline
         base = run = self._attempt(Proposal("projection", {}), fixed, fixed, watcher)
         idle: list[str] = []
         if moved and (further := self._past_edges(run, moved, idle)).zones != fixed.zones:
@@ -171,7 +178,7 @@ class Series:
         reason = ""
         while base.mendable:
             if len(self.attempts) >= last or time.monotonic() > deadline:
-                spent = count(options.attempts, "attempt") if len(self.attempts) >= last else f"{options.seconds:g} s"
+                spent = count(options.attempts, "attempt") if len(self.attempts) >= last else f"{options.budget:g} s"
                 reason = f"The budget of {spent} is spent."
                 break
             try:
@@ -188,6 +195,7 @@ class Series:
     def adjust(self, watcher: Watcher, base: int, zones: Mapping[str, int], pins: Mapping[str, int]) -> Reconstruction:
         """One attempt: that with the number `base` again, but with these zones and pins."""
         fixed, held = Pins.named(self._script, pins), Pins.named(self._script, {**zones, **pins})
+        self._setting.deadline = time.monotonic() + self._options.budget
         self._attempt(Proposal("manual", self._assignments[base - 1]), fixed, held, watcher)
         return self._result("")
 

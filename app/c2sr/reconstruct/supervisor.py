@@ -2,6 +2,7 @@
 
 import contextlib
 import heapq
+import math
 import os
 import resource
 import socket
@@ -26,6 +27,7 @@ from c2sr.reconstruct.script import Script
 from c2sr.reconstruct.stage import MAX_LEFT_FILE_BYTES, Stage
 from c2sr.reconstruct.staging import Staging
 from c2sr.reconstruct.turns import Turns
+from c2sr.reconstruct.waits import Waits
 from c2sr.record import ring
 from c2sr.record.collector import Collector
 from c2sr.record.plan import Plan
@@ -43,7 +45,7 @@ from c2sr.trace.writer import TraceWriter
 
 MAX_LOGGED_BYTES = 1 << 30
 MAX_RECORDS = 3_000_000
-_BUSY_SECONDS, _IDLE_SECONDS = 0.001, 0.01
+_BUSY_SECONDS, _DROWSY_SECONDS, _IDLE_SECONDS = 0.001, 0.003, 0.01
 _WATCHDOG_SECONDS = 0.2
 _EXCLUSIVE_SECONDS = 0.05
 _SETTLE_SECONDS = 0.05
@@ -59,6 +61,8 @@ class Setting:
     timeout: float | None = None
     caps: Caps = field(default_factory=Caps)
     cancel: threading.Event = field(default_factory=threading.Event)
+    real_time: bool = False  # no wait is skipped. It may be switched while an attempt runs
+    deadline: float = math.inf  # by time.monotonic: when the search's budget is spent
 
     def __post_init__(self) -> None:
         scene = self.script.scene
@@ -124,7 +128,11 @@ class _Attempt:
         self._exclusive: tuple[int, float] | None = None  # a thread whose call runs alone, and until when
         self._in_flight: set[int] = set()
         self._heard = 0
-        self._started = self._advanced = self._active = self._checked = time.monotonic()
+        self._started = self._active = self._checked = time.monotonic()
+        self._waits = Waits(self._ring, sandbox.proc, projection.time)
+        self._waits.keep_time(setting.real_time)
+        self._advanced = 0.0  # in virtual seconds
+        self._skipped = 0.0  # by the last call
         self._ticks = 0
         self._told: tuple[Event | None, float] = None, 0  # the position, and when
 
@@ -162,14 +170,15 @@ class _Attempt:
                 heapq.heappush(self._calls, (call.id, next(self._order), call))
         self._waiting += [notice for notice in batch.notices() if notice.record.flags & Flag.WAITS]
         if batch.heads or batch.packed_notices:
-            self._active = time.monotonic()
+            self._active, self._skipped = time.monotonic(), self._waits.skipped
         limit = 0 if batch.more else batch.next_id
         while self._calls and self._calls[0][0] < limit:
             event = self._builder.add(heapq.heappop(self._calls)[2])
             if len(self._builder.model.events) == 1:
                 self._connect_inherited(event)
             if event.is_anchor:
-                self._advanced = time.monotonic()
+                self._advanced = self._waits.seconds
+            self._waits.timers.notice(event)
             self._in_flight.discard(event.record.tid)
             if self._exclusive and self._exclusive[0] == event.record.tid:
                 self._exclusive = None
@@ -211,7 +220,10 @@ class _Attempt:
             return f"it was stopped after logging more than {byte_count(MAX_LOGGED_BYTES)}"
         if self._writer.records > MAX_RECORDS:
             return f"it was stopped after more than {MAX_RECORDS:,} calls"
-        if now - self._checked < _WATCHDOG_SECONDS:
+        if now > setting.deadline:
+            return "it was stopped when the search's budget of time was spent"
+        is_over = setting.timeout is None and self._waits.seconds > setting.seconds
+        if now - self._checked < _WATCHDOG_SECONDS and not is_over:
             return ""
         self._checked, usage = now, self._sandbox.usage()
         if usage.ticks != self._ticks:
@@ -220,12 +232,14 @@ class _Attempt:
             return f"it was stopped for using more than {byte_count(setting.caps.memory)} of memory"
         if usage.threads > setting.caps.processes:
             return f"it was stopped for running more than {setting.caps.processes:,} processes and threads"
-        if now - self._started > setting.seconds:
-            return f"it was stopped at the time limit of {setting.seconds:g} s"
-        if now - self._active > setting.silence and setting.timeout is None:
+        # A wait that is skipped costs nothing, so it may be as long as the time limit allows.
+        silent = now - self._active + (self._waits.skipped - self._skipped) * is_over
+        if silent > setting.silence and setting.timeout is None:
             events = self._builder.model.events
             last = f" after {events[-1].call.name} by {printable(events[-1].image.name)}" if events else ""
-            return f"it was stopped, having waited {setting.silence:.0f} s{last} for something that is not recorded"
+            return f"it was stopped, having waited {silent:.0f} s{last} for something that is not recorded"
+        if is_over or now - self._started > setting.seconds:
+            return f"it was stopped at the time limit of {setting.seconds:g} s"
         return ""
 
     def _tell(self, on_position: Callable[[int], None]) -> None:
@@ -238,6 +252,7 @@ class _Attempt:
         """Returns why the attempt was stopped, or nothing if it ended by itself."""
         while not self._setting.cancel.is_set():
             empty = self._sandbox.empty
+            self._waits.keep_time(self._setting.real_time)
             limit = self._take_in()
             if self._matcher.end_at is not None:
                 self._settle()
@@ -249,15 +264,30 @@ class _Attempt:
                 self._waiting = [n for n in self._waiting if n.record.id >= limit or not self._answer(n)]
             except (struct.error, ValueError, OverflowError):
                 return "it was stopped for asking a question that the runtime cannot have asked"
-            self._turns.given_up |= time.monotonic() - self._advanced > self._setting.silence / 2
+            self._turns.given_up |= self._waits.seconds - self._advanced > self._setting.silence / 2
             if empty and limit:
                 return ""
             if reason := self._limit_reached():
                 return reason
             self._sandbox.poll()
+            if limit and not self._setting.real_time:
+                self._skip_wait(bool(moved))
             if limit and not moved and not self._sandbox.empty:
-                self._ring.wait(_BUSY_SECONDS if self._waiting or self._peers.has_work else _IDLE_SECONDS)
+                idle = _DROWSY_SECONDS if self._waits.may_skip_soon else _IDLE_SECONDS
+                self._ring.wait(_BUSY_SECONDS if self._waiting or self._peers.has_work else idle)
         raise Cancelled
+
+    def _skip_wait(self, peers_moved: bool) -> None:
+        """No jump passes a moment at which the supervisor would have acted."""
+        setting = self._setting
+        limit = setting.seconds if setting.timeout is None else math.inf
+        if not self._turns.given_up and (self._waiting or self._turns.horizon is not None):
+            limit = min(limit, self._advanced + setting.silence / 2)
+        is_brief = self._turns.given_up or (
+            self._exclusive and time.monotonic() < self._exclusive[1] + _EXCLUSIVE_SECONDS
+        )
+        held = [] if is_brief else [n.record.tid for n in self._waiting if n.record.flags & Flag.BEFORE]
+        self._waits.skip(limit, held, peers_moved, self._peers.has_work)
 
     def _settle(self) -> None:
         """No question is answered from here on, but calls that were let through may still have to report."""

@@ -21,6 +21,7 @@ REFUSE: int = lib.ANSWER_REFUSE
 PIECE: int = lib.ANSWER_PIECE
 ANSWER_BYTES: int = lib.ANSWER_BYTES
 MAX_GUARDED: int = lib.RING_GUARDED
+FOR_EVER: int = lib.FOR_EVER
 
 CHANNELS: int = lib.RING_CHANNELS
 
@@ -174,6 +175,19 @@ class Ring:
         self, channel: int, action: int, result: int = 0, argument: int = 0, offset: int = 0, data: bytes = b""
     ) -> None:
         lib.ring_answer(self._reader, channel, action, result, argument, offset, data, len(data))
+
+    def set_time(self, ahead: int, lease: int) -> None:
+        """A stage's virtual time is the real one plus `ahead`, but it stops at `lease`."""
+        lib.ring_set_time(self._reader, ahead, lease)
+
+    def activity(self) -> int:
+        """Changes whenever a thread on a stage makes a call."""
+        return int(lib.ring_activity(self._reader))
+
+    def waits(self) -> list[tuple[tuple[int, int], int, int]]:
+        """Each thread's pid and tid, the count of its calls, and until when it waits: 0 if it is not known to."""
+        found = ffi.new("struct thread_wait[]", CHANNELS)
+        return [((w.pid, w.tid), w.calls, w.deadline) for w in found[0 : lib.ring_waits(self._reader, found)]]
 
     def distrust(self, identity: tuple[int, int]) -> None:
         lib.ring_distrust(self._reader, *identity)
