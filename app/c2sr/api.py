@@ -432,7 +432,7 @@ class Trace:
         strict: bool = False,
         projection: Literal["order", "nearest"] = "order",
         attempts: int = 200,
-        seconds: float = 120,
+        seconds: float | None = None,
         timeout: float | None = None,
         keep: Path | None = None,
         force: bool = False,
@@ -442,10 +442,12 @@ class Trace:
         edges: dict[str, int] | None = None,
         compare: bool = False,
         on_position: Callable[[int], None] | None = None,
+        real_time: bool = False,
     ) -> Reconstruction:
         """Re-executes the scene from event `begin` to event `end`. Raises Cancelled once `cancel` is set.
 
         `pins` is such as {"realtime@412.2": 3}, for TZ3. `edges` is such as {"realtime:TZ3": 2_500_000}, in ns.
+        `seconds` is the budget of the whole search: by default 120, or twice `timeout` if that is more.
         """
         from c2sr.reconstruct.scene import choose_scene
         from c2sr.reconstruct.search import Options, reconstruct
@@ -454,7 +456,7 @@ class Trace:
             raise Error("the command is a list of words, such as ['curl', '-s', url]")
         scene = choose_scene(self._model, begin, end, [os.fsencode(word) for word in command or ()])
         folder = None if keep is None else os.fspath(keep)
-        options = Options(strict, projection, attempts, seconds, timeout, folder, force, compare)
+        options = Options(strict, projection, attempts, seconds, timeout, folder, force, compare, real_time)
         return reconstruct(
             scene, options, pins=pins, edges=edges, on_position=on_position, on_attempt=on_attempt, cancel=cancel
         )

@@ -135,7 +135,10 @@ def _as_json(result: Reconstruction, comparison: Comparison | None) -> dict[str,
 )
 @click.option("--attempts", type=int, default=200, show_default=True, metavar="N", help="The most attempts to make.")
 @click.option(
-    "--seconds", type=float, default=120, show_default=True, metavar="S", help="Start no attempt after this long."
+    "--seconds",
+    type=float,
+    metavar="S",
+    help="Stop the search, and its attempt, after this long. By default 120, or twice --timeout if that is more.",
 )
 @click.option(
     "--timeout",
@@ -143,6 +146,7 @@ def _as_json(result: Reconstruction, comparison: Comparison | None) -> dict[str,
     metavar="S",
     help="The time limit of one attempt. By default it follows from the recording.",
 )
+@click.option("--real-time", is_flag=True, help="Let sleeps and timeouts take their real time, and skip none.")
 @click.option(
     "--pin",
     "pins",
