@@ -8,6 +8,7 @@ import threading
 import weakref
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any, cast
 
 import msgpack
@@ -23,9 +24,11 @@ from c2sr.model.content import Content
 from c2sr.model.dns import Lookup
 from c2sr.model.entities import Conversation, Event, Image, Medium, Message, Process, Resource, Thread
 from c2sr.model.model import Model
+from c2sr.protocols.keylog import Keys
 from c2sr.syscalls.structs import Address, strings
 from c2sr.syscalls.table import by_number
 from c2sr.text import printable
+from c2sr.trace.entries import TlsKeys
 from c2sr.trace.records import Record
 
 _NOT_KEPT = ("description", "source_description", "place", "source_place", "node", "source_node", "child")
@@ -133,6 +136,10 @@ class Skeleton(Model):
         self._threads: dict[tuple[int, int], Thread] = {}
         self._talk_rows: dict[Resource, list[Any]] = {}
         self._talks: dict[tuple[Resource, int], Conversation] = {}
+
+    @cached_property
+    def keys(self) -> Keys:
+        return Keys(b"\n".join(entry.lines for entry in self.index.trace.peek_at(TlsKeys)))
 
     def at(self, row: int) -> Event:
         with self._making:

@@ -37,6 +37,7 @@ from c2sr.trace.entries import (
     PathFact,
     Running,
     Snapshot,
+    TlsKeys,
 )
 from c2sr.trace.frames import Progress
 from c2sr.trace.reader import Trace
@@ -84,6 +85,8 @@ class Builder:
             self.model.gaps.append(replace(entry))
         elif isinstance(entry, Ending):
             self._ending = entry
+        elif isinstance(entry, TlsKeys):
+            self.model.keys.add(entry.lines)
 
     def preview(self, record: Record) -> Event:
         """The event that a call is or would be, with what it refers to, but without its effects."""

@@ -3,11 +3,13 @@
 import posixpath
 import stat
 from bisect import bisect_left
+from functools import cached_property
 
 from c2sr.errors import Error
 from c2sr.model.budget import Budget
 from c2sr.model.entities import Event, Image, Kind, Process, Resource
 from c2sr.model.tree import Node, walk
+from c2sr.protocols.keylog import Keys
 from c2sr.text import decode, encode
 from c2sr.trace.entries import Gap, Header
 
@@ -24,6 +26,11 @@ class Model:
         self.blind_spells: list[Gap] = []  # no gaps, since the result is known, but the steps in between are not
         self.root = Node(stat.S_IFDIR)
         self._named: dict[str, Resource] = {}
+
+    @cached_property
+    def keys(self) -> Keys:
+        """Of TLS."""
+        return Keys()
 
     def name_resource(self, name: str, kind: Kind) -> Resource:
         """It is listed once an event touches it."""

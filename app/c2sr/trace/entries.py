@@ -131,7 +131,14 @@ class Heard:
     chunks: list[bytes]
 
 
-Entry = Header | Inherited | Running | Orphans | PathFact | Absent | Snapshot | Gap | Ending | Left | Heard
+@dataclass(slots=True)
+class TlsKeys:
+    """Secrets that the program's TLS library gave up, as whole lines of the NSS key log format."""
+
+    lines: bytes
+
+
+Entry = Header | Inherited | Running | Orphans | PathFact | Absent | Snapshot | Gap | Ending | Left | Heard | TlsKeys
 STANDARD_NAMES = ("stdin", "stdout", "stderr")
 OPEN_END = (1 << 63) - 1
 _TYPES = {kind.__name__: kind for kind in get_args(Entry)}

@@ -1,5 +1,6 @@
 """Reads a trace's entries and calls."""
 
+import contextlib
 import os
 from collections.abc import Callable
 from functools import cached_property
@@ -78,6 +79,18 @@ class Trace:
 
     def of_type(self, kind: type[E]) -> list[E]:
         return [entry for entry in self.entries if isinstance(entry, kind)]
+
+    def peek_at(self, kind: type[E]) -> list[E]:
+        """As `of_type`, without unpacking any records."""
+        if self._scan:
+            return self.of_type(kind)
+        found: list[E] = []
+        unpacker = EntryUnpacker()
+        with contextlib.suppress(*MALFORMED):
+            for frame in self.file.frames:
+                if frame.kind == Frame.ENTRIES:
+                    found += [entry for entry in self._entries(frame, unpacker) if isinstance(entry, kind)]
+        return found
 
     @property
     def sha256(self) -> str:
