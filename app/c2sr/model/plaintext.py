@@ -20,6 +20,7 @@ class Plain:
     resumed: bool
     problem: str  # why some or all of it is not decrypted
     conversation: Conversation | None  # None if nothing could be decrypted
+    closed: bool = False  # the server said that it would send no more
 
 
 def first_bytes(conversation: Conversation, sent: bool, size: int) -> bytes:
@@ -49,7 +50,7 @@ def plaintext(conversation: Conversation, keys: Keys) -> Plain | None:
     inner = _carried(conversation, pieces) if readable else None
     if inner is None and not problem:
         problem = "its handshake did not finish"
-    return Plain(reader.sni, reader.alpn, reader.version, reader.resumed, problem, inner)
+    return Plain(reader.sni, reader.alpn, reader.version, reader.resumed, problem, inner, reader.alerts.get(False) == 0)
 
 
 def _decrypt(conversation: Conversation, reader: Reader) -> tuple[list[Piece], str]:

@@ -97,6 +97,7 @@ class Reader:
         self.sni = self.alpn = self.version = ""
         self.resumed = False
         self.established = False  # a record has authenticated
+        self.alerts: dict[bool, int] = {}  # each side's last, by whether it is the client. 0 is close_notify
         self.refused_bytes = 0  # of early data that the server did not take, and that is therefore left out
 
     @property
@@ -186,6 +187,8 @@ class Reader:
             raise _Broken("is not encrypted")
         if kind == _Type.HANDSHAKE:
             self._read_handshake(side, body)
+        elif kind == _Type.ALERT and len(body) == 2:
+            self.alerts[side.is_client] = body[1]
         elif kind == _Type.CHANGE_CIPHER and side.hellos and self._chosen().version != _TLS13:
             side.changes, side.opener = side.changes + 1, None
         return b""
