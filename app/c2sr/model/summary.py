@@ -10,7 +10,7 @@ from c2sr.model.entities import Event, Kind, Process, Resource
 from c2sr.model.model import Model
 from c2sr.model.names import open_flags
 from c2sr.model.timelines import SECOND, clock_value
-from c2sr.syscalls import arguments
+from c2sr.syscalls import arguments, constants
 from c2sr.syscalls.structs import AT_FDCWD, Address, strings
 from c2sr.syscalls.table import Argument, Capture, Family
 from c2sr.text import byte_count, command_line, count, moment, printable
@@ -32,9 +32,7 @@ def _argument(event: Event, argument: Argument) -> str | None:
         return None
     if argument.type == "open_flags":
         return arguments.open_flags(value & 0xFFFFFFFF)
-    if argument.name == "type" and event.has("domain"):
-        return arguments.socket_type(value & 0xFFFFFFFF)
-    if name := arguments.constant(argument.name, value):
+    if name := constants.named(event.call.name, argument.name, event.value):
         return name
     return {"hex": hex(value), "mode": f"{value & 0xFFFF:04o}"}.get(argument.type, str(value))
 
