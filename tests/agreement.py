@@ -56,7 +56,7 @@ def check_agreement(path):
     assert [row[:4] for row in index.tables.resources] == [
         (r.name, r.kind, r.label, len(r.events)) for r in model.resources
     ]
-    if model.events[-1].id < 1 << 63:  # the columns cut forged ids down to that
+    if not model.events or model.events[-1].id < 1 << 63:  # the columns cut forged ids down to that
         assert list(map(_process, Skeleton(index).processes)) == list(map(_process, model.processes))
     assert index.tables.gaps == model.gaps
     return index
