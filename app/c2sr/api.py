@@ -449,12 +449,14 @@ class Trace:
         `pins` is such as {"realtime@412.2": 3}, for TZ3. `edges` is such as {"realtime:TZ3": 2_500_000}, in ns.
         `seconds` is the budget of the whole search: by default 120, or twice `timeout` if that is more.
         """
-        from c2sr.reconstruct.scene import choose_scene
+        from c2sr.reconstruct.casting import scene_in
+        from c2sr.reconstruct.scene import SceneOrder
         from c2sr.reconstruct.search import Options, reconstruct
 
         if isinstance(command, str | bytes):
             raise Error("the command is a list of words, such as ['curl', '-s', url]")
-        scene = choose_scene(self._model, begin, end, [os.fsencode(word) for word in command or ()])
+        order = SceneOrder(begin, end, [os.fsencode(word) for word in command or ()])
+        scene = scene_in(self._trace, order, whole=lambda: self._model, indexed=lambda: self._index)
         folder = None if keep is None else os.fspath(keep)
         options = Options(strict, projection, attempts, seconds, timeout, folder, force, compare, real_time)
         return reconstruct(

@@ -11,7 +11,7 @@ from c2sr.cli import say
 from c2sr.cli.attempts import print_comparison, print_matrices
 from c2sr.cli.inspect import open_trace
 from c2sr.cli.output import json_option, print_json, print_line, trace_argument
-from c2sr.reconstruct.conditions import condition_1, condition_2
+from c2sr.reconstruct.conditions import condition_1, condition_2, effort
 from c2sr.reconstruct.results import Attempt, Comparison, Finding, Reconstruction, Verdict
 
 _STATUS = {Verdict.CONSISTENT: 0, Verdict.FAILED: 1, Verdict.DEVIATED: 3}
@@ -47,6 +47,7 @@ def print_verdict(result: Reconstruction) -> int:
     calls = text.count(attempt.calls, "call")
     print_line(f"{result.verdict.upper()}: attempt {attempt.number} of {len(result.attempts)}, {calls}")
     print_line(f"Scene: events {result.begin} to {result.end}, by {text.printable(shlex.join(result.command), 300)}")
+    print_line(effort(attempt))
     print_line(condition_1(attempt).text)
     print_line(condition_2(attempt).text)
     if attempt.cause and result.verdict == Verdict.FAILED:

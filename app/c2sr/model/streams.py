@@ -30,6 +30,7 @@ class Streams:
         self._callers: dict[tuple[Socket, int], list[Event]] = {}  # by the listener and the caller's port
         self._named_pipes: dict[Node, Conversation] = {}
         self._pipes = 0
+        self.next_pipe: str | None = None  # its name, where earlier pipes are left out
 
     def begin(self, resource: Resource, medium: Medium, event: Event | None) -> Conversation:
         resource.conversations.append(Conversation(resource, len(resource.conversations) + 1, medium, event))
@@ -37,7 +38,7 @@ class Streams:
 
     def new_pipe(self) -> Resource:
         self._pipes += 1
-        return self._model.name_resource(f"pipe:{self._pipes}", Kind.SEQUENTIAL)
+        return self._model.name_resource(self.next_pipe or f"pipe:{self._pipes}", Kind.SEQUENTIAL)
 
     def pipe(self, event: Event) -> tuple[Description, Description]:
         resource = event.resource = self.new_pipe()

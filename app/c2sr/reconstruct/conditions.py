@@ -4,11 +4,22 @@ from typing import NamedTuple
 
 from c2sr.reconstruct import findings
 from c2sr.reconstruct.results import Attempt
+from c2sr.text import duration
 
 
 class Condition(NamedTuple):
     met: bool | None  # None if the attempt does not settle it
     text: str
+
+
+def share(attempt: Attempt) -> str:
+    percent = 100 * attempt.share
+    return f"{percent:.0f}%" if percent >= 10 else f"{percent:.2g}%" if percent >= 0.001 else "under 0.001%"
+
+
+def effort(attempt: Attempt) -> str:
+    reached = "" if attempt.time_to_end_ns is None else f", and reached SEND in {duration(attempt.time_to_end_ns)}"
+    return f"It re-ran {share(attempt)} of the recorded calls{reached}."
 
 
 def condition_1(attempt: Attempt, begin: str = "SBEGIN") -> Condition:

@@ -113,7 +113,7 @@ def _reached(script: Script, run: Run) -> int | None:
     return next((event.id for event in in_time if event and event in matcher.reproduced), None)
 
 
-def describe(number: int, script: Script, run: Run, duration: int) -> Attempt:
+def describe(number: int, script: Script, run: Run, duration: int, time_to_end: int | None = None) -> Attempt:
     judgement, timelines = run.judgement, _timelines(run)
     in_play = {call.number for call in chain(*run.groups()[:1])} if run.mendable else set()
     chosen = [call for call in run.calls if _is_chosen(run, call)]
@@ -140,4 +140,6 @@ def describe(number: int, script: Script, run: Run, duration: int) -> Attempt:
         len(timelines[_MAX_TIMELINES:]),
         _reached(script, run),
         tuple(_not_applied(script, run)),
+        sum(event.is_call for event in judgement.model.events) / max(script.scene.recorded_calls, 1),
+        time_to_end if judgement.end_reproduced else None,
     )

@@ -38,10 +38,17 @@ def _resource(script: Script, name: str) -> Resource:
     return found
 
 
-def _zone(resource: Resource, number: int) -> Zone:
-    if not isinstance(number, int) or not 0 < number <= len(resource.zones):
-        raise Error(f"{resource.name} has no zone TZ{number}: its zones are TZ1 to TZ{len(resource.zones)}")
-    return resource.zones[number - 1]
+def _zone(script: Script, resource: Resource, number: int) -> Zone:
+    def number_of(zone: Zone) -> int:
+        return script.zone_numbers[zone.event]
+
+    zones = resource.zones
+    at = bisect_left(zones, number, key=number_of) if isinstance(number, int) else len(zones)
+    if at == len(zones) or number_of(zones[at]) != number:
+        span = f"TZ{number_of(zones[0])} to TZ{number_of(zones[-1])}"
+        known = f"those of this scene are among {span}" if script.scene.excerpt else f"its zones are {span}"
+        raise Error(f"{resource.name} has no zone TZ{number}: {known}")
+    return zones[at]
 
 
 def _pin(script: Script, name: str, number: int) -> tuple[CallKey, Zone]:
@@ -52,7 +59,7 @@ def _pin(script: Script, name: str, number: int) -> tuple[CallKey, Zone]:
             "A number such as t4 will not do, since it may be another call in the next attempt"
         )
     resource, anchor = _resource(script, found[1]), script.scene.model.event(int(found[2]))
-    zones, zone = script.zones.get((anchor, resource.name)), _zone(resource, number)
+    zones, zone = script.zones.get((anchor, resource.name)), _zone(script, resource, number)
     if not zones:
         raise Error(f"{name} cannot be pinned: no zone of {resource.name} has event {anchor.id} as its anchor")
     if zone.anchor is not anchor:
@@ -68,7 +75,7 @@ def edge_zone(script: Script, name: str, delta: int) -> Zone:
     if found is None:
         raise Error(f"{printable(str(name), 40)} is not an edge's name, such as realtime:TZ3 for the start of TZ3")
     resource = _resource(script, found[1])
-    zone = _zone(resource, int(found[2]))
+    zone = _zone(script, resource, int(found[2]))
     if script.zones[zone.anchor, resource.name][0] is zone:
         raise Error(f"{name} is no edge between two zones: it is the first zone after event {zone.anchor.id}")
     if not isinstance(delta, int) or delta < 0:

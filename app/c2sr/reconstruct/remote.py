@@ -15,27 +15,19 @@ import threading
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from multiprocessing.connection import Connection
-from typing import Any, NamedTuple
+from typing import Any
 
 from c2sr.errors import Cancelled, Error, explain
 from c2sr.index.apart import Reference, ended_early
-from c2sr.model.builder import build
+from c2sr.reconstruct.casting import scene_in
 from c2sr.reconstruct.results import Attempt, Comparison, Reconstruction
-from c2sr.reconstruct.scene import choose_scene
+from c2sr.reconstruct.scene import SceneOrder
 from c2sr.reconstruct.search import Options, Series, Watcher
 from c2sr.trace.frames import Progress
 from c2sr.trace.reader import Trace
 
 _POLL_SECONDS = 0.02
 _STOP = "stop"
-
-
-class SceneOrder(NamedTuple):
-    """As `choose_scene` takes it."""
-
-    begin: int | None
-    end: int | None
-    command: list[bytes] | None
 
 
 class RemoteSeries:
@@ -80,7 +72,6 @@ class RemoteSeries:
             return self._child
 
     def _ask(self, watcher: Watcher, *question: object) -> Reconstruction:
-        self._trace.require_loadable()
         child, stopping = self._start(), False
         try:
             self._line.send(question)
@@ -124,9 +115,7 @@ def _listen(line: Connection, questions: "queue.Queue[tuple[Any, threading.Event
 
 
 def _prepare(reference: Reference, scene: SceneOrder, options: Options, progress: Progress) -> Series:
-    trace = reference.open()
-    trace.load(progress)
-    series = Series(choose_scene(build(trace, progress), *scene), options)
+    series = Series(scene_in(reference.open(), scene, progress), options)
     gc.freeze()
     return series
 

@@ -86,6 +86,8 @@ class Attempt:
     timelines_left_out: int = 0
     reached: int | None = None  # SEND, or the last recorded event that it reproduced before it went wrong
     not_applied: tuple[str, ...] = ()  # each pin or chosen zone that had no effect, and why
+    share: float = 0.0  # its system calls, as a part of those in the whole recording; it can be above 1
+    time_to_end_ns: int | None = None  # from its start, with setting the stage, until SEND
 
 
 class Match(StrEnum):

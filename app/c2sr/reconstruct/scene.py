@@ -3,11 +3,28 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from c2sr.errors import Error
 from c2sr.model.entities import Event, Image, Process
 from c2sr.model.model import Model
 from c2sr.trace.records import Flag
+
+
+class SceneOrder(NamedTuple):
+    """As `choose_scene` takes it."""
+
+    begin: int | None
+    end: int | None
+    command: list[bytes] | None
+
+
+class Excerpt(NamedTuple):
+    """How a model of some events differs from that of all."""
+
+    context: frozenset[Event]  # these only explain files and descriptors, and are no part of the task
+    zone_numbers: dict[int, int]  # as the whole recording counts them, by the event's id
+    calls: int  # in the whole recording
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +36,7 @@ class Scene:
     command: list[bytes] | None  # the analyst's, in place of the one that `start` ran
     begin_given: bool
     end_given: bool
+    excerpt: Excerpt | None = None
 
     @property
     def argv(self) -> list[bytes]:
@@ -43,7 +61,12 @@ class Scene:
         return images
 
     def includes(self, event: Event) -> bool:
-        return event.image in self.images
+        return event.image in self.images and not (self.excerpt and event in self.excerpt.context)
+
+    @cached_property
+    def recorded_calls(self) -> int:
+        """In the whole recording."""
+        return self.excerpt.calls if self.excerpt else sum(event.is_call for event in self.model.events)
 
 
 def _ancestry(event: Event) -> Iterator[Event]:

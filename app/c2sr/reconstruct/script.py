@@ -124,7 +124,7 @@ class Script:
         for resource in scene.model.resources:
             for number, zone in enumerate(resource.zones, 1):
                 self.zones[zone.anchor, resource.name].append(zone)
-                self.zone_numbers[zone.event] = number
+                self.zone_numbers[zone.event] = scene.excerpt.zone_numbers[zone.event.id] if scene.excerpt else number
         self._exchanges: dict[Conversation, list[Exchange]] = {}
         self._requests: dict[Exchange, bytes | None] = {}
 

@@ -105,11 +105,12 @@ class Series:
         script, options, number = self._script, self._options, len(self.attempts) + 1
         if watcher.on_start:
             watcher.on_start(number)
-        self._setting.cancel = watcher.cancel
+        self._setting.cancel, self._setting.reached = watcher.cancel, None
         started, projection = time.monotonic_ns(), Projection(script, options.projection, proposal.adjusted, held)
         trace = run_attempt(self._setting, projection, watcher.on_position)
+        time_to_end = (self._setting.reached or time.monotonic_ns()) - started
         run = Run(proposal, judge(script, trace, options.strict), projection.calls, pins, held)
-        attempt = describe(number, script, run, time.monotonic_ns() - started)
+        attempt = describe(number, script, run, time.monotonic_ns() - started, time_to_end)
         if options.compare:
             self.comparisons[number] = compare(number, script, run.judgement, trace, watcher.cancel)
         self.attempts.append(attempt)

@@ -63,6 +63,7 @@ class Setting:
     cancel: threading.Event = field(default_factory=threading.Event)
     real_time: bool = False  # no wait is skipped. It may be switched while an attempt runs
     deadline: float = math.inf  # by time.monotonic: when the search's budget is spent
+    reached: int | None = None  # by time.monotonic_ns: when the last attempt was stopped at SEND
 
     def __post_init__(self) -> None:
         scene = self.script.scene
@@ -255,6 +256,7 @@ class _Attempt:
             self._waits.keep_time(self._setting.real_time)
             limit = self._take_in()
             if self._matcher.end_at is not None:
+                self._setting.reached = time.monotonic_ns()
                 self._settle()
                 return "it was stopped at SEND"
             if on_position:

@@ -8,9 +8,9 @@ from PySide6.QtCore import QObject, Signal
 
 from c2sr.gui.investigation import Draft, Investigation
 from c2sr.gui.jobs import Job
-from c2sr.reconstruct.remote import RemoteSeries, SceneOrder
+from c2sr.reconstruct.remote import RemoteSeries
 from c2sr.reconstruct.results import Attempt, Comparison, Reconstruction
-from c2sr.reconstruct.scene import Scene
+from c2sr.reconstruct.scene import Scene, SceneOrder
 from c2sr.reconstruct.search import Options, Watcher
 from c2sr.trace.reader import Trace
 
