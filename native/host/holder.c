@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
+#include <linux/capability.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
@@ -16,19 +17,32 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 /* The stage is mounted over this folder, in the holder's mount namespace only. */
 #define MOUNT_POINT "/tmp"
 #define PRIVATE_FOLDER MOUNT_POINT "/.c2sr"
+/* The root of the analyst's tools. It lies outside the stage, where the target can plant nothing.
+ */
+#define ANNEX "/sys"
 #define MAX_FDS 200
 #define MAX_WORDS 256
 
-enum request_kind { REQUEST_SOCKET, REQUEST_NEXT_PID, REQUEST_SPAWN, REQUEST_MOUNT, REQUEST_KILL };
+enum request_kind {
+  REQUEST_SOCKET,
+  REQUEST_NEXT_PID,
+  REQUEST_SPAWN,
+  REQUEST_MOUNT,
+  REQUEST_KILL,
+  REQUEST_ANNEX,
+  REQUEST_VISIT
+};
 enum mount_kind { MOUNT_READ_ONLY, MOUNT_WRITABLE, MOUNT_MOVE };
 enum reply_kind { REPLY_DONE, REPLY_ERROR, REPLY_EXITED, REPLY_EMPTY };
 
@@ -101,6 +115,8 @@ static void furnish(const char *tmpfs_options) {
   must(write_setting("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0"), "open low ports");
   write_setting("/proc/sys/net/ipv6/ip_nonlocal_bind", "1");
   write_setting("/proc/sys/kernel/shmall", "262144");
+  /* A relative source of a mount then lies in the host's folder, which the stage hides. */
+  must(chdir(MOUNT_POINT), "prepare the stage");
   must(mount("stage", MOUNT_POINT, "tmpfs", plain, tmpfs_options), "mount the stage");
   must(mkdir(PRIVATE_FOLDER, 0755), "prepare the stage");
   must(mkdir(PRIVATE_FOLDER "/proc", 0755), "prepare the stage");
@@ -111,8 +127,33 @@ static void furnish(const char *tmpfs_options) {
   reply(REPLY_DONE, 0, "", must(open("/proc", O_DIRECTORY | O_CLOEXEC), "open /proc"));
 }
 
-/* Runs NUL-separated words, with the passed descriptors as 0, 1, 2 and so on, and nothing else. */
-static _Noreturn void execute(char *text, size_t length, int *fds, int count) {
+/* With this one, a debugger may attach under Yama, and the target may not look into the debugger.
+ */
+static bool keep_only_ptrace(void) {
+  for (int number = 0; prctl(PR_CAPBSET_READ, number) >= 0; number++)
+    if (number != CAP_SYS_PTRACE && prctl(PR_CAPBSET_DROP, number) < 0) return false;
+  const uint32_t kept = 1 << CAP_SYS_PTRACE;
+  struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+  struct __user_cap_data_struct sets[2] = {{kept, kept, kept}};
+  return syscall(SYS_capset, &header, sets) == 0 &&
+         prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, CAP_SYS_PTRACE, 0, 0) == 0;
+}
+
+/* The host's files are out of reach before this process joins the target's user namespace. That is
+ * why bubblewrap cannot do it: its first process would join, and keep the host's root. */
+static bool become_visitor(pid_t target, int first_spare_fd) {
+  char path[64];
+  snprintf(path, sizeof path, "/proc/%d/ns/user", target);
+  if (syscall(SYS_close_range, first_spare_fd, ~0U, 0) < 0) return false;
+  int space = open(path, O_RDONLY | O_CLOEXEC);
+  return space >= 0 && unshare(CLONE_NEWNS) == 0 && chdir(ANNEX) == 0 &&
+         syscall(SYS_pivot_root, ".", ".") == 0 && umount2(".", MNT_DETACH) == 0 &&
+         chdir("/") == 0 && setns(space, CLONE_NEWUSER) == 0 && keep_only_ptrace();
+}
+
+/* Runs NUL-separated words, with the passed descriptors as 0, 1, 2 and so on, and nothing else.
+ * With a `target`, they run in the annex, as a visitor to that process. */
+static _Noreturn void execute(char *text, size_t length, int *fds, int count, pid_t target) {
   char *words[MAX_WORDS + 1] = {0}, *no_environment[] = {NULL};
   for (size_t at = 0, n = 0; at < length && n < MAX_WORDS; at += strlen(text + at) + 1)
     words[n++] = text + at;
@@ -123,7 +164,8 @@ static _Noreturn void execute(char *text, size_t length, int *fds, int count) {
   sigprocmask(SIG_SETMASK, &none, NULL);
   for (int number = 1; number < NSIG; number++) signal(number, SIG_DFL);
   setsid();
-  if (words[0]) execve(words[0], words, no_environment);
+  bool ready = chdir("/") == 0 && (!target || become_visitor(target, count));
+  if (ready && words[0]) execve(words[0], words, no_environment);
   perror(words[0]);
   _exit(127);
 }
@@ -164,15 +206,25 @@ static void serve_request(void) {
     break;
   case REQUEST_SPAWN:
     result = command = fork();
-    if (result == 0) execute(request.text, length, fds, count);
+    if (result == 0) execute(request.text, length, fds, count, 0);
+    break;
+  case REQUEST_ANNEX:
+    result = mount("annex", ANNEX, "tmpfs", MS_NOSUID | MS_NODEV, request.text);
+    if (result == 0) result = open(ANNEX, O_DIRECTORY | O_CLOEXEC);
+    break;
+  case REQUEST_VISIT:
+    errno = ESRCH;
+    result = request.values[0] > 1 ? fork() : -1;
+    if (result == 0) execute(request.text, length, fds, count, request.values[0]);
     break;
   case REQUEST_MOUNT:
     result = mount_as(request.values[0], request.text, strchr(request.text, 0) + 1);
     break;
   case REQUEST_KILL: result = kill(request.values[0], request.values[1]); break;
   }
+  bool is_descriptor = request.kind == REQUEST_SOCKET || request.kind == REQUEST_ANNEX;
   if (result < 0) reply(REPLY_ERROR, errno, "", -1);
-  else reply(REPLY_DONE, 0, "", request.kind == REQUEST_SOCKET ? result : -1);
+  else reply(REPLY_DONE, 0, "", is_descriptor ? result : -1);
   while (count) close(fds[--count]);
 }
 

@@ -51,12 +51,30 @@
   .cfi_escape REGISTER_AT, \number, 3, FROM_RBX, 0x80 | (\offset & 0x7f), \offset >> 7
 .endm
 
+/* A debugger finds the program's frames through the registers that the thread has saved. */
+.macro program_frame
+  .cfi_escape DEFINE_FRAME, 4, FROM_RBX, 0x80 | RSP, 0, DEREFERENCE
+  saved_at 16, RIP
+  saved_at 3, RBX
+  saved_at 6, RBP
+  saved_at 12, R12
+  saved_at 13, R13
+  saved_at 14, R14
+  saved_at 15, R15
+.endm
+
   .text
 
 /* The SIGSYS handler returns to here, with the thread in %rdi and an aligned stack. */
 label enter_runtime
   cld
+  mov %rdi, %rbx
+  .cfi_startproc simple
+  .cfi_signal_frame /* or gdb takes the change of stacks for corruption */
+  program_frame
   call dispatch
+  ud2
+  .cfi_endproc
 
 /* A stub jumps here with the thread in %r11 and the address to return to in %rcx. The program's
  * stack is not touched: Go keeps no room below it. */
@@ -138,15 +156,7 @@ label leave_end
 label gate
   load_call
   .cfi_startproc simple
-  /* A debugger finds the program's frames through the registers that the thread has saved. */
-  .cfi_escape DEFINE_FRAME, 4, FROM_RBX, 0x80 | RSP, 0, DEREFERENCE
-  saved_at 16, RIP
-  saved_at 3, RBX
-  saved_at 6, RBP
-  saved_at 12, R12
-  saved_at 13, R13
-  saved_at 14, R14
-  saved_at 15, R15
+  program_frame
 label gate_check
   cmpl $0, THREAD_HELD(%rbx)
   jne gate_restart

@@ -5,6 +5,7 @@
  * a letter and its words; app/c2sr/record/plan.py writes them. */
 #include "runtime.h"
 
+#include <asm/ioctls.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -81,6 +82,17 @@ static _Noreturn void execute(void) {
   quit(result == -ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
 }
 
+/* For the analyst's tools, which are not recorded. */
+static _Noreturn void execute_plainly(void) {
+  const char *path = word(), **argv = words(), **env = words();
+  quit(kernel(SYS_execve, path, argv, env) == -ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
+}
+
+static void take_terminal(void) {
+  kernel(SYS_setsid); /* which fails if it leads a session already */
+  must(kernel(SYS_ioctl, number(), TIOCSCTTY, 0));
+}
+
 __attribute__((used)) static _Noreturn void launch(const char **stack) {
   if ((long)stack[0] != 2) quit(STATUS_FAILED);
   int fd = parse_hex(&stack[2]);
@@ -91,6 +103,7 @@ __attribute__((used)) static _Noreturn void launch(const char **stack) {
     switch (word()[0]) {
     case 'c': kernel(SYS_close, number()); break;
     case 'd': duplicate(); break;
+    case 'e': execute_plainly();
     case 'f': must(kernel(SYS_chdir, word())); break;
     case 'i':
       kernel(SYS_rt_sigaction, number(), &(struct kernel_sigaction){.handler = SIG_IGN}, 0,
@@ -99,6 +112,7 @@ __attribute__((used)) static _Noreturn void launch(const char **stack) {
     case 'l': lower_limit(); break;
     case 'o': open_file(); break;
     case 's': must(confine()); break;
+    case 't': take_terminal(); break;
     case 'u': kernel(SYS_umask, number()); break;
     case 'x': execute();
     default: quit(STATUS_FAILED);

@@ -1,4 +1,4 @@
-"""The files that an isolated command sees. docs/sandbox.md is the policy.
+"""The files that an isolated command sees, or the analyst's tools. docs/sandbox.md is the policy.
 
 Everything is mounted in the holder's namespace, so the collector sees under the sandbox's root what the target sees.
 """
@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from c2sr.errors import LaunchError
 from c2sr.record.luggage import Luggage, holds_programs
 from c2sr.record.walk import walk
+from c2sr.sandbox.annex import Annex
 from c2sr.sandbox.holder import DEVICES, PRIVATE, Sandbox
 from c2sr.syscalls.structs import Stat
 from c2sr.text import decode
@@ -60,7 +61,7 @@ def _host_sockets() -> set[bytes]:
 class Cell:
     """Only before the target runs. Whatever is placed first stays."""
 
-    def __init__(self, sandbox: Sandbox) -> None:
+    def __init__(self, sandbox: Sandbox | Annex) -> None:
         self._sandbox = sandbox
         self._covers = 0
 

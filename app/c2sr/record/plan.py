@@ -31,12 +31,23 @@ class Plan:
     def confine(self) -> None:
         self._step(b"s")
 
+    def take_terminal(self, fd: int) -> None:
+        self._step(b"t", fd)
+
     def umask(self, mask: int) -> None:
         self._step(b"u", mask)
 
     def execute(self, ticket: bytes, path: bytes, argv: list[bytes], env: list[bytes]) -> int:
         """Ends the plan, and returns a descriptor that holds it."""
         self._step(b"x", ticket, path, len(argv), *argv, len(env), *env)
+        return self._stored()
+
+    def execute_plainly(self, path: bytes, argv: list[bytes], env: list[bytes]) -> int:
+        """The same, without the runtime."""
+        self._step(b"e", path, len(argv), *argv, len(env), *env)
+        return self._stored()
+
+    def _stored(self) -> int:
         fd = os.memfd_create("c2sr-plan")
         with open(fd, "wb", closefd=False) as file:
             file.write(b"\0".join([*self._words, b""]))

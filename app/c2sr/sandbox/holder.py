@@ -26,11 +26,11 @@ FIRST_FD = 3
 MAX_FDS = 190
 FIRST_PID = 3  # the command's, unless another is asked for
 EVERYBODY = -1
+STAGE_MOUNT, ANNEX_MOUNT = b"/tmp", b"/sys"  # in the holder's namespace
 
 _NOBODY = 65534
-_STAGE_MOUNT = b"/tmp"
 _MESSAGE = struct.Struct("<4i")
-_SOCKET, _NEXT_PID, _SPAWN, _MOUNT, _KILL = range(5)
+_SOCKET, _NEXT_PID, _SPAWN, _MOUNT, _KILL, _ANNEX, _VISIT = range(7)
 _READ_ONLY, _WRITABLE, _MOVE = range(3)
 _DONE, _ERROR, _EXITED, _EMPTY = range(4)
 _PATIENCE_SECONDS = 30
@@ -208,9 +208,9 @@ class Sandbox:
         with self._netlink() as netlink:
             network.raise_loopback(netlink)
 
-    def _mount(self, kind: int, source: bytes, path: bytes) -> None:
+    def _mount(self, kind: int, source: bytes, path: bytes, root: bytes = STAGE_MOUNT) -> None:
         try:
-            self._request(_MOUNT, (kind, 0, 0), source + b"\0" + _STAGE_MOUNT + path)
+            self._request(_MOUNT, (kind, 0, 0), source + b"\0" + root + path)
         except OSError as error:
             reason = "that needs Linux 5.12" if error.errno == errno.ENOSYS else error.strerror
             raise SandboxError(f"cannot mount {decode(path)} in it ({reason})") from None
@@ -221,14 +221,33 @@ class Sandbox:
 
     def cover(self, path: bytes, by: bytes) -> None:
         """Mounts one of the stage's files or folders over another."""
-        self._mount(_WRITABLE, _STAGE_MOUNT + by, path)
+        self._mount(_WRITABLE, STAGE_MOUNT + by, path)
 
     def freeze(self, path: bytes) -> None:
-        self._mount(_READ_ONLY, _STAGE_MOUNT + path, path)
+        self._mount(_READ_ONLY, STAGE_MOUNT + path, path)
 
     def move_proc(self) -> None:
         """From the private folder to /proc."""
-        self._mount(_MOVE, b"%s/%s/proc" % (_STAGE_MOUNT, PRIVATE), b"/proc")
+        self._mount(_MOVE, b"%s/%s/proc" % (STAGE_MOUNT, PRIVATE), b"/proc")
+
+    def lend(self, source: bytes, path: bytes) -> None:
+        """Like `show`, but under another name, and even from the host's /tmp."""
+        hidden = os.path.realpath(STAGE_MOUNT) + b"/"
+        self._mount(_READ_ONLY, os.path.realpath(source).removeprefix(hidden), path)
+
+    def make_annex(self, size: int, files: int) -> int:
+        """Returns its root. `Annex` is what uses this and the next two."""
+        try:
+            return self._request(_ANNEX, text=b"mode=0755,size=%d,nr_inodes=%d" % (size, files))
+        except OSError as error:
+            raise SandboxError(f"cannot make room for the tools ({error.strerror})") from None
+
+    def bind(self, source: bytes, root: bytes, path: bytes, writable: bool = False) -> None:
+        self._mount(_WRITABLE if writable else _READ_ONLY, source, path, root)
+
+    def visit(self, pid: int, plan: int, terminal: int) -> None:
+        """Starts the annex's launcher there, beside that process and with the right to debug it."""
+        self._request(_VISIT, (pid, 0, 0), b"%s\0%x" % (LAUNCHER, FIRST_FD), [*[terminal] * FIRST_FD, plan])
 
     def signal(self, pid: int, number: int) -> bool:
         """As kill(2) inside. Returns whether there was such a process."""
@@ -252,6 +271,7 @@ class Sandbox:
         gid: int = 0,
         host: str = "stage",
         leader: bool = False,
+        devices: Iterable[bytes] = DEVICES,
     ) -> None:
         """Starts the launcher. It gets `fds` from FIRST_FD on, and nothing of the analyst's.
 
@@ -259,8 +279,8 @@ class Sandbox:
         """
         words = [encode(self._bubblewrap), b"--unshare-user", b"--unshare-uts", b"--unshare-cgroup-try"]
         words += [b"--uid", b"%d" % uid, b"--gid", b"%d" % gid, b"--cap-drop", b"ALL", b"--chdir", b"/"]
-        words += [b"--hostname", encode(host).replace(b"\0", b"")[:64] or b"stage", b"--bind", _STAGE_MOUNT, b"/"]
-        for name in DEVICES:
+        words += [b"--hostname", encode(host).replace(b"\0", b"")[:64] or b"stage", b"--bind", STAGE_MOUNT, b"/"]
+        for name in devices:
             words += [b"--dev-bind", b"/dev/" + name, b"/dev/" + name]
         words += [b"--new-session"] * leader
         words += [b"--", LAUNCHER, b"%x" % (FIRST_FD + len(fds))]
