@@ -22,7 +22,7 @@ add_library(core OBJECT syscall_table.c
   runtime/exec.c runtime/files.c runtime/filters.c runtime/log.c runtime/mappings.c runtime/masks.c runtime/memory.c runtime/moves.c
   runtime/passing.c runtime/patch.c runtime/paths.c runtime/programs.c runtime/release.c runtime/seccomp.c
   runtime/signals.c runtime/splice.c runtime/stage.c runtime/support.c runtime/surroundings.c runtime/threads.c
-  runtime/vdso.c runtime/versions.c runtime/waits.c)
+  runtime/hook_entry.S runtime/hooks.c runtime/keys.c runtime/vdso.c runtime/versions.c runtime/waits.c)
 target_include_directories(core PUBLIC include ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_options(core PUBLIC ${warnings} -O2 -fPIC -ffreestanding -fvisibility=hidden -mgeneral-regs-only
   -fno-stack-protector -fno-strict-aliasing -fno-tree-loop-distribute-patterns -fcf-protection=none

@@ -94,6 +94,8 @@ void ring_set_stream(struct reader *reader, unsigned index, uint64_t device, uin
   reader->ring->streams[index % RING_STREAMS] = (struct file_identity){device, inode};
 }
 
+void ring_want_keys(struct reader *reader) { reader->ring->wants_keys = true; }
+
 void ring_set_stage(struct reader *reader, const uint8_t *watched, size_t calls,
                     const uint64_t *guarded, size_t count, uint64_t proc_device) {
   struct ring *ring = reader->ring;

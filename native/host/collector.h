@@ -28,6 +28,7 @@ struct reader *ring_open(int fd, const char *runtime_path, int64_t runtime_bytes
 int ring_add_store(struct reader *reader, int fd);
 void ring_free(struct reader *reader);
 void ring_set_stream(struct reader *reader, unsigned index, uint64_t device, uint64_t inode);
+void ring_want_keys(struct reader *reader);
 void ring_set_stage(struct reader *reader, const uint8_t *watched, size_t calls,
                     const uint64_t *guarded, size_t count, uint64_t proc_device);
 /* Between these two, the end of the calling thread closes the ring, however that comes. */

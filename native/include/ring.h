@@ -122,6 +122,7 @@ enum look_kind {
   LOOK_AT_MAPPING, /* a shared one, at that moment */
   LOOK_AT_INTENT,  /* that a dead thread left in the channel which LOOK_FD names */
   LOOK_OPEN_DOOR,  /* asks for a socket with a path, since the abstract one goes out of reach */
+  LOOK_AT_KEYS,    /* lines of a TLS key log, in place of the path */
 };
 
 enum watch { WATCH_BEFORE = 1, WATCH_AMEND = 2, WATCH_AFTER = 4, WATCH_AFTER_STREAM = 8 };
@@ -192,6 +193,7 @@ struct ring {
   uint32_t looks_asked, looks_awaited, looks_served;
   _Alignas(64) uint32_t collector; /* a robust futex: its thread's id, then COLLECTOR_GONE */
   uint32_t on_stage;
+  uint32_t wants_keys; /* of TLS */
   uint32_t channels_used;
   uint32_t threads_lost; /* found no free channel */
   uint32_t guarded_count;

@@ -1,5 +1,5 @@
 /* One intercepted call, from the program's registers to its record. */
-#include "runtime.h"
+#include "hooks.h"
 
 #include <linux/prctl.h>
 #include <linux/ptrace.h>
@@ -217,6 +217,7 @@ static void complete(struct thread *thread, bool stamped) {
   files_after(thread);
   passing_before_log(thread);
   log_call(thread);
+  if (!on_stage) keys_after(thread);
   if (call->number == SYS_wait4) note_reaped(thread);
   if (!record->result) surroundings_after(thread);
 }
@@ -225,6 +226,7 @@ static INLINED long run_logged(struct thread *thread) {
   struct call *call = &thread->call;
   struct record *record = &call->record;
   enum family family = call->row->family;
+  if (keys_divert(thread)) return record->result;
   if (on_stage && stage_before(thread)) {
     stamp(call);
     if (family != FAMILY_CHANGE) look_at_paths(thread);

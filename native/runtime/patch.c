@@ -5,7 +5,7 @@
  * - `mov $number, %eax` right before `syscall` becomes a jump to the site's stub.
  * - `syscall` becomes a short jump into padding nearby, where that jump fits. In a long nop it
  * takes the place of the operand, and so the nop stays one. */
-#include "runtime.h"
+#include "hooks.h"
 
 #include <sys/mman.h>
 
@@ -118,8 +118,7 @@ static bool is_near(const void *one, const void *other) {
 }
 
 /* Never above the code, where a program's heap grows. */
-static struct stub *map_area(const uint8_t *site, uint64_t below) {
-  const size_t size = AREA_STUBS * sizeof(struct stub);
+void *map_near(const void *site, uint64_t below, size_t size) {
   const int protection = PROT_READ | PROT_EXEC, flags = MAP_PRIVATE | MAP_ANONYMOUS;
   long area = kernel(SYS_mmap, 0, size, protection, flags, -1);
   if (failed(area) || is_near((void *)area, site)) return failed(area) ? NULL : (void *)area;
@@ -133,8 +132,9 @@ static struct stub *map_area(const uint8_t *site, uint64_t below) {
 }
 
 static int area_for(const uint8_t *site, const struct range *range) {
+  const size_t size = AREA_STUBS * sizeof(struct stub);
   for (int i = 0; i < AREAS; i++) {
-    if (!areas[i].stubs && !(areas[i].stubs = map_area(site, range->start))) return -1;
+    if (!areas[i].stubs && !(areas[i].stubs = map_near(site, range->start, size))) return -1;
     if (areas[i].used < AREA_STUBS && is_near(areas[i].stubs, site)) return i;
   }
   return -1;

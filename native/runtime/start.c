@@ -1,5 +1,5 @@
 /* Starts the runtime in a new program, whether the loader brought it or the injector. */
-#include "runtime.h"
+#include "hooks.h"
 
 #include <asm/hwcap2.h>
 #include <elf.h>
@@ -48,6 +48,7 @@ static void allow_segments(const Elf64_Phdr *segments, size_t count, uint64_t sh
   for (const Elf64_Phdr *segment = segments; segment < segments + count; segment++)
     if (segment->p_type == PT_LOAD && segment->p_flags == (PF_R | PF_X))
       allow_patches(shift + segment->p_vaddr, shift + segment->p_vaddr + segment->p_filesz);
+  keys_hook(segments, count, shift);
 }
 
 /* `image` is where a shared object's header is mapped. */

@@ -28,6 +28,7 @@ def _size(_: click.Context, __: click.Parameter, written: str | None) -> int | N
 @click.option(
     "--enter-sandboxes", is_flag=True, help="Follow programs into their own seccomp sandboxes, which weakens those."
 )
+@click.option("--no-tls-keys", is_flag=True, help="Take no keys from the program, so that its TLS cannot be read.")
 @click.argument("command", nargs=-1)
 def record_command(
     output: str,
@@ -38,15 +39,18 @@ def record_command(
     max_size: int | None,
     sign: str | None,
     enter_sandboxes: bool,
+    no_tls_keys: bool,
     command: tuple[str, ...],
 ) -> int:
     """Run COMMAND and record it, with all that it starts.
 
     Without --isolate, recording does not contain the program: it runs with your rights, your files and your network.
-    The trace holds everything that it reads, secrets included. The exit status is the command's;
-    125 to 127 mean that it could not be recorded or run.
+    The trace holds everything that it reads, secrets included, and the keys of its TLS connections.
+    The exit status is the command's; 125 to 127 mean that it could not be recorded or run.
     """
-    settings = Settings(output, list(command), pid, force, isolate, list(expose), max_size, sign, enter_sandboxes)
+    settings = Settings(
+        output, list(command), pid, force, isolate, list(expose), max_size, sign, enter_sandboxes, not no_tls_keys
+    )
     # Only on a terminal: anywhere else, standard error is the command's alone.
     if command and not isolate and os.isatty(2):
         say("recording does not contain the program; --isolate runs it in the sandbox")

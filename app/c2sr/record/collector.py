@@ -1,5 +1,6 @@
 """Moves records from the ring into the trace, and does the looks that they ask for."""
 
+import re
 import struct
 import time
 from collections import deque
@@ -10,13 +11,16 @@ from c2sr.record.mapped import MappedFiles
 from c2sr.record.ring import Batch, Notice, Ring
 from c2sr.record.snapshots import Snapshots
 from c2sr.text import count
-from c2sr.trace.entries import OPEN_END, Entry, Gap
+from c2sr.trace.entries import OPEN_END, Entry, Gap, TlsKeys
 from c2sr.trace.records import Look, Note, Part, Record, pack, unpack
 from c2sr.trace.writer import TraceWriter
 
 _IDENTITY = struct.Struct("<QQ")
 _MAX_QUEUED_BYTES = 16 << 20
 _LONGEST_DELAY_SECONDS = 0.5
+# Only the secrets that decrypt records are kept.
+_KEY_LINE = re.compile(rb"(?m)^(?:CLIENT_RANDOM|[A-Z_]{7,17}TRAFFIC_SECRET(?:_0)?) [\da-fA-F]{64} [\da-fA-F]{64,128}$")
+_KEY_LINES_PER_ENTRY = 1000
 
 
 class _Looks(NamedTuple):
@@ -37,6 +41,7 @@ class Collector:
         self._queue: deque[_Looks] = deque()
         self._queued_bytes = self._threads_lost = 0
         self._corrupt = False
+        self._key_lines: list[bytes] = []
         self.next_id = 1  # every finished call with a lower id is stored, with its looks
         self.open_door: Callable[[], None] = lambda: None
 
@@ -55,6 +60,7 @@ class Collector:
         self._queued_bytes += len(batch.packed_notices)
         interrupted = self._do_looks(patient)
         self.snapshots.forget_folders()
+        self._store_keys()
         self._note_losses(batch)
         self._writer.add_records(batch.heads, batch.payloads, self.next_id)
         return batch._replace(more=True) if interrupted else batch
@@ -97,6 +103,13 @@ class Collector:
             self._salvage(fd)
         elif kind == Look.DOOR:
             self.open_door()
+        elif kind == Look.KEYS:
+            self._key_lines += _KEY_LINE.findall(note.part(0) or b"")
+
+    def _store_keys(self) -> None:
+        lines, self._key_lines = self._key_lines, []
+        for first in range(0, len(lines), _KEY_LINES_PER_ENTRY):
+            self.emit(TlsKeys(b"\n".join([*lines[first : first + _KEY_LINES_PER_ENTRY], b""])))
 
     def _salvage(self, channel: int) -> None:
         """Stores the call in which a thread was killed. If that wrote to a file, the file shows how far it got."""

@@ -195,6 +195,8 @@ class Recorder:
         for entry in subject.entries:
             if isinstance(entry, Inherited) and entry.fd < len(STANDARD_NAMES):
                 ring.set_stream(entry.fd, entry.stat.identity)
+        if self._settings.tls_keys:
+            ring.want_keys()
         for identity in subject.mapped:
             ring.set_mapped(identity)
         self._take_entries(subject, collector)

@@ -120,6 +120,10 @@ class Ring:
     def set_stream(self, index: int, identity: tuple[int, int]) -> None:
         lib.ring_set_stream(self._reader, index, *identity)
 
+    def want_keys(self) -> None:
+        """Programs that start from now on give up their secrets of TLS."""
+        lib.ring_want_keys(self._reader)
+
     def set_stage(self, watched: bytes, guarded: Sequence[int], proc_device: int) -> None:
         lib.ring_set_stage(self._reader, watched, len(watched), sorted(guarded), len(guarded), proc_device)
 

@@ -18,6 +18,7 @@ class Settings:
     max_size: int | None = None
     sign: str | None = None  # a private key's file
     enter_sandboxes: bool = False
+    tls_keys: bool = True
 
     def __post_init__(self) -> None:
         if self.pid is None and not self.command:

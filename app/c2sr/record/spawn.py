@@ -68,6 +68,7 @@ def record_command(
     max_size: int | None = None,
     sign: Path | None = None,
     enter_sandboxes: bool = False,
+    tls_keys: bool = True,
     stop: threading.Event | None = None,
 ) -> int:
     """Runs and records `command`, and returns its exit status. The streams are files, as subprocess takes them.
@@ -80,7 +81,16 @@ def record_command(
         raise LaunchError("record_command takes files for the streams; what the command printed is in the trace")
     words, exposed = [os.fsdecode(word) for word in command], [os.path.abspath(path) for path in expose]
     settings = Settings(
-        os.path.abspath(output), words, None, force, isolate, exposed, max_size, _absolute(sign), enter_sandboxes
+        os.path.abspath(output),
+        words,
+        None,
+        force,
+        isolate,
+        exposed,
+        max_size,
+        _absolute(sign),
+        enter_sandboxes,
+        tls_keys,
     )
     return _record(settings, stop, stdin=stdin, stdout=stdout, stderr=stderr, cwd=cwd, env=env)
 
@@ -93,10 +103,13 @@ def record_process(
     max_size: int | None = None,
     sign: Path | None = None,
     enter_sandboxes: bool = False,
+    tls_keys: bool = True,
     stop: threading.Event | None = None,
 ) -> None:
     """Records a running process and its descendants, until they have ended or `stop` is set. They run on."""
-    settings = Settings(os.path.abspath(output), [], pid, force, False, [], max_size, _absolute(sign), enter_sandboxes)
+    settings = Settings(
+        os.path.abspath(output), [], pid, force, False, [], max_size, _absolute(sign), enter_sandboxes, tls_keys
+    )
     _record(settings, stop, stdin=subprocess.DEVNULL)
 
 

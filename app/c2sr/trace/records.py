@@ -42,7 +42,7 @@ class Reason:
 class Look:
     """What the runtime asks of the collector."""
 
-    PATH, CONTENT, MAPPING, INTENT, DOOR = range(5)
+    PATH, CONTENT, MAPPING, INTENT, DOOR, KEYS = range(6)
 
 
 class Moment:
