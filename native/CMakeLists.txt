@@ -19,7 +19,7 @@ add_custom_command(
 # What runs inside the target. Without vector registers there is no floating-point state to save.
 add_library(core OBJECT syscall_table.c
   runtime/attach.c runtime/bases.c runtime/capture.c runtime/descriptors.c runtime/dispatch.c runtime/entry.S
-  runtime/exec.c runtime/files.c runtime/filters.c runtime/log.c runtime/mappings.c runtime/masks.c runtime/memory.c runtime/moves.c
+  runtime/exec.c runtime/files.c runtime/filters.c runtime/free.c runtime/log.c runtime/mappings.c runtime/masks.c runtime/memory.c runtime/moves.c
   runtime/passing.c runtime/patch.c runtime/paths.c runtime/programs.c runtime/release.c runtime/seccomp.c
   runtime/signals.c runtime/splice.c runtime/stage.c runtime/support.c runtime/surroundings.c runtime/threads.c
   runtime/hook_entry.S runtime/hooks.c runtime/keys.c runtime/vdso.c runtime/versions.c runtime/waits.c)

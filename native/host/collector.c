@@ -251,6 +251,10 @@ void ring_set_time(struct reader *reader, int64_t ahead, int64_t lease) {
   STORE(reader->ring->lease, lease);
 }
 
+void ring_shift_realtime(struct reader *reader, int64_t shift) {
+  reader->ring->realtime_shift = shift;
+}
+
 uint64_t ring_activity(const struct reader *reader) {
   uint64_t sum = LOAD(reader->ring->next_id);
   for (unsigned slot = 0; slot < least(LOAD(reader->ring->channels_used), RING_CHANNELS); slot++)

@@ -50,6 +50,7 @@ void ring_answer(struct reader *reader, unsigned channel, uint32_t action, int64
                  uint32_t argument, uint64_t offset, const uint8_t *data, size_t size);
 void ring_set_time(struct reader *reader, int64_t ahead, int64_t lease);
 /* Changes whenever a thread on a stage makes a call. */
+void ring_shift_realtime(struct reader *reader, int64_t shift);
 uint64_t ring_activity(const struct reader *reader);
 /* `waits` has room for RING_CHANNELS. Returns how many threads have a channel. */
 size_t ring_waits(const struct reader *reader, struct thread_wait *waits);
@@ -65,5 +66,6 @@ void keep_freed_memory(void);
 /* cffi: #define INTENT_BYTES ... */
 /* cffi: #define RING_CHANNELS ... */
 /* cffi: #define RING_GUARDED ... */
-/* cffi: enum watch { WATCH_BEFORE, WATCH_AMEND, WATCH_AFTER, WATCH_AFTER_STREAM, ... }; */
+/* cffi: enum watch { WATCH_BEFORE, WATCH_AMEND, WATCH_AFTER, WATCH_AFTER_STREAM, WATCH_NEVER,
+   WATCH_OUTER_ONLY, ... }; */
 /* cffi: enum answer_action { ANSWER_PROCEED, ANSWER_RESULT, ANSWER_REFUSE, ANSWER_PIECE, ... }; */

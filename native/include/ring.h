@@ -21,6 +21,7 @@
 #define RING_LOCKS 1024
 #define RING_GUARDED (1 << 20)
 #define RING_WATCHED 512
+#define RING_INNER (1 << 16)
 #define RING_STREAMS 3
 #define RING_PATH_BYTES 4096
 #define SNAPSHOT_WHOLE_BYTES (64 << 20)
@@ -125,7 +126,14 @@ enum look_kind {
   LOOK_AT_KEYS,    /* lines of a TLS key log, in place of the path */
 };
 
-enum watch { WATCH_BEFORE = 1, WATCH_AMEND = 2, WATCH_AFTER = 4, WATCH_AFTER_STREAM = 8 };
+enum watch {
+  WATCH_BEFORE = 1,
+  WATCH_AMEND = 2,
+  WATCH_AFTER = 4,
+  WATCH_AFTER_STREAM = 8,
+  WATCH_NEVER = 16,      /* not even logged. For this and the next, see runtime/free.c */
+  WATCH_OUTER_ONLY = 32, /* not logged on a descriptor that the target made for itself */
+};
 
 enum answer_action {
   ANSWER_PROCEED,
@@ -207,6 +215,8 @@ struct ring {
   /* Virtual time is CLOCK_REALTIME plus `ahead`, but stops at `lease`. With no lease, there is
    * none. */
   int64_t ahead, lease;
+  int64_t realtime_shift;     /* of a free-running stage, and 0 on any other */
+  uint64_t inner[RING_INNER]; /* there: hashes of the pipes and memfds that the target made */
   uint32_t locks[RING_LOCKS];
   struct channel channels[RING_CHANNELS];
   _Alignas(128) uint64_t paths[RING_PATHS]; /* hashes of paths that the collector has looked at */

@@ -261,6 +261,17 @@ static INLINED long run_logged(struct thread *thread) {
   return record->result;
 }
 
+static long run_free(struct thread *thread) {
+  struct call *call = &thread->call;
+  capture_room(call);
+  descriptors_follow(thread, false);
+  call->record.result = run_in_kernel(thread);
+  if (call->record.result == RESTART || LOAD(thread->process->released)) return call->record.result;
+  if (after_free_call(thread)) complete(thread, false);
+  else descriptors_follow(thread, true);
+  return call->record.result;
+}
+
 static INLINED long run(struct thread *thread) {
   const struct call *call = &thread->call;
   if (LOAD(thread->process->released) || recording_is_over()) {
@@ -269,7 +280,8 @@ static INLINED long run(struct thread *thread) {
   }
   bool quiet = call->row->family == FAMILY_QUIET ||
                (call->row->family == FAMILY_MAP && (call->args[3] & MAP_ANONYMOUS));
-  return quiet ? run_in_kernel(thread) : run_logged(thread);
+  if (quiet) return run_in_kernel(thread);
+  return on_stage && runs_free(call) ? run_free(thread) : run_logged(thread);
 }
 
 __attribute__((hot)) void dispatch(struct thread *thread) {

@@ -73,7 +73,7 @@ static int passed_in(const struct msghdr *message, int *fds, int count) {
 }
 
 /* The descriptors that a finished call has sent or got. They go after the paths in `scratch`. */
-static int passed(struct thread *thread, int **fds) {
+int passed(struct thread *thread, int **fds) {
   const struct call *call = &thread->call;
   const struct mmsghdr *messages = (void *)call->args[1];
   long result = call->record.result;

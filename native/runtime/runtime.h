@@ -300,9 +300,14 @@ void descriptors_shared(void);
 void descriptors_follow(struct thread *thread, bool done);
 uint32_t folder_stamp(struct thread *thread, int dirfd);
 
+/* free.c */
+bool runs_free(const struct call *call);
+bool after_free_call(struct thread *thread);
+
 /* passing.c */
 void meet_descriptor(struct thread *thread, uint64_t id, int fd);
 void describe(struct thread *thread, int fd, int index, bool is_program);
+int passed(struct thread *thread, int **fds);
 void passing_before_log(struct thread *thread);
 void passing_log(struct thread *thread);
 
@@ -397,6 +402,7 @@ bool is_anybody_logging(const struct thread *thread, bool but_itself);
 void let_go(struct thread *thread, enum reason reason);
 
 /* stage.c */
+bool reads_guarded(const struct call *call);
 bool stage_before(struct thread *thread);
 void stage_amend(struct thread *thread);
 void stage_commit(struct thread *thread, long number);

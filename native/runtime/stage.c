@@ -84,7 +84,7 @@ static bool is_guarded(const struct stat *stat) {
 }
 
 /* Whether the call takes bytes from a random device, /proc, or a file with unknown ranges. */
-static bool reads_guarded(const struct call *call) {
+bool reads_guarded(const struct call *call) {
   enum family family = call->row->family;
   if (family != FAMILY_READ && family != FAMILY_MAP && family != FAMILY_TRANSFER) return false;
   int fd = call->args[find_argument(call, family == FAMILY_TRANSFER ? CAPTURE_SOURCE : CAPTURE_FD)];
@@ -176,7 +176,7 @@ static void shift(struct thread *thread, int argument, size_t count) {
   /* A timer's clock is not among the arguments, but no machine has been up since 1970. */
   clockid_t clock = deadline->tv_sec > YEAR_2001 ? CLOCK_REALTIME : CLOCK_MONOTONIC;
   int64_t time = deadline->tv_sec * SECOND + deadline->tv_nsec - thread->clock_shift[clock];
-  time -= time_ahead();
+  time -= time_ahead() + (clock == CLOCK_REALTIME ? ring->realtime_shift : 0);
   if (time < 1) time = 1;
   *deadline = (struct timespec){time / SECOND, time % SECOND};
   call->args[argument] = (uint64_t)call->deadline;

@@ -15,6 +15,8 @@ WATCH_BEFORE: int = lib.WATCH_BEFORE
 WATCH_AMEND: int = lib.WATCH_AMEND
 WATCH_AFTER: int = lib.WATCH_AFTER
 WATCH_AFTER_STREAM: int = lib.WATCH_AFTER_STREAM
+WATCH_NEVER: int = lib.WATCH_NEVER
+WATCH_OUTER_ONLY: int = lib.WATCH_OUTER_ONLY
 PROCEED: int = lib.ANSWER_PROCEED
 RESULT: int = lib.ANSWER_RESULT
 REFUSE: int = lib.ANSWER_REFUSE
@@ -183,6 +185,10 @@ class Ring:
     def set_time(self, ahead: int, lease: int) -> None:
         """A stage's virtual time is the real one plus `ahead`, but it stops at `lease`."""
         lib.ring_set_time(self._reader, ahead, lease)
+
+    def shift_realtime(self, shift: int) -> None:
+        """For the clock calls that a free-running stage does not ask about."""
+        lib.ring_shift_realtime(self._reader, shift)
 
     def activity(self) -> int:
         """Changes whenever a thread on a stage makes a call."""
