@@ -215,14 +215,14 @@ struct ring {
   /* Virtual time is CLOCK_REALTIME plus `ahead`, but stops at `lease`. With no lease, there is
    * none. */
   int64_t ahead, lease;
-  int64_t realtime_shift;     /* of a free-running stage, and 0 on any other */
-  uint64_t inner[RING_INNER]; /* there: hashes of the pipes and memfds that the target made */
+  int64_t realtime_shift; /* of a free-running stage, and 0 on any other */
   uint32_t locks[RING_LOCKS];
   struct channel channels[RING_CHANNELS];
   _Alignas(128) uint64_t paths[RING_PATHS]; /* hashes of paths that the collector has looked at */
   uint8_t mapped[RING_MAPPED];              /* by hash: files that can change without a call */
   struct written_file written[RING_WRITTEN];
   _Alignas(128) struct file_state files[RING_FILES];
+  uint64_t inner[RING_INNER]; /* hashes of the pipes and memfds that a free-running target made */
   uint64_t guarded[RING_GUARDED]; /* sorted inodes of staged files with unknown ranges */
 };
 
