@@ -13,6 +13,7 @@ __all__ = [
     "Cancelled",
     "Error",
     "Event",
+    "Interaction",
     "NotKnown",
     "Reconstruction",
     "Trace",
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from c2sr.demo import record_demo
     from c2sr.doctor import check_machine
     from c2sr.errors import Cancelled, Error, NotKnown
+    from c2sr.reconstruct.interactive.interaction import Interaction
     from c2sr.reconstruct.results import Attempt, Reconstruction
     from c2sr.record.spawn import record_command, record_process
     from c2sr.trace.verify import verify_trace
@@ -37,6 +39,7 @@ _HOMES = {
     "Cancelled": "errors",
     "Error": "errors",
     "Event": "api",
+    "Interaction": "reconstruct.interactive.interaction",
     "NotKnown": "errors",
     "Reconstruction": "reconstruct.results",
     "Trace": "api",

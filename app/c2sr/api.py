@@ -32,6 +32,9 @@ if TYPE_CHECKING:
     from c2sr.model.decoding import Payload
     from c2sr.model.differences import Difference
     from c2sr.readings import Automaton, Readings, Turn, Version
+    from c2sr.reconstruct.interactive.hold import Hold
+    from c2sr.reconstruct.interactive.interaction import Interaction
+    from c2sr.reconstruct.interactive.terminal import Terminal
 
 Path = str | os.PathLike[str]
 Direction = Literal["sent", "received"]
@@ -74,6 +77,7 @@ class Info:
     processes: int
     resources: int
     gaps: list[Gap]
+    altered: list[str]  # what the analyst changed, if it is the trace of a what-if
 
 
 @dataclass(frozen=True)
@@ -275,6 +279,7 @@ class Trace:
                 Gap(g.kind, g.message, g.first, None if g.last == OPEN_END else g.last, g.pid or None)
                 for g in tables.gaps
             ],
+            header.altered.splitlines(),
         )
 
     def _matching(self, filter: str | None) -> Iterable[int]:
@@ -443,13 +448,19 @@ class Trace:
         compare: bool = False,
         on_position: Callable[[int], None] | None = None,
         real_time: bool = False,
+        interaction: "Interaction | None" = None,
+        on_hold: "Callable[[Hold], None] | None" = None,
+        on_terminal: "Callable[[Terminal], None] | None" = None,
+        stop: threading.Event | None = None,
     ) -> Reconstruction:
         """Re-executes the scene from event `begin` to event `end`. Raises Cancelled once `cancel` is set.
 
         `pins` is such as {"realtime@412.2": 3}, for TZ3. `edges` is such as {"realtime:TZ3": 2_500_000}, in ns.
         `seconds` is the budget of the whole search: by default 120, or twice `timeout` if that is more.
+        With an `interaction`, the last attempt is the analyst's and decides. Setting `stop` ends that one early.
         """
         from c2sr.reconstruct.casting import scene_in
+        from c2sr.reconstruct.interactive.attendance import Analyst
         from c2sr.reconstruct.scene import SceneOrder
         from c2sr.reconstruct.search import Options, reconstruct
 
@@ -460,5 +471,13 @@ class Trace:
         folder = None if keep is None else os.fspath(keep)
         options = Options(strict, projection, attempts, seconds, timeout, folder, force, compare, real_time)
         return reconstruct(
-            scene, options, pins=pins, edges=edges, on_position=on_position, on_attempt=on_attempt, cancel=cancel
+            scene,
+            options,
+            pins=pins,
+            edges=edges,
+            on_position=on_position,
+            on_attempt=on_attempt,
+            cancel=cancel,
+            interaction=interaction,
+            analyst=Analyst(on_hold, on_terminal, stop or threading.Event()),
         )

@@ -49,6 +49,7 @@ def info_command(path: str, as_json: bool) -> None:
     )
     notes = {
         "a reconstruction's attempt": info.attempt,
+        "ALTERED by the analyst": info.altered,
         "isolated in the sandbox": info.isolated,
         f"running already, as process {info.attached}": info.attached,
     }
@@ -64,7 +65,7 @@ def info_command(path: str, as_json: bool) -> None:
         "Holds": ", ".join(text.count(*each) for each in counts),
         "Gaps": str(len(info.gaps) or "none"),
     }
-    for name, value in lines.items():
+    for name, value in (*(("Altered", edit) for edit in info.altered), *lines.items()):
         print_line(f"{name:<9}{value}")
     for gap in info.gaps:
         span = (

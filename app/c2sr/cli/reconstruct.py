@@ -10,11 +10,12 @@ from c2sr import text
 from c2sr.cli import say
 from c2sr.cli.attempts import print_comparison, print_matrices
 from c2sr.cli.inspect import open_trace
+from c2sr.cli.interactive import interactive_options, take_interaction
 from c2sr.cli.output import json_option, print_json, print_line, trace_argument
 from c2sr.reconstruct.conditions import condition_1, condition_2, effort
 from c2sr.reconstruct.results import Attempt, Comparison, Finding, Reconstruction, Verdict
 
-_STATUS = {Verdict.CONSISTENT: 0, Verdict.FAILED: 1, Verdict.DEVIATED: 3}
+_STATUS = {Verdict.CONSISTENT: 0, Verdict.FAILED: 1, Verdict.DEVIATED: 3, Verdict.UNJUDGED: 3}
 _LISTED = 20
 _LISTED_CHOICES = 8
 _PIN = re.compile(r"(.+)=(?:TZ)?([0-9]{1,18})", re.IGNORECASE)
@@ -27,7 +28,7 @@ def report_attempt(attempt: Attempt) -> None:
     zones = " ".join(adjusted[:_LISTED_CHOICES]) + " …" * (len(adjusted) > _LISTED_CHOICES)
     what = f"{attempt.purpose} {zones}, distance {text.duration(attempt.distance_ns)}" if zones else attempt.purpose
     cause = f": {text.printable(attempt.cause.message, 110)}" if attempt.cause else ""
-    say(f"attempt {attempt.number} ({what}) took {text.duration(attempt.duration_ns)}, {attempt.verdict}{cause}")
+    say(f"attempt {attempt.number} ({what}) took {text.duration(attempt.duration_ns)}, {attempt.label}{cause}")
     for line in attempt.not_applied[:_LISTED]:
         say(f"attempt {attempt.number}: {line}")
 
@@ -44,13 +45,13 @@ def _print_findings(title: str, findings: tuple[Finding, ...]) -> None:
 def print_verdict(result: Reconstruction) -> int:
     """Returns the exit status."""
     attempt = result.deciding
-    calls = text.count(attempt.calls, "call")
-    print_line(f"{result.verdict.upper()}: attempt {attempt.number} of {len(result.attempts)}, {calls}")
+    calls = "no call seen" if result.verdict == Verdict.UNJUDGED else text.count(attempt.calls, "call")
+    print_line(f"{attempt.label.upper()}: attempt {attempt.number} of {len(result.attempts)}, {calls}")
     print_line(f"Scene: events {result.begin} to {result.end}, by {text.printable(shlex.join(result.command), 300)}")
     print_line(effort(attempt))
     print_line(condition_1(attempt).text)
     print_line(condition_2(attempt).text)
-    if attempt.cause and result.verdict == Verdict.FAILED:
+    if attempt.cause and result.verdict in (Verdict.FAILED, Verdict.UNJUDGED):
         print_line(f"Cause: {attempt.cause.message}.")
     _print_findings("Deviations", attempt.deviations)
     _print_findings("Notes, which are no deviations", attempt.notes)
@@ -108,6 +109,7 @@ def _as_json(result: Reconstruction, comparison: Comparison | None) -> dict[str,
     attempt = result.deciding
     return {
         "verdict": result.verdict,
+        "altered": attempt.altered,
         "begin": result.begin,
         "end": result.end,
         "command": result.command,
@@ -119,6 +121,7 @@ def _as_json(result: Reconstruction, comparison: Comparison | None) -> dict[str,
         "not_kept": result.not_kept,
         "attempts": result.attempts,
         "not_applied": result.not_applied,
+        "tool_output": result.tool_output or None,
         "comparison": comparison and replace(comparison, rows=list(comparison.rows)),
     }
 
@@ -174,6 +177,7 @@ def _as_json(result: Reconstruction, comparison: Comparison | None) -> dict[str,
 )
 @click.option("--keep", metavar="DIR", help="Leave the deciding attempt's output, trace and files here.")
 @click.option("--force", is_flag=True, help="Replace what an earlier --keep left in DIR.")
+@interactive_options
 @json_option
 @click.argument("command", nargs=-1)
 def reconstruct_command(
@@ -182,9 +186,10 @@ def reconstruct_command(
     """Re-execute from SBEGIN to SEND in a sandbox, and judge it.
 
     The command is the recorded one from which both events descend, unless you give another after `--`.
-    The exit status is 0 for consistent, 1 for failed and 3 for deviated.
+    The exit status is 0 for consistent, 1 for failed and 3 for deviated or unjudged.
     """
     stop_on_signals()
+    options |= take_interaction(options)
     result = open_trace(path).reconstruct(command=command, on_attempt=report_attempt, compare=bool(compared), **options)
     comparison = _comparison(result, compared) if compared else None
     for line in result.not_kept[:_LISTED]:
@@ -194,6 +199,8 @@ def reconstruct_command(
     if as_json:
         print_json([_as_json(result, comparison)])
         return _STATUS[result.verdict]
+    for line in text.decode(result.tool_output).splitlines():
+        print_line(line)
     if comparison:
         print_comparison(comparison)
     if matrix:

@@ -112,6 +112,8 @@ class Answers:
         address = self._streams.address_of(event)
         if kind is None or address is None or event.resource is None or not kind.family_has_peers:
             return PROCEED
+        if self._script.is_by_hand(event.resource.name):
+            return PROCEED
         datagrams = kind.type == socket.SOCK_DGRAM
         if (event.conversation and not event.conversation.error) or self._streams.listener(datagrams, address):
             return PROCEED
@@ -141,7 +143,7 @@ class Answers:
     def _repeat(self, event: Event) -> Answer | None:
         """The recorded result, where the stage's own would differ for no fault of the program."""
         recorded = self._pairing.find(event)
-        if recorded is None:
+        if recorded is None or self._files.is_edited(event):
             return None
         if recorded.result is None:
             # We would not hear from this program either, so it could not be stopped. The call itself is SEND.

@@ -142,4 +142,5 @@ def describe(number: int, script: Script, run: Run, duration: int, time_to_end: 
         tuple(_not_applied(script, run)),
         sum(event.is_call for event in judgement.model.events) / max(script.scene.recorded_calls, 1),
         time_to_end if judgement.end_reproduced else None,
+        tuple(judgement.model.header.altered.splitlines()),
     )

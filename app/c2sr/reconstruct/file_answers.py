@@ -60,6 +60,11 @@ class FileAnswers:
             return refuse(errno.EIO)
         return give(event, len(data), buffer=data)
 
+    def is_edited(self, event: Event) -> bool:
+        """Whether the analyst has put a file at the call's path, of which the recording then says nothing."""
+        staged = self._stage.by_path(event.place.path) if event.place else None
+        return staged is not None and staged.edited
+
     def use(self, event: Event) -> Answer:
         """An execve, open or readlink must not take a stand-in for the real thing."""
         path = event.place.path if event.place else b""
@@ -118,6 +123,8 @@ class FileAnswers:
         argument = "statx" if event.has("statx") else "stat"
         data = event.pointed(argument)
         if not data or event.resource is None or is_supplied(event.resource.name):
+            return PROCEED
+        if (put := self._stage.by_path(encode(event.resource.name))) and put.edited and put.status is None:
             return PROCEED
         real, name = Stat.unpack(data), self._pairing.name_of(event.resource)
         staged = self._stage.by_inode(real.identity)

@@ -20,6 +20,8 @@ TOO_EARLY = "too-early"
 AMBIGUOUS_SKIP = "ambiguous-skip"
 GAP = "gap"
 NO_SEND = "no-send"
+ALTERED = "altered"
+TOUCHED = "touched"
 
 SKIPPED = "skipped"
 SUPPLIED = "supplied"
@@ -27,8 +29,10 @@ TEMPORARY_NAME = "temporary-name"
 MADE_UP = "made-up"
 CONCURRENT = "concurrent"
 LEVEL = "level"
+BY_HAND = "by-hand"
+DISPLACED = "displaced"
 
-NOTES = frozenset({SKIPPED, SUPPLIED, TEMPORARY_NAME, MADE_UP, CONCURRENT, LEVEL})
+NOTES = frozenset({SKIPPED, SUPPLIED, TEMPORARY_NAME, MADE_UP, CONCURRENT, LEVEL, BY_HAND, DISPLACED})
 BY_BYTES = frozenset({UNRECORDED_REQUEST, OTHER_BYTES, OTHER_CHANGE, OTHER_PROGRAM})  # what TPA might mend
 _QUOTED_CHARACTERS = 32
 

@@ -22,15 +22,18 @@ from c2sr.trace.entries import Inherited
 _KEPT_FLAGS = os.O_ACCMODE | os.O_APPEND | os.O_NONBLOCK | os.O_PATH
 _NULL_DEVICE = os.makedev(1, 3)
 _PIPE_BYTES = 1 << 20
-_HIGHEST_FD = 800
+HIGHEST_FD = 800
 _NO_STAT = Stat(*[0] * len(Stat._fields))
 
 
 class Inheritance:
     """`fds` go into the sandbox, where the plan's steps move them to their numbers."""
 
-    def __init__(self, script: Script, staging: Staging, sandbox: Sandbox) -> None:
-        self._script, self._staging, self._sandbox = script, staging, sandbox
+    def __init__(self, script: Script, staging: Staging, sandbox: Sandbox, by_hand: int | None = None) -> None:
+        """`by_hand` is a terminal that takes the place of the recorded one, or else of the standard streams."""
+        self._script, self._staging, self._sandbox, self._by_hand = script, staging, sandbox, by_hand
+        inherited = (description.inherited for description, _ in script.scene.start.image.descriptors.values())
+        self._had_terminal = any(entry and entry.terminal for entry in inherited)
         self.entries: list[Inherited] = []
         self.links: dict[int, tuple[Link, Conversation]] = {}  # by group
         self.fds: list[int] = []
@@ -40,10 +43,8 @@ class Inheritance:
     def prepare(self) -> None:
         groups: dict[Description, Inherited] = {}
         for fd, (description, position) in sorted(self._script.scene.start.image.descriptors.items()):
-            if not 0 <= fd <= _HIGHEST_FD or len(self.entries) >= MAX_FDS:
-                raise Error(
-                    f"the command inherited descriptor {fd}; the stage has {MAX_FDS}, numbered to {_HIGHEST_FD}"
-                )
+            if not 0 <= fd <= HIGHEST_FD or len(self.entries) >= MAX_FDS:
+                raise Error(f"the command inherited descriptor {fd}; the stage has {MAX_FDS}, numbered to {HIGHEST_FD}")
             first = groups[description] = groups.get(description) or self._make(fd, description, position)
             self.entries.append(replace(first, fd=fd))
 
@@ -54,6 +55,11 @@ class Inheritance:
             return self._file(fd, description, name, flags, position)
         original = description.inherited
         terminal = original.terminal if original else b""
+        if self._by_hand is not None and (terminal if self._had_terminal else fd < FIRST_FD):
+            self._passed[fd] = len(self.fds)
+            self.fds.append(os.dup(self._by_hand))
+            size = fcntl.ioctl(self._by_hand, termios.TIOCGWINSZ, bytes(8))
+            return Inherited(fd, name, flags, Stat.of(os.fstat(self._by_hand)), fd, terminal=size)
         if original and original.stat.type == stat.S_IFCHR and original.stat.rdev == _NULL_DEVICE and fd == 0:
             self._paths[fd] = b"/dev/null", flags, 0
             return Inherited(fd, name, flags, original.stat, fd)
@@ -132,6 +138,8 @@ class Inheritance:
                 plan.open(entry.fd, *self._paths[entry.fd])
         for index in range(len(self.fds)):
             plan.close(spare + index)
+        for entry in [entry for entry in self.entries if entry.terminal and self._by_hand is not None][:1]:
+            plan.take_terminal(entry.fd)
 
     def release(self) -> None:
         """Closes our copies of the target's ends."""

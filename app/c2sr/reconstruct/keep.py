@@ -18,12 +18,17 @@ from c2sr.trace.entries import Heard, Inherited, Left
 from c2sr.trace.format import CHUNK_BYTES
 from c2sr.trace.reader import Trace
 
-_OWN_NAMES = ("stdout", "stderr", "attempt.c2sr", "files")
+TOOL_OUTPUT = "tool-output"
+_OWN_NAMES = (TOOL_OUTPUT, "stdout", "stderr", "attempt.c2sr", "files")
 
 
 def stream_of(trace: Trace, fd: int) -> Content:
     """What arrived from the command's own descriptor. Where that was a file, it is among the files."""
     name = next((entry.name for entry in trace.of_type(Inherited) if entry.fd == fd and not entry.is_file), None)
+    return heard_on(trace, name)
+
+
+def heard_on(trace: Trace, name: str | None) -> Content:
     heard = next((entry for entry in trace.of_type(Heard) if entry.resource == name), None)
     blob = trace.blob(heard.chunks, heard.size) if heard else None
     return Content.of(blob or b"")
@@ -74,6 +79,8 @@ class Keeper:
             self._clear()
             for name, fd in ((b"/stdout", 1), (b"/stderr", 2)):
                 _write(folder + name, (block for _, block in stream_of(trace, fd).blocks()))
+            if (output := heard_on(trace, TOOL_OUTPUT)).size:
+                _write(folder + b"/" + TOOL_OUTPUT.encode(), (block for _, block in output.blocks()))
             _write(folder + b"/attempt.c2sr", (trace.read(at, CHUNK_BYTES) for at in range(0, trace.size, CHUNK_BYTES)))
             os.mkdir(folder + b"/files", 0o700)
         except OSError as error:

@@ -9,6 +9,7 @@ class Verdict(StrEnum):
     CONSISTENT = "consistent"
     DEVIATED = "deviated"
     FAILED = "failed"
+    UNJUDGED = "unjudged"  # a tool took the runtime's place
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,7 @@ class Timeline:
 class Attempt:
     number: int
     purpose: str  # "projection", "adjustment", "manual", "probe" (does timing matter?) or "control" (the first again)
+    # or "interactive" (the analyst took part)
     assignment: tuple[Choice, ...]  # the adjusted calls, and the last ones before the outcome
     distance_ns: int
     duration_ns: int
@@ -88,6 +90,12 @@ class Attempt:
     not_applied: tuple[str, ...] = ()  # each pin or chosen zone that had no effect, and why
     share: float = 0.0  # its system calls, as a part of those in the whole recording; it can be above 1
     time_to_end_ns: int | None = None  # from its start, with setting the stage, until SEND
+    altered: tuple[str, ...] = ()  # what the analyst changed for it. Such an attempt is never consistent
+
+    @property
+    def label(self) -> str:
+        """The verdict, as it is to be shown."""
+        return self.verdict + " (altered)" * bool(self.altered)
 
 
 class Match(StrEnum):
@@ -143,6 +151,7 @@ class Reconstruction:
     command: tuple[str, ...] = ()
     not_applied: tuple[str, ...] = ()  # the deciding attempt's, and edges that moved no call
     comparisons: Mapping[int, Comparison] = field(default_factory=dict, compare=False, repr=False)  # if asked for
+    tool_output: bytes = b""  # of strace or valgrind
 
     @property
     def verdict(self) -> Verdict:

@@ -1,5 +1,6 @@
 """The recording, indexed for matching. It is worked out once, and every attempt at the scene reads it."""
 
+import copy
 import errno
 import os
 from collections import defaultdict
@@ -127,6 +128,18 @@ class Script:
                 self.zone_numbers[zone.event] = scene.excerpt.zone_numbers[zone.event.id] if scene.excerpt else number
         self._exchanges: dict[Conversation, list[Exchange]] = {}
         self._requests: dict[Exchange, bytes | None] = {}
+        self._by_hand: frozenset[str] = frozenset()
+
+    def varied(self, edited: dict[Conversation, list[Exchange]], by_hand: frozenset[str]) -> "Script":
+        """With other exchanges in those conversations, and with resources that the analyst supplies."""
+        other = copy.copy(self)
+        other._exchanges, other._by_hand = self._exchanges | edited, by_hand
+        vars(other).pop("effects", None)
+        return other
+
+    def is_by_hand(self, name: str) -> bool:
+        """Whether somebody real is at the other end, so that nothing is played or matched."""
+        return name in self._by_hand
 
     def exchanges(self, conversation: Conversation) -> list[Exchange]:
         """Of a stream that the command inherited, only the task's own part is left to play."""
@@ -195,7 +208,7 @@ class Script:
     def is_effect(self, event: Event) -> bool:
         if event.family == Family.EXEC:
             return not event.result
-        if event.resource is None or is_supplied(event.resource.name):
+        if event.resource is None or is_supplied(event.resource.name) or self.is_by_hand(event.resource.name):
             return False
         talk = event.conversation
         checked = self.is_checked(talk) and not self.is_cut_short(talk) if talk else event.node is not None

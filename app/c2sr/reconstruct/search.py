@@ -1,5 +1,6 @@
 """Runs attempts until one is consistent, the budget is spent, or timing turns out not to matter."""
 
+import copy
 import gc
 import math
 import os
@@ -8,13 +9,18 @@ import time
 import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from c2sr.errors import Error
 from c2sr.model.entities import Zone
 from c2sr.reconstruct import edits
 from c2sr.reconstruct.comparison import compare, size_of
 from c2sr.reconstruct.description import describe, sharing_zones, timeline_of
-from c2sr.reconstruct.keep import Keeper, stream_of
+from c2sr.reconstruct.interactive.attendance import Analyst, Attendance
+from c2sr.reconstruct.interactive.displaced import run_displaced
+from c2sr.reconstruct.interactive.interaction import Interaction
+from c2sr.reconstruct.interactive.variation import Variation
+from c2sr.reconstruct.keep import TOOL_OUTPUT, Keeper, heard_on, stream_of
 from c2sr.reconstruct.pins import CallKey, Pins, call_name, edge_zone
 from c2sr.reconstruct.projection import Projection
 from c2sr.reconstruct.proposals import Proposal, Run, Search, Steps
@@ -64,6 +70,7 @@ def _merit(judgement: Judgement) -> tuple[int, ...]:
     """Higher is better."""
     reached = judgement.begin_reproduced + judgement.end_reproduced
     return (
+        not judgement.model.header.altered,
         -list(Verdict).index(judgement.verdict),
         reached,
         judgement.progress,
@@ -94,6 +101,7 @@ class Series:
         self.comparisons: dict[int, Comparison] = {}
         self._assignments: list[dict[CallKey, int]] = []  # what repeats each attempt
         self._best: tuple[Attempt, Judgement, Trace] | None = None
+        self._interactive: Reconstruction | None = None  # the last, taken before its trace may be discarded
         self._spent: weakref.WeakSet[Frames] = weakref.WeakSet()
         self._kept: tuple[int, tuple[str, ...]] = 0, ()  # the attempt that is in the folder, and what was left out
 
@@ -101,14 +109,23 @@ class Series:
     def best(self) -> Attempt | None:
         return self._best[0] if self._best else None
 
-    def _attempt(self, proposal: Proposal, pins: Pins, held: Pins, watcher: Watcher) -> Run:
-        script, options, number = self._script, self._options, len(self.attempts) + 1
+    def _attempt(
+        self,
+        proposal: Proposal,
+        pins: Pins,
+        held: Pins,
+        watcher: Watcher,
+        setting: Setting | None = None,
+        displaced: Callable[[], Trace] | None = None,
+    ) -> Run:
+        setting = setting or self._setting
+        script, options, number = setting.script, self._options, len(self.attempts) + 1
         if watcher.on_start:
             watcher.on_start(number)
-        self._setting.cancel, self._setting.reached = watcher.cancel, None
+        setting.cancel, setting.reached = watcher.cancel, None
         started, projection = time.monotonic_ns(), Projection(script, options.projection, proposal.adjusted, held)
-        trace = run_attempt(self._setting, projection, watcher.on_position)
-        time_to_end = (self._setting.reached or time.monotonic_ns()) - started
+        trace = displaced() if displaced else run_attempt(setting, projection, watcher.on_position)
+        time_to_end = (setting.reached or time.monotonic_ns()) - started
         run = Run(proposal, judge(script, trace, options.strict), projection.calls, pins, held)
         attempt = describe(number, script, run, time.monotonic_ns() - started, time_to_end)
         if options.compare:
@@ -116,6 +133,8 @@ class Series:
         self.attempts.append(attempt)
         chosen = {call.key: call.taken for call in run.calls if call.key in held.zones and call.taken is not None}
         self._assignments.append(proposal.adjusted | chosen)
+        if setting is not self._setting:
+            self._interactive = self._result("", (attempt, run.judgement, trace))
         other = self._best
         if other is None or _merit(run.judgement) > _merit(other[1]):
             self._best = attempt, run.judgement, trace
@@ -200,14 +219,32 @@ class Series:
         self._attempt(Proposal("manual", self._assignments[base - 1]), fixed, held, watcher)
         return self._result("")
 
-    def _result(self, reason: str) -> Reconstruction:
-        assert self._best is not None
-        (deciding, judgement, trace), scene = self._best, self._script.scene
+    def vary(self, interaction: Interaction) -> Variation:
+        return Variation(self._script, self._setting.staging, interaction)
+
+    def interact(
+        self, watcher: Watcher, analyst: Analyst, variation: Variation, base: int | None, pins: Mapping[str, int]
+    ) -> Reconstruction:
+        """One attempt with the analyst, and with the zones of that numbered `base`. The result is about it alone."""
+        setting, fixed = copy.copy(self._setting), Pins.named(self._script, pins)
+        setting.script, setting.staging, setting.deadline = variation.script, variation.staging, math.inf
+        setting.attendant = attendance = Attendance(variation, analyst, setting.caps, watcher.cancel)
+        under = list(variation.interaction.under)
+        displaced = partial(run_displaced, setting, attendance, under) if under else None
+        proposal = Proposal("interactive", self._assignments[base - 1] if base else {})
+        self._attempt(proposal, fixed, fixed, watcher, setting, displaced)
+        assert self._interactive
+        return self._interactive
+
+    def _result(self, reason: str, decided: tuple[Attempt, Judgement, Trace] | None = None) -> Reconstruction:
+        decided = decided or self._best
+        assert decided is not None
+        (deciding, judgement, trace), scene = decided, self._script.scene
         if self._keeper and self._kept[0] != deciding.number:
             self._kept = deciding.number, self._keeper.keep(trace, judgement.model)
         stdout, stderr = (stream_of(trace, fd).read() for fd in (1, 2))
         where = scene.begin.id, scene.end.id, tuple(map(decode, scene.argv))
-        more = deciding.not_applied, dict(self.comparisons)
+        more = deciding.not_applied, dict(self.comparisons), heard_on(trace, TOOL_OUTPUT).read()
         return Reconstruction(tuple(self.attempts), deciding, reason, stdout, stderr, self._kept[1], *where, *more)
 
 
@@ -221,7 +258,16 @@ def reconstruct(
     on_position: Callable[[int], None] | None = None,
     on_attempt: Callable[[Attempt], None] | None = None,
     cancel: threading.Event | None = None,
+    interaction: Interaction | None = None,
+    analyst: Analyst | None = None,
 ) -> Reconstruction:
     """Raises Error if no attempt can be made, and Cancelled once `cancel` is set."""
     watcher = Watcher(on_start, on_position, on_attempt, cancel or threading.Event())
-    return Series(scene, options or Options()).search(watcher, pins or {}, edges or {})
+    series = Series(scene, options := options or Options())
+    if interaction is None:
+        return series.search(watcher, pins or {}, edges or {})
+    variation, base = series.vary(interaction), None
+    # The zones are found first, so that the analyst is called once. A run by hand or under a tool cannot use them.
+    if edges or not (interaction.is_driven or interaction.under or options.attempts == 1):
+        base = series.search(watcher, pins or {}, edges or {}).deciding.number
+    return series.interact(watcher, analyst or Analyst(), variation, base, pins or {})

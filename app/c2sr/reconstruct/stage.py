@@ -111,7 +111,7 @@ class Stage:
             self.links.append(PathFact(0, b"/" + entry.path, status, entry.target))
 
     def harvest(self, writer: TraceWriter, rewritten: set[int]) -> None:
-        """Only once the target is dead. `rewritten` are guarded files of which the attempt wrote every byte."""
+        """Once the target is dead or stopped. `rewritten` are guarded files of which the attempt wrote every byte."""
         room = MAX_LEFT_BYTES
         for folder, name, path, status in self._changed(self._root, b"", 0):
             left = Left(path, status.size)
@@ -124,31 +124,39 @@ class Stage:
                 left.skipped = f"its {byte_count(status.size)} go past the limit of {byte_count(limit)}"
             else:
                 room -= status.size
-                with open(self._open(folder, name, 0), "rb") as file:
-                    while block := file.read(CHUNK_BYTES):
+                with open(self._open(folder, name, status), "rb") as file:
+                    while block := file.read(min(CHUNK_BYTES, status.size - file.tell())):
                         left.chunks += writer.add_content(block)
             writer.add(left)
 
     @staticmethod
-    def _open(folder: int, name: bytes, flags: int) -> int:
-        """`name` has just been seen to be no link, and nothing is left running that could change that."""
+    def _open(folder: int, name: bytes, seen: Stat) -> int:
+        """A target that is only stopped can wake itself, and put a link or a pipe where the file was seen."""
+        handle = os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=folder)
         try:
-            return os.open(name, os.O_RDONLY | os.O_NOFOLLOW | flags, dir_fd=folder)
-        except PermissionError:
-            os.chmod(name, 0o700, dir_fd=folder)
-            return os.open(name, os.O_RDONLY | os.O_NOFOLLOW | flags, dir_fd=folder)
+            if ((found := Stat.of(os.fstat(handle))).identity, found.type) != (seen.identity, seen.type):
+                raise Error(f"{decode(name)} was replaced while the attempt's files were being read")
+            needed = 0o500 if seen.type == stat.S_IFDIR else 0o400
+            if seen.mode & needed != needed:
+                os.chmod(f"/proc/self/fd/{handle}", seen.mode & 0o777 | needed)
+            return reopen(handle)
+        finally:
+            os.close(handle)
 
     def _changed(self, folder: int, prefix: bytes, depth: int) -> Iterator[tuple[int, bytes, bytes, Stat]]:
-        os.fchmod(folder, 0o700)
+        if not depth:
+            os.fchmod(folder, 0o755)
         for name in map(os.fsencode, os.listdir(folder)):
             path = prefix + b"/" + name
             if path[1:] == PRIVATE or (prefix == b"/dev" and name in DEVICES):
                 continue
             status = Stat.of(os.stat(name, dir_fd=folder, follow_symlinks=False))
+            if status.device != self.device:  # mounted for the analyst
+                continue
             before = self._as_staged.get(status.inode)
             if status.type == stat.S_IFDIR and depth < _MAX_DEPTH:
                 with contextlib.ExitStack() as cleanup:
-                    cleanup.callback(os.close, inner := self._open(folder, name, os.O_DIRECTORY))
+                    cleanup.callback(os.close, inner := self._open(folder, name, status))
                     yield from self._changed(inner, path, depth + 1)
             elif before is None or (status.type == stat.S_IFREG and before.version != status.version):
                 yield folder, name, path, status

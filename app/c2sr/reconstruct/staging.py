@@ -1,7 +1,8 @@
 """Decides what stands on the stage: each recorded file as the task first found it."""
 
+import copy
 import stat
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from c2sr.errors import Error
 from c2sr.model.content import Content
@@ -38,16 +39,17 @@ class Staged:
     content: Content | None = None
     target: bytes = b""
     open_ended: bool = False  # what lies past the content is unknown too
+    edited: bool = False  # the analyst put it there
 
     @property
     def stands_in(self) -> bool:
         """For a device, a socket, or a name that was only listed."""
-        return self.content is not None and self.node is not None and self.node.history is None
+        return self.content is not None and self.node is not None and self.node.history is None and not self.edited
 
     @property
     def guarded(self) -> bool:
         """Whether the supervisor must see each read."""
-        generated = is_generated(b"/" + self.path)
+        generated = is_generated(b"/" + self.path) and not self.edited
         return self.content is not None and (generated or self.open_ended or not self.content.complete)
 
 
@@ -127,6 +129,47 @@ class Staging:
             return Staged(path, stat.S_IFREG, node, status, Content(), open_ended=True)
         content = node.history.at(moment, before=True)
         return Staged(path, stat.S_IFREG, node, status, content, open_ended=node.history.open_ended)
+
+    def copy(self) -> "Staging":
+        """For `put` and `provide` to change."""
+        other = copy.copy(self)
+        other.by_path = dict(self.by_path)
+        return other
+
+    def real_path(self, path: bytes) -> bytes:
+        root, folder = self._scene.model.root, self._scene.start.image.folder
+        return walk(root, root, path if path.startswith(b"/") else folder + b"/" + path, event=self._scene.origin).path
+
+    def _make_way(self, path: bytes) -> bool:
+        """Adds the folders that lead to a real path. Returns False if nothing can be put there."""
+        names = path.split(b"/")[1:]
+        folders = [b"/" + b"/".join(names[:depth]) for depth in range(1, len(names))]
+        blocked = any(self.by_path[each].type != stat.S_IFDIR for each in folders if each in self.by_path)
+        is_odd = any(name in (b"", b".", b"..") or b"\0" in name for name in names)
+        if blocked or is_odd or names[0] == PRIVATE or path[1:] in _SANDBOX_OWNS:
+            return False
+        for folder in folders:
+            self.by_path.setdefault(folder, Staged(folder[1:], stat.S_IFDIR, Node(), edited=True))
+        return True
+
+    def provide(self, path: bytes, target: bytes = b"") -> None:
+        """Adds a link, or without a target a folder, unless something recorded is in the way."""
+        if self._make_way(path):
+            self.by_path.setdefault(path, Staged(path[1:], stat.S_IFLNK if target else stat.S_IFDIR, target=target))
+        self.entries = list(self.by_path.values())
+
+    def put(self, path: bytes, data: bytes) -> None:
+        """Replaces the file at a real path, under all of its names, or adds it."""
+        if (path in self.by_path and self.by_path[path].content is None) or not self._make_way(path):
+            raise Error(f"no file can be put at {decode(path)} on the stage")
+        old = self.by_path.setdefault(path, Staged(path[1:], stat.S_IFREG, Node()))
+        status = old.status if old.status and old.status.type == stat.S_IFREG else None
+        for name, entry in self.by_path.items():
+            if entry.node is old.node:
+                self.by_path[name] = replace(
+                    entry, status=status, content=Content.of(data), open_ended=False, edited=True
+                )
+        self.entries, self.bytes = list(self.by_path.values()), self.bytes + len(data) + 4096
 
     def find_program(self, name: bytes, env: list[bytes], folder: bytes) -> bytes:
         """Searches the recorded PATH for the analyst's command. Raises Error unless the stage can run it."""

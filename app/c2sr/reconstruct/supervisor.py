@@ -19,6 +19,7 @@ from c2sr.model.builder import Builder
 from c2sr.model.entities import Event, Medium
 from c2sr.reconstruct.answer import PROCEED, Piece
 from c2sr.reconstruct.answers import Answers, affects_others, watch_table
+from c2sr.reconstruct.attendant import Attendant
 from c2sr.reconstruct.inheritance import Inheritance
 from c2sr.reconstruct.matcher import Matcher
 from c2sr.reconstruct.peers import Peers
@@ -37,7 +38,7 @@ from c2sr.sandbox.holder import RUNTIME, Caps, Sandbox, SandboxError
 from c2sr.syscalls.table import Family
 from c2sr.text import byte_count, printable
 from c2sr.trace import records
-from c2sr.trace.entries import Ending, Entry, Heard
+from c2sr.trace.entries import Ending, Entry, Header, Heard
 from c2sr.trace.frames import Blob
 from c2sr.trace.reader import Trace
 from c2sr.trace.records import Flag, Note, Record
@@ -64,6 +65,7 @@ class Setting:
     real_time: bool = False  # no wait is skipped. It may be switched while an attempt runs
     deadline: float = math.inf  # by time.monotonic: when the search's budget is spent
     reached: int | None = None  # by time.monotonic_ns: when the last attempt was stopped at SEND
+    attendant: Attendant = field(default_factory=Attendant)
 
     def __post_init__(self) -> None:
         scene = self.script.scene
@@ -82,6 +84,14 @@ class Setting:
         self.silence = _SILENCE_SECONDS + 1.5 * self.script.longest_pause
 
 
+def attempt_header(setting: Setting) -> Header:
+    scene = setting.script.scene
+    header = replace(scene.model.header, command=scene.argv, folder=scene.start.image.folder, attempt=True)
+    header.started, header.umask = time.time_ns(), scene.start.image.umask
+    header.altered = "\n".join(filter(None, (header.altered, setting.attendant.altered)))
+    return header
+
+
 class _Attempt:
     def __init__(self, setting: Setting, projection: Projection, file: int, cleanup: contextlib.ExitStack) -> None:
         self._setting, script, scene = setting, setting.script, setting.script.scene
@@ -91,16 +101,16 @@ class _Attempt:
         sandbox.connect_network(setting.addresses)
         self._sandbox, self._stage = sandbox, Stage(sandbox, staging)
 
-        header = replace(recorded, command=scene.argv, folder=scene.start.image.folder, attempt=True)
-        header.started, header.umask = time.time_ns(), scene.start.image.umask
+        header, self._attendant = attempt_header(setting), setting.attendant
         self._writer = TraceWriter(cleanup.enter_context(os.fdopen(file, "wb", closefd=False)), header)
+        self._attendant.furnish(sandbox, header, self._writer, cleanup)
         contents: dict[tuple[bytes, ...], Blob | bytes] = {}
         self._builder = Builder(header, lambda keys, _: contents.get(tuple(keys)))
         self._ring = ring.Ring(RUNTIME)
         cleanup.callback(self._ring.close)
         self._porter = Porter(self._ring, sandbox.socket(socket.AF_UNIX, socket.SOCK_STREAM), contained=True)
         cleanup.callback(self._porter.close)
-        self._ring.set_stage(watch_table(script), self._stage.guarded, self._stage.proc_device)
+        self._ring.set_stage(self._attendant.watch(watch_table(script)), self._stage.guarded, self._stage.proc_device)
         self._collector = Collector(self._ring, self._writer, sandbox.root, sandbox.proc, self._builder.add_entry)
         cleanup.callback(self._collector.close)
         snapshots = self._collector.snapshots
@@ -108,7 +118,7 @@ class _Attempt:
         snapshots.contents, snapshots.max_bytes = contents, MAX_LEFT_FILE_BYTES
         snapshots.withheld = {(self._stage.device, inode) for inode in self._stage.guarded}
 
-        self._inheritance = Inheritance(script, staging, sandbox)
+        self._inheritance = Inheritance(script, staging, sandbox, self._attendant.terminal)
         cleanup.callback(self._inheritance.close)
         self._inheritance.prepare()
         entries: list[Entry] = [*self._stage.links, *self._inheritance.entries]
@@ -116,6 +126,7 @@ class _Attempt:
             self._collector.emit(entry)
         self._matcher = Matcher(script)
         self._turns = Turns(script, self._matcher)
+        self._turns.given_up |= self._attendant.is_driven
         self._peers = Peers(script, self._matcher, sandbox)
         cleanup.callback(self._peers.close)
         self._answers = Answers(
@@ -131,9 +142,10 @@ class _Attempt:
         self._heard = 0
         self._started = self._active = self._checked = time.monotonic()
         self._waits = Waits(self._ring, sandbox.proc, projection.time)
-        self._waits.keep_time(setting.real_time)
+        self._waits.keep_time(self._is_real_time)
         self._advanced = 0.0  # in virtual seconds
         self._skipped = 0.0  # by the last call
+        self._untimed = 0.0  # the virtual seconds that count against no limit
         self._ticks = 0
         self._told: tuple[Event | None, float] = None, 0  # the position, and when
 
@@ -147,14 +159,16 @@ class _Attempt:
         plan.limit(resource.RLIMIT_DATA, 2 * setting.caps.memory)
         plan.limit(resource.RLIMIT_CORE, 1)  # 1, since the kernel pipes a core to the host's handler even at 0
         plan.confine()
-        fd = plan.execute(self._porter.ticket(enter_sandboxes=True), setting.program, scene.argv, image.env)
+        env, who = self._attendant.environment(image.env), (header.uid, header.gid, header.host)
+        fd = plan.execute(self._porter.ticket(enter_sandboxes=True), setting.program, scene.argv, env)
         try:
             self._sandbox.launch(
-                fd, self._inheritance.fds, scene.start.process.pid, header.uid, header.gid, header.host
+                fd, self._inheritance.fds, scene.start.process.pid, *who, devices=self._attendant.devices
             )
         finally:
             os.close(fd)
         self._inheritance.release()
+        self._attendant.launched()
 
     def _connect_inherited(self, event: Event) -> None:
         for group, (link, recorded) in self._inheritance.links.items():
@@ -221,9 +235,13 @@ class _Attempt:
             return f"it was stopped after logging more than {byte_count(MAX_LOGGED_BYTES)}"
         if self._writer.records > MAX_RECORDS:
             return f"it was stopped after more than {MAX_RECORDS:,} calls"
+        if reason := self._attendant.reason_to_stop():
+            return reason
+        if self._attendant.is_untimed:
+            self._restart_limits()
         if now > setting.deadline:
             return "it was stopped when the search's budget of time was spent"
-        is_over = setting.timeout is None and self._waits.seconds > setting.seconds
+        is_over = setting.timeout is None and self._waits.seconds - self._untimed > setting.seconds
         if now - self._checked < _WATCHDOG_SECONDS and not is_over:
             return ""
         self._checked, usage = now, self._sandbox.usage()
@@ -243,6 +261,19 @@ class _Attempt:
             return f"it was stopped at the time limit of {setting.seconds:g} s"
         return ""
 
+    def _restart_limits(self) -> None:
+        self._started = self._active = time.monotonic()
+        self._untimed = self._waits.seconds
+
+    def _hold_at_begin(self, begin_at: int) -> None:
+        """The target's virtual time stands still meanwhile."""
+        self._attendant.hold_at_begin(self._builder.model.event(begin_at))
+        self._restart_limits()
+
+    @property
+    def _is_real_time(self) -> bool:
+        return self._setting.real_time or self._attendant.is_untimed
+
     def _tell(self, on_position: Callable[[int], None]) -> None:
         latest, now = self._matcher.latest, time.monotonic()
         if latest and latest is not self._told[0] and now - self._told[1] >= _POSITION_SECONDS:
@@ -253,7 +284,7 @@ class _Attempt:
         """Returns why the attempt was stopped, or nothing if it ended by itself."""
         while not self._setting.cancel.is_set():
             empty = self._sandbox.empty
-            self._waits.keep_time(self._setting.real_time)
+            self._waits.keep_time(self._is_real_time)
             limit = self._take_in()
             if self._matcher.end_at is not None:
                 self._setting.reached = time.monotonic_ns()
@@ -261,6 +292,10 @@ class _Attempt:
                 return "it was stopped at SEND"
             if on_position:
                 self._tell(on_position)
+            if self._attendant.holds_at_begin and self._matcher.begin_at is not None:
+                self._hold_at_begin(self._matcher.begin_at)
+                if reason := self._attendant.reason_to_stop():
+                    return reason
             self._heard += (moved := self._peers.pump(self._turns.horizon))
             try:
                 self._waiting = [n for n in self._waiting if n.record.id >= limit or not self._answer(n)]
@@ -272,7 +307,7 @@ class _Attempt:
             if reason := self._limit_reached():
                 return reason
             self._sandbox.poll()
-            if limit and not self._setting.real_time:
+            if limit and not self._is_real_time:
                 self._skip_wait(bool(moved))
             if limit and not moved and not self._sandbox.empty:
                 idle = _DROWSY_SECONDS if self._waits.may_skip_soon else _IDLE_SECONDS
@@ -282,7 +317,7 @@ class _Attempt:
     def _skip_wait(self, peers_moved: bool) -> None:
         """No jump passes a moment at which the supervisor would have acted."""
         setting = self._setting
-        limit = setting.seconds if setting.timeout is None else math.inf
+        limit = self._untimed + setting.seconds if setting.timeout is None else math.inf
         if not self._turns.given_up and (self._waiting or self._turns.horizon is not None):
             limit = min(limit, self._advanced + setting.silence / 2)
         is_brief = self._turns.given_up or (
@@ -300,8 +335,9 @@ class _Attempt:
             self._take_in()
 
     def finish(self, stopped: str) -> None:
-        status = self._sandbox.status
-        self._sandbox.kill()
+        status, end_at = self._sandbox.status, self._matcher.end_at
+        if not (is_held := end_at is not None and self._attendant.freeze_at_end()):
+            self._sandbox.kill()
         while not self._take_in():
             pass
         if not self._writer.records:
@@ -318,8 +354,11 @@ class _Attempt:
             node.identity[1] for node in nodes if node.identity and node.history and node.history.current.complete
         }
         self._stage.harvest(self._writer, rewritten)
+        self._attendant.conclude(self._inheritance.entries)
         self._writer.add(Ending(status or 0, stopped))
         self._writer.seal()
+        if is_held and end_at is not None:
+            self._attendant.hold_at_end(self._builder.model.event(end_at))
 
 
 def run_attempt(setting: Setting, projection: Projection, on_position: Callable[[int], None] | None = None) -> Trace:

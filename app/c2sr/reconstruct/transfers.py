@@ -81,7 +81,7 @@ class Transfers:
 
     def match(self, event: Event) -> list[Outcome]:
         """Empty if the call moved no bytes that are matched here."""
-        if event.resource and is_supplied(event.resource.name):
+        if event.resource and (is_supplied(event.resource.name) or self._script.is_by_hand(event.resource.name)):
             return []
         outcomes = [self._on_message(event, message) for message in event.messages]
         if event.node and event.node.history and event.resource and event.data and event.offset is not None:

@@ -13,11 +13,12 @@ from c2sr.model.summary import describe_event
 from c2sr.reconstruct import findings
 from c2sr.reconstruct.matcher import Matcher
 from c2sr.reconstruct.results import Finding, Verdict
+from c2sr.reconstruct.scene import Scene
 from c2sr.reconstruct.script import Script, writes
 from c2sr.reconstruct.states import differing_files
 from c2sr.syscalls.table import Family
 from c2sr.text import count, decode
-from c2sr.trace.entries import OPEN_END, Ending, Heard, Inherited, Left
+from c2sr.trace.entries import OPEN_END, Ending, Handled, Heard, Inherited, Left
 from c2sr.trace.reader import Trace
 
 _SYMPTOMS = ("stderr", "stdout")  # a program that fails says so here, which is seldom the cause
@@ -133,8 +134,22 @@ def _not_reproduced(script: Script, matcher: Matcher, ending: str, gaps: list[Fi
     return Finding(findings.NOT_REPRODUCED, f"{lacking}: {ending}{first}", _name(goal), goal.id)
 
 
+def _by_the_analyst(scene: Scene, trace: Trace) -> tuple[list[Finding], list[Finding]]:
+    """The deviations and the notes."""
+    found = [
+        Finding(each.kind, each.message, each.resource or None, each.event or None) for each in trace.of_type(Handled)
+    ]
+    if scene.model.header.altered:
+        found.append(Finding(findings.ALTERED, "the recording is itself that of an altered attempt"))
+    return [f for f in found if f.kind not in findings.NOTES], [f for f in found if f.kind in findings.NOTES]
+
+
 def judge(script: Script, trace: Trace, strict: bool = False) -> Judgement:
     scene, attempt, matcher = script.scene, build(trace), Matcher(script)
+    handled, remarks = _by_the_analyst(scene, trace)
+    if displaced := next((note for note in remarks if note.kind == findings.DISPLACED), None):
+        said = tuple(handled), tuple(note for note in remarks if note is not displaced)
+        return Judgement(Verdict.UNJUDGED, displaced, *said, False, False, False, 0, attempt, matcher)
     for event in attempt.events:
         matcher.feed(event)
         if matcher.end_at is not None:
@@ -162,6 +177,8 @@ def judge(script: Script, trace: Trace, strict: bool = False) -> Judgement:
         text = "the analyst gave a command but no SEND, so only its exit status was required of it"
         deviations.append(Finding(findings.NO_SEND, text))
 
+    deviations, notes = handled + deviations, remarks + notes
+
     forged = [finding for finding in unconfirmed if finding.resource == _name(scene.end) and reached]
     if unknown or forged:
         verdict, cause = Verdict.FAILED, (unknown or forged)[0]
@@ -172,7 +189,7 @@ def judge(script: Script, trace: Trace, strict: bool = False) -> Judgement:
     else:
         verdict, cause = Verdict.CONSISTENT, None
     foreign = (findings.UNRECORDED_ACCESS, findings.UNRECORDED_REQUEST, findings.OTHER_BYTES, findings.UNCONFIRMED)
-    pure = not unknown and not gaps and not any(finding.kind in foreign for finding in deviations)
+    pure = not unknown and not gaps and not handled and not any(finding.kind in foreign for finding in deviations)
     progress = sum(map(writes, matcher.reproduced))
     return Judgement(
         verdict,

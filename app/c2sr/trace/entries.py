@@ -27,6 +27,7 @@ class Header:
     attempt: bool = False
     isolated: bool = False  # it was recorded in the sandbox
     attached: int = 0  # the process that was running already
+    altered: str = ""  # what the analyst changed for this attempt, a line for each
 
 
 @dataclass(slots=True)
@@ -138,7 +139,31 @@ class TlsKeys:
     lines: bytes
 
 
-Entry = Header | Inherited | Running | Orphans | PathFact | Absent | Snapshot | Gap | Ending | Left | Heard | TlsKeys
+@dataclass(slots=True)
+class Handled:
+    """Something that the analyst did in an attempt. It becomes a finding of that kind."""
+
+    kind: str
+    message: str
+    resource: str = ""
+    event: int = 0  # in the recording
+
+
+Entry = (
+    Header
+    | Handled
+    | Inherited
+    | Running
+    | Orphans
+    | PathFact
+    | Absent
+    | Snapshot
+    | Gap
+    | Ending
+    | Left
+    | Heard
+    | TlsKeys
+)
 STANDARD_NAMES = ("stdin", "stdout", "stderr")
 OPEN_END = (1 << 63) - 1
 _TYPES = {kind.__name__: kind for kind in get_args(Entry)}

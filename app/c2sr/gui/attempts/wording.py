@@ -11,7 +11,7 @@ from c2sr.reconstruct.findings import BY_BYTES
 from c2sr.reconstruct.results import Attempt, Comparison, Finding, Verdict
 from c2sr.text import command_line, count, printable
 
-_SIGNS = {Verdict.CONSISTENT: "✓", Verdict.DEVIATED: "≈", Verdict.FAILED: "✗"}
+_SIGNS = {Verdict.CONSISTENT: "✓", Verdict.DEVIATED: "≈", Verdict.FAILED: "✗", Verdict.UNJUDGED: "?"}
 _MET = {True: theme.GREEN, False: theme.RED, None: theme.YELLOW}
 PURPOSES = {
     "projection": "This attempt was a projection, before any adjustment by TPA.",

@@ -1,0 +1,75 @@
+"""The recording as one interactive attempt has it: with the analyst's edits, and without what is supplied."""
+
+import re
+
+from c2sr.errors import Error
+from c2sr.reconstruct import findings
+from c2sr.reconstruct.interactive import tools
+from c2sr.reconstruct.interactive.interaction import Interaction
+from c2sr.reconstruct.interactive.responses import digest_of, edited_responses
+from c2sr.reconstruct.interactive.wrappers import wrapper_for
+from c2sr.reconstruct.script import Script
+from c2sr.reconstruct.staging import Staging
+from c2sr.sandbox.display import SOCKETS, check_display, local_number
+from c2sr.text import count, decode, encode
+from c2sr.trace.entries import Handled
+
+TERMINAL_DEVICE = b"/dev/tty"
+_X_SOCKET = re.compile(rf"unix:@?{re.escape(SOCKETS)}/X[0-9]+")
+_X_OVER_TCP = re.compile(r"[^/]+:([0-9]{1,4})(?:\.[0-9]+)?")
+_FIRST_X_PORT = 6000
+
+
+class Variation:
+    """Making one checks all that can be checked before the attempt."""
+
+    def __init__(self, script: Script, staging: Staging, interaction: Interaction) -> None:
+        self.interaction, self._scene = interaction, script.scene
+        tools.pack(interaction.expose)
+        self.staging = staging.copy()
+        if interaction.under:
+            for link, target in wrapper_for(list(interaction.under), 0).needs.items():
+                self.staging.provide(link, target)
+        self.edits: list[Handled] = []
+        for path, content in interaction.files.items():
+            self._edit_file(path, content)
+        exchanges, edits = edited_responses(script, interaction)
+        self.edits += edits
+        if interaction.terminal:
+            self.staging.put(TERMINAL_DEVICE, b"")
+        self.display, self.socket = "", b""
+        self.script = script.varied(exchanges, self._supply_display() if interaction.display else frozenset())
+
+    def _edit_file(self, path: str, content: bytes) -> None:
+        name = decode(self.staging.real_path(encode(path)))
+        was_there = encode(name) in self.staging.by_path
+        resource = self._scene.model.find_resource(name)
+        made = (node.created for _, node in resource.nodes) if resource and not was_there else ()
+        if event := next((e for e in made if e >= self._scene.origin and self._is_the_tasks(e)), None):
+            raise Error(f"the task makes {name} itself, at event {event}; edit what it is made from")
+        self.staging.put(encode(name), content)
+        what = "replaced" if was_there else "added"
+        text = f"the analyst {what} the file {name} ({count(len(content), 'byte')}, SHA-256 {digest_of(content)})"
+        self.edits.append(Handled(findings.ALTERED, text, name))
+
+    def _is_the_tasks(self, event: int) -> bool:
+        return bool(event) and self._scene.includes(self._scene.model.event(event))
+
+    def _supply_display(self) -> frozenset[str]:
+        """The new server takes the recorded display's number, so that the program looks where it did."""
+        check_display()
+        scene = self._scene
+        recorded = next((decode(each[8:]) for each in scene.start.image.env if each.startswith(b"DISPLAY=")), "")
+        number = local_number(recorded)
+        self.display = f"DISPLAY={recorded if number is not None else ':0'}"
+        path = f"{SOCKETS}/X{number or 0}"
+        self.socket = self.staging.real_path(encode(path))
+        self.staging.put(self.socket, b"")
+        names = {f"unix:{path}", f"unix:@{path}", f"unix:{decode(self.socket)}"}
+        remote = _X_OVER_TCP.fullmatch(recorded) if number is None else None
+        over_tcp = re.compile(rf"tcp:.+:{_FIRST_X_PORT + int(remote[1])}") if remote else _X_SOCKET
+        names |= {r.name for r in scene.model.resources if _X_SOCKET.fullmatch(r.name) or over_tcp.fullmatch(r.name)}
+        for role, event in (("SBEGIN", scene.begin), ("SEND", scene.end)):
+            if event.resource and event.resource.name in names:
+                raise Error(f"{role} is on the X connection, which is not matched under a nested X server")
+        return frozenset(names)
