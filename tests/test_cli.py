@@ -169,7 +169,8 @@ def test_a_cut_trace_opens_and_says_so(incident, tmp_path):
 
 def test_doctor():
     checks = {check["name"]: check["ok"] for check in lines("doctor")}
-    assert checks == {"recording": True, "sandbox": True, "reconstruction": True, "window": False}
+    optional = dict.fromkeys(("gdb", "strace", "valgrind", "Xephyr"), True)
+    assert checks == {"recording": True, "sandbox": True, "reconstruction": True, "window": False, **optional}
 
 
 def test_the_demo_records_and_reconstructs_without_a_display(tmp_path):

@@ -12,6 +12,7 @@ from importlib.util import find_spec
 from c2sr.errors import Error
 from c2sr.model.builder import build
 from c2sr.model.model import Model
+from c2sr.reconstruct.interactive import tools
 from c2sr.reconstruct.results import Verdict
 from c2sr.reconstruct.scene import choose_scene
 from c2sr.reconstruct.search import Options, reconstruct
@@ -23,6 +24,12 @@ _RESTRICTIONS = (
     ("kernel/apparmor_restrict_unprivileged_userns", "1", "0"),
     ("kernel/unprivileged_userns_clone", "0", "1"),
     ("user/max_user_namespaces", "0", "15000"),
+)
+_OPTIONAL = (
+    ("gdb", "gdb", "--gdb"),
+    ("strace", "strace", "--under strace"),
+    ("valgrind", "valgrind", "--under valgrind"),
+    ("Xephyr", "xserver-xephyr", "--display"),
 )
 _QT_PLUGIN = "Qt/plugins/platforms/libqxcb.so"
 _LOAD_LIBRARY = "import ctypes, sys\ntry: ctypes.CDLL(sys.argv[1])\nexcept OSError as error: sys.exit(str(error))"
@@ -100,6 +107,14 @@ def window_problem() -> Check | None:
     )
 
 
+def _optional(program: str, package: str, option: str) -> Check:
+    if path := shutil.which(program, path=tools.PATH):
+        return Check(program, True, f"{path} is there, for `reconstruct {option}`", "", False)
+    return Check(
+        program, False, f"it is missing, and `reconstruct {option}` needs it", f"sudo apt install {package}", False
+    )
+
+
 def check_machine() -> list[Check]:
     with tempfile.TemporaryDirectory(prefix="c2sr-doctor-") as folder:
         recording, model = _recording(folder)
@@ -109,4 +124,5 @@ def check_machine() -> list[Check]:
     return [
         *checks,
         window_problem() or Check("window", True, "there is a display, and Qt's libraries load", "", False),
+        *(_optional(*each) for each in _OPTIONAL),
     ]
