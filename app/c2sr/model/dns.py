@@ -6,7 +6,7 @@ from typing import NamedTuple
 from c2sr.model.entities import Conversation, Event, Medium
 
 ID_BYTES = 2
-_PORT = 53
+PORT = 53
 _HEADER_BYTES = 12
 _MAX_BYTES = 65535
 
@@ -72,7 +72,7 @@ def speaks_dns(conversation: Conversation) -> bool:
     if query is None or query.is_reply:
         return False
     reply = parse(first.get(False, b""))
-    return (conversation.remote is not None and conversation.remote.port == _PORT) or bool(reply and reply.is_reply)
+    return (conversation.remote is not None and conversation.remote.port == PORT) or bool(reply and reply.is_reply)
 
 
 def lookups(event: Event) -> list[Lookup]:

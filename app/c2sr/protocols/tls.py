@@ -106,6 +106,11 @@ class Reader:
         sides = self._client, self._server
         return next(filter(None, [*(side.broken for side in sides), *(side.waits_for for side in sides)]), "")
 
+    @property
+    def is_greeted(self) -> bool:
+        """The client's hello is whole, so `sni` is final."""
+        return bool(self._client.hellos)
+
     def unread(self, from_client: bool) -> int:
         """The bytes of records that are not whole yet, or that wait."""
         side = self._client if from_client else self._server

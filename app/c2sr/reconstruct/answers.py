@@ -4,7 +4,8 @@ import errno
 import socket
 import struct
 
-from c2sr.model.entities import Event
+from c2sr.model import dns
+from c2sr.model.entities import Conversation, Event
 from c2sr.model.streams import Streams
 from c2sr.model.timelines import clock_result, is_timing
 from c2sr.reconstruct.answer import PROCEED, Answer, give, refuse
@@ -35,6 +36,11 @@ _RANGE = struct.Struct("<qQ")
 
 def affects_others(event: Event) -> bool:
     return event.family in _AFFECT_OTHERS
+
+
+def _found_nobody(talk: Conversation) -> bool:
+    refused = talk.ended is not None and talk.ended.result == -errno.ECONNREFUSED
+    return refused and all(message.sent for message in talk.messages)
 
 
 def watch_table(script: Script) -> bytes:
@@ -118,7 +124,9 @@ class Answers:
         if (event.conversation and not event.conversation.error) or self._streams.listener(datagrams, address):
             return PROCEED
         recorded = self._matcher.transfers.counterpart(event)
-        if self._matcher.transfers.peer(event.resource.name) is None:
+        if (peer := self._matcher.transfers.peer(event.resource.name)) is None:
+            if datagrams and address.is_internet and address.port == dns.PORT:
+                self._peers.refuse_lookups(address)
             return PROCEED if datagrams else refuse(errno.ECONNREFUSED)
         if recorded and self._script.runs_for_real(recorded):
             return PROCEED
@@ -126,6 +134,8 @@ class Answers:
             if recorded.opened.result == -recorded.error:
                 return give(event, -recorded.error)
             self._peers.withdraw(address)  # it failed later, as a call to a closed port does
+        elif datagrams and all(map(_found_nobody, [recorded] if recorded else peer.conversations)):
+            self._peers.withdraw(address, datagrams)
         else:
             self._peers.serve(address, datagrams)
         return PROCEED
@@ -143,7 +153,8 @@ class Answers:
     def _repeat(self, event: Event) -> Answer | None:
         """The recorded result, where the stage's own would differ for no fault of the program."""
         recorded = self._pairing.find(event)
-        if recorded is None or self._files.is_edited(event):
+        is_trust = event.resource is not None and self._script.trust.covers(event.resource.name)
+        if recorded is None or is_trust or self._files.is_edited(event):
             return None
         if recorded.result is None:
             # We would not hear from this program either, so it could not be stopped. The call itself is SEND.

@@ -25,7 +25,7 @@ class Peer:
         self.used: set[Exchange] = set()
         self.claimed: set[Conversation] = set()
 
-    def _rank(self, first: Event, last: Event) -> tuple[int, int]:
+    def rank(self, first: Event, last: Event) -> tuple[int, int]:
         """From the origin on in order, then backward; the task's own before anybody else's."""
         if last.id >= self._scene.origin:
             return (0 if self._scene.includes(first) else 1), first.id
@@ -34,7 +34,7 @@ class Peer:
     @cached_property
     def exchanges(self) -> list[Exchange]:
         found = [e for conversation in self.conversations for e in self.script.exchanges(conversation) if e.sent]
-        return sorted(found, key=lambda exchange: self._rank(exchange.first, exchange.last))
+        return sorted(found, key=lambda exchange: self.rank(exchange.first, exchange.last))
 
     def choose(self, hint: Conversation | None) -> Conversation | None:
         """The conversation that a new connection most likely repeats."""
@@ -42,7 +42,7 @@ class Peer:
         if wanted and wanted.resource is self.conversations[0].resource and wanted not in self.claimed:
             return wanted
         free = [(c, c.opened) for c in self.conversations if c not in self.claimed and c.opened]
-        ranked = ((self._rank(opened, c.messages[-1].event if c.messages else opened), c) for c, opened in free)
+        ranked = ((self.rank(opened, c.messages[-1].event if c.messages else opened), c) for c, opened in free)
         return min(ranked, key=lambda item: item[0], default=(None, None))[1]
 
     def skipped_before(self, exchange: Exchange) -> bool:
@@ -65,7 +65,7 @@ class _Expected(NamedTuple):
     drained: bool  # the recorded call took all that had arrived
 
 
-def _drained(event: Event) -> bool:
+def is_draining(event: Event) -> bool:
     return not event.has("buffer") or (event.result or 0) < event.value("size")
 
 
@@ -74,7 +74,7 @@ class Dialogue:
 
     def __init__(self, peer: Peer, conversation: Conversation | None, pinned: bool = False) -> None:
         """A pinned dialogue stays within its conversation, in order."""
-        self._peer, self._script, self._pinned = peer, peer.script, pinned
+        self.peer, self._script, self._pinned = peer, peer.script, pinned
         self.conversation = conversation
         self.replies = Content()  # all that has been released
         self.refused = False
@@ -105,9 +105,9 @@ class Dialogue:
             return
         if scene.command:
             ahead = [exchange for exchange in ahead if exchange.last.id >= scene.origin]
-        fresh = (e for e in self._peer.exchanges if e.index == 0 and e.last.id >= scene.origin and not self._spoken)
-        for group in (ahead[:1], fresh, ahead, self._peer.exchanges):
-            yield from (exchange for exchange in group if exchange not in self._peer.used)
+        fresh = (e for e in self.peer.exchanges if e.index == 0 and e.last.id >= scene.origin and not self._spoken)
+        for group in (ahead[:1], fresh, ahead, self.peer.exchanges):
+            yield from (exchange for exchange in group if exchange not in self.peer.used)
 
     def _fits(self, exchange: Exchange, data: memoryview, checked: bool) -> bool:
         request, have = self._script.request(exchange), len(self._request)
@@ -139,30 +139,31 @@ class Dialogue:
             outcome.reached = message.event
             if message.position + message.data.size > reached:
                 return
-            if message.event.messages[-1] is message:
-                outcome.reproduced.append(message.event)
             self._ticked += 1
+            if all(later.event is not message.event for later in exchange.sent[self._ticked : self._ticked + 1]):
+                outcome.reproduced.append(message.event)
 
     def _advance(self, exchange: Exchange, outcome: Outcome) -> None:
         scene, conversation = self._script.scene, exchange.conversation
-        chosen = exchange.first.id <= scene.begin.id <= exchange.last.id and conversation is scene.begin.conversation
+        beside = exchange.first.conversation is scene.begin.conversation  # the exchange's own may be its plaintext
+        chosen = beside and exchange.first.id <= scene.begin.id <= exchange.last.id
         in_order = exchange is self._upcoming() or (exchange.index == 0 and not self._spoken)
-        skipped = not in_order or (scene.command and not self._pinned and self._peer.skipped_before(exchange))
+        skipped = not in_order or (scene.command and not self._pinned and self.peer.skipped_before(exchange))
         if skipped and not (scene.command and chosen):
             self.skips.append(exchange)
         if conversation is not self.conversation and not self._spoken:
-            self._peer.claimed -= {self.conversation}
-            self._peer.claimed.add(conversation)
+            self.peer.claimed -= {self.conversation}
+            self.peer.claimed.add(conversation)
             outcome.reproduced += [conversation.opened] if conversation.opened and exchange.index == 0 else []
         self._spoken, self._request, self._candidate = True, bytearray(), None
         self._take(exchange)
 
     def _take(self, exchange: Exchange) -> None:
-        self._peer.used.add(exchange)
+        self.peer.used.add(exchange)
         self.conversation, self._next = exchange.conversation, exchange.index + 1
         for message in exchange.received:
             start = self.replies.size + message.position - exchange.received[0].position
-            self._expected.append(_Expected(start, start + message.data.size, message, _drained(message.event)))
+            self._expected.append(_Expected(start, start + message.data.size, message, is_draining(message.event)))
         self.replies.put(self.replies.size, exchange.reply)
 
     def _nearest_miss(self, actual: bytes) -> Difference:
@@ -232,7 +233,7 @@ class Datagrams:
     """One datagram socket's talk with one peer. DNS is matched by its question, whatever the query's id."""
 
     def __init__(self, peer: Peer, conversation: Conversation | None) -> None:
-        self._peer, self._script = peer, peer.script
+        self.peer, self._script = peer, peer.script
         self.conversation = conversation
         self.replies: list[bytes] = []
         self.skips: list[Exchange] = []
@@ -255,22 +256,22 @@ class Datagrams:
 
         scene = self._script.scene
         own = self._script.exchanges(self.conversation) if self.conversation and not scene.command else []
-        fitting = [exchange for exchange in (*own, *self._peer.exchanges) if exchange.sent and fits(exchange)]
+        fitting = [exchange for exchange in (*own, *self.peer.exchanges) if exchange.sent and fits(exchange)]
         # A resolver asks again when it is impatient, and a name server has no state that the question changes.
-        exchange = next((e for e in fitting if e not in self._peer.used), fitting[-1] if fitting and query else None)
+        exchange = next((e for e in fitting if e not in self.peer.used), fitting[-1] if fitting and query else None)
         if exchange is None:
             if query:
                 self.replies.append(dns.refusal(data))
             return Outcome(difference=self._miss(data))
-        if scene.command and not query and self._peer.skipped_before(exchange):
+        if scene.command and not query and self.peer.skipped_before(exchange):
             self.skips.append(exchange)
         self._take(exchange, data[: dns.ID_BYTES] if query else None)
         event = exchange.first
         waiting = [e for e in self._script.exchanges(exchange.conversation) if e.sent and e.first is event]
-        return Outcome([event] if self._peer.used.issuperset(waiting) else [], event)
+        return Outcome([event] if self.peer.used.issuperset(waiting) else [], event)
 
     def _miss(self, data: bytes) -> Difference:
-        exchange = next((e for e in self._peer.exchanges if e not in self._peer.used), None)
+        exchange = next((e for e in self.peer.exchanges if e not in self.peer.used), None)
         expected = exchange.request.head() if exchange else b""
         at = first_difference(expected, data)
         at = min(len(expected), len(data)) if at is None else at
@@ -278,7 +279,7 @@ class Datagrams:
         return Difference(at, *excerpts, exchange.first if exchange else None, context(data, at))
 
     def _take(self, exchange: Exchange, query_id: bytes | None) -> None:
-        self._peer.used.add(exchange)
+        self.peer.used.add(exchange)
         for message in exchange.received:
             if message.data.complete:
                 reply = message.data.read()

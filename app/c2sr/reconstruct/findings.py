@@ -11,6 +11,8 @@ UNCONFIRMED = "unconfirmed"
 
 UNRECORDED_ACCESS = "unrecorded-access"
 UNRECORDED_REQUEST = "unrecorded-request"
+BY_SHAPE = "by-shape"
+TLS = "tls"
 OTHER_BYTES = "other-bytes"
 OTHER_CHANGE = "other-change"
 OTHER_PROGRAM = "other-program"
@@ -24,6 +26,7 @@ ALTERED = "altered"
 TOUCHED = "touched"
 
 SKIPPED = "skipped"
+REPEATED = "repeated"
 SUPPLIED = "supplied"
 TEMPORARY_NAME = "temporary-name"
 MADE_UP = "made-up"
@@ -32,8 +35,9 @@ LEVEL = "level"
 BY_HAND = "by-hand"
 DISPLACED = "displaced"
 
-NOTES = frozenset({SKIPPED, SUPPLIED, TEMPORARY_NAME, MADE_UP, CONCURRENT, LEVEL, BY_HAND, DISPLACED})
-BY_BYTES = frozenset({UNRECORDED_REQUEST, OTHER_BYTES, OTHER_CHANGE, OTHER_PROGRAM})  # what TPA might mend
+NOTES = frozenset({SKIPPED, REPEATED, SUPPLIED, TEMPORARY_NAME, MADE_UP, CONCURRENT, LEVEL, BY_HAND, DISPLACED})
+BY_BYTES = frozenset({UNRECORDED_REQUEST, BY_SHAPE, OTHER_BYTES, OTHER_CHANGE, OTHER_PROGRAM})  # what TPA might mend
+FOREIGN = frozenset({UNRECORDED_ACCESS, UNRECORDED_REQUEST, BY_SHAPE, TLS, OTHER_BYTES, UNCONFIRMED})  # for Condition 2
 _QUOTED_CHARACTERS = 32
 
 

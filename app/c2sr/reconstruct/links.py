@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable
 
 from c2sr.reconstruct.dialogues import Datagrams, Dialogue
+from c2sr.reconstruct.lifted import LiftedDialogue
 
 _STEP_BYTES = 1 << 20
 _READ_BYTES = 1 << 16
@@ -23,7 +24,7 @@ class Link:
         os.set_blocking(fd, False)
         self.fd, self.listens, self._hang_up = fd, listens, hang_up or Link.close
         self.speaks = fcntl.fcntl(fd, fcntl.F_GETFL) & os.O_ACCMODE != os.O_RDONLY
-        self.dialogue: Dialogue | Datagrams | None = None
+        self.dialogue: Dialogue | LiftedDialogue | Datagrams | None = None
         self.heard = bytearray()
         self.complete = True  # `heard` is all that the other side sent
         self._pushed = 0
@@ -56,7 +57,8 @@ class Link:
 
     @property
     def unsent(self) -> bool:
-        return isinstance(self.dialogue, Dialogue) and self._pushed < self.dialogue.replies.size and not self._hung_up
+        stream = None if isinstance(self.dialogue, Datagrams) or self._hung_up else self.dialogue
+        return stream is not None and self._pushed < stream.replies.size
 
     def speak(self, impatient: bool, horizon: int | None) -> int:
         """Replies arrive in their recorded pieces. An impatient link stops waiting for each piece to be read."""
@@ -76,7 +78,7 @@ class Link:
             self._hung_up = True
         return self._pushed - before
 
-    def _push(self, dialogue: Dialogue, everything: bool) -> None:
+    def _push(self, dialogue: Dialogue | LiftedDialogue, everything: bool) -> None:
         due = dialogue.replies.size if everything else dialogue.due
         if self._pushed == dialogue.replies.size:
             self._moved = time.monotonic()

@@ -11,6 +11,7 @@ from c2sr.model.entities import Event, Kind, Medium
 from c2sr.model.summary import describe_event
 from c2sr.model.timelines import SECOND, clock_value, is_timing
 from c2sr.model.tree import walk
+from c2sr.protocols.keylog import Keys
 from c2sr.reconstruct import findings
 from c2sr.reconstruct.pairing import Pairing
 from c2sr.reconstruct.results import Finding
@@ -60,10 +61,11 @@ def _same_outcome(event: Event, recorded: Event) -> bool:
 
 
 class Matcher:
-    def __init__(self, script: Script) -> None:
+    def __init__(self, script: Script, keys: Keys) -> None:
+        """`keys` are the attempt's own."""
         self._script, self._scene = script, script.scene
         self.pairing = Pairing(script)
-        self.transfers = Transfers(script, self.pairing, self.report)
+        self.transfers = Transfers(script, self.pairing, self.report, keys)
         self.reproduced: dict[Event, int] = {}  # each recorded event, with the id of the call that completed it
         self.pairs: list[Pair] = []
         self.latest: Event | None = None  # the recorded event that was last reproduced in step
@@ -266,6 +268,9 @@ class Matcher:
         if is_supplied(name):
             if self._script.supplies(name):
                 self._note(findings.SUPPLIED, f"the sandbox supplied {name}", event)
+        elif self._script.trust.expects(name) and not alters(event):
+            if event.succeeded:
+                self._note(findings.SUPPLIED, f"the stage's own certificate authority was added to {name}", event)
         elif alters(event) and not (found and self.reproduced.get(found) == event.id):
             self._note(findings.OTHER_CHANGE, f"{event.call.name} changed {name} as the recording did not", event)
         elif event.result == -errno.ENOENT and event.place and not event.source_place and found is None:

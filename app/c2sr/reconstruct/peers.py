@@ -8,8 +8,11 @@ import time
 from collections import deque
 from typing import Any
 
+from c2sr.model import dns
 from c2sr.model.entities import Conversation, Event, Medium
+from c2sr.reconstruct.covers import Covers
 from c2sr.reconstruct.dialogues import Datagrams
+from c2sr.reconstruct.lifted import LiftedDialogue
 from c2sr.reconstruct.links import Link, shut_down
 from c2sr.reconstruct.matcher import Matcher
 from c2sr.reconstruct.script import Script
@@ -25,8 +28,9 @@ _MAX_SOCKETS = 800
 
 
 class Peers:
-    def __init__(self, script: Script, matcher: Matcher, sandbox: Sandbox) -> None:
-        self._script, self._matcher, self._sandbox = script, matcher, sandbox
+    def __init__(self, script: Script, matcher: Matcher, sandbox: Sandbox, covers: Covers) -> None:
+        self._script, self._matcher, self._sandbox, self._covers = script, matcher, sandbox, covers
+        self._strangers: set[Address] = set()  # name servers that the recording never asked
         self.links: dict[Conversation, Link] = {}  # by the attempt's conversation
         self._readable = select.epoll()
         self._open: dict[Conversation, Link] = {}
@@ -86,9 +90,14 @@ class Peers:
                 self._bound[address, datagrams] = made
                 on_failure.pop_all()
 
-    def withdraw(self, address: Address) -> None:
+    def refuse_lookups(self, address: Address) -> None:
+        """A resolver would wait seconds for a name server that says nothing."""
+        self._strangers.add(address)
+        self.serve(address, True)
+
+    def withdraw(self, address: Address, datagrams: bool = False) -> None:
         self._accept(address)
-        if listener := self._bound.pop((address, False), None):
+        if listener := self._bound.pop((address, datagrams), None):
             listener.close()
 
     def add(self, talk: Conversation, link: Link) -> None:
@@ -114,6 +123,8 @@ class Peers:
         dialogue = self._matcher.transfers.dialogues.get(talk)
         if dialogue is None or talk.internal:
             return
+        if isinstance(dialogue, LiftedDialogue):
+            dialogue.go_live(self._covers)
         if talk.serving:
             if dialogue.conversation and (link := self._dialled.pop(dialogue.conversation, None)):
                 link.dialogue = dialogue
@@ -150,7 +161,9 @@ class Peers:
         for (address, datagrams), bound in self._bound.items():
             with contextlib.suppress(OSError):
                 while datagrams:
-                    sender = bound.recvfrom(_DATAGRAM_BYTES)[1]
+                    data, sender = bound.recvfrom(_DATAGRAM_BYTES)
+                    if address in self._strangers and dns.parse(data):
+                        bound.sendto(dns.refusal(data), sender)
                     self._senders[address, sender[1] if address.is_internet else 0] = sender
         for talk in self._datagram_talks:
             dialogue = self._matcher.transfers.dialogues[talk]
@@ -158,8 +171,9 @@ class Peers:
             sender = self._senders.get((talk.remote, talk.local.port if talk.local else 0))
             # A Unix sender's path would be looked up on the host, so only abstract names are answered.
             while dialogue.replies and sender and not isinstance(sender, str) and not dialogue.lies_beyond(horizon):
-                with contextlib.suppress(OSError):
-                    self._bound[talk.remote, True].sendto(dialogue.replies.pop(0), sender)
+                reply = dialogue.replies.pop(0)
+                with contextlib.suppress(OSError, KeyError):  # nobody is there once the peer has been withdrawn
+                    self._bound[talk.remote, True].sendto(reply, sender)
 
     def _is_next_client_due(self) -> bool:
         """Clients come in their recorded order, and each after the replies that preceded it."""
@@ -187,7 +201,7 @@ class Peers:
     def pump(self, horizon: int | None = None) -> int:
         """Moves what can be moved without waiting, and returns how many bytes that was."""
         self._unlinked = [talk for talk in self._unlinked if not self._link(talk)]
-        if self._datagram_talks:
+        if self._datagram_talks or self._strangers:
             self._answer_datagrams(horizon)
         if self._clients and self._is_next_client_due():
             self._dial()

@@ -12,7 +12,9 @@ from c2sr.model.automata import Exchange, exchanges
 from c2sr.model.entities import Conversation, Event, Medium, Message, Resource, Thread, Zone
 from c2sr.model.names import open_flags
 from c2sr.model.timelines import ended
+from c2sr.reconstruct.lifting import Lifting
 from c2sr.reconstruct.scene import Scene
+from c2sr.reconstruct.trust import Trust
 from c2sr.syscalls.table import Capture, Family
 from c2sr.trace.records import Flag
 
@@ -108,8 +110,8 @@ def _in_a_row(messages: list[Message]) -> list[Message]:
 
 
 class Script:
-    def __init__(self, scene: Scene) -> None:
-        self.scene = scene
+    def __init__(self, scene: Scene, level: str = "auto") -> None:
+        self.scene, self.level = scene, level
         self.by_key: dict[Key, list[Event]] = defaultdict(list)
         self.by_thread: dict[tuple[Thread, Key], list[Event]] = defaultdict(list)
         self.anchors_before: dict[Event, int] = {}  # within the event's thread
@@ -166,6 +168,14 @@ class Script:
         descriptions = (description for description, _ in self.scene.start.image.descriptors.values())
         return {description.conversation for description in descriptions if description.conversation}
 
+    @cached_property
+    def lifting(self) -> Lifting:
+        return Lifting(self.level, self.scene.model.keys, self.inherited)
+
+    @cached_property
+    def trust(self) -> Trust:
+        return Trust(self.scene, self.lifting)
+
     def supplies(self, name: str) -> bool:
         """Like `is_supplied`, but what /proc/self says of the host is repeated if it was recorded."""
         resource = self.scene.model.find_resource(name) if name.startswith(_ABOUT_THE_HOST) else None
@@ -212,7 +222,7 @@ class Script:
             return False
         talk = event.conversation
         checked = self.is_checked(talk) and not self.is_cut_short(talk) if talk else event.node is not None
-        return alters(event) or (writes(event) and checked)
+        return alters(event) or (writes(event) and checked and not self.lifting.is_control(event))
 
     @cached_property
     def effects(self) -> list[Event]:

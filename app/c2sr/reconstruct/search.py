@@ -21,6 +21,7 @@ from c2sr.reconstruct.interactive.displaced import run_displaced
 from c2sr.reconstruct.interactive.interaction import Interaction
 from c2sr.reconstruct.interactive.variation import Variation
 from c2sr.reconstruct.keep import TOOL_OUTPUT, Keeper, heard_on, stream_of
+from c2sr.reconstruct.lifting import LEVELS
 from c2sr.reconstruct.pins import CallKey, Pins, call_name, edge_zone
 from c2sr.reconstruct.projection import Projection
 from c2sr.reconstruct.proposals import Proposal, Run, Search, Steps
@@ -50,6 +51,7 @@ class Options:
     force: bool = False
     compare: bool = False  # keep each attempt's output, and its calls beside the recording's
     real_time: bool = False  # skip no wait
+    level: str = "auto"  # at which peers are matched
 
     @property
     def budget(self) -> float:
@@ -81,6 +83,8 @@ def _merit(judgement: Judgement) -> tuple[int, ...]:
 def _check(options: Options) -> None:
     if options.projection not in PROJECTIONS:
         raise Error(f"the projection is {' or '.join(PROJECTIONS)}, not {options.projection}")
+    if options.level not in LEVELS:
+        raise Error(f"the level is {', '.join(LEVELS[:-1])} or {LEVELS[-1]}, not {options.level}")
     limits = (options.attempts, options.budget, 1 if options.timeout is None else options.timeout)
     if not all(0 < limit < math.inf for limit in limits):
         raise Error("the number of attempts and the time limits must be above zero")
@@ -95,7 +99,7 @@ class Series:
     def __init__(self, scene: Scene, options: Options) -> None:
         _check(options)
         self._keeper = Keeper(options.keep, options.force) if options.keep is not None else None
-        self._options, self._script = options, Script(scene)
+        self._options, self._script = options, Script(scene, options.level)
         self._setting = Setting(self._script, options.timeout, real_time=options.real_time)
         self.attempts: list[Attempt] = []
         self.comparisons: dict[int, Comparison] = {}

@@ -72,7 +72,9 @@ class Stage:
             if (handle := walk(self._root, path)) is not None:
                 cleanup.callback(os.close, handle)
                 cleanup.callback(os.close, folder := reopen(handle, os.O_RDONLY | os.O_DIRECTORY))
-                return set(map(os.fsencode, os.listdir(folder))) - {PRIVATE}
+                names = set(map(os.fsencode, os.listdir(folder))) - {PRIVATE}
+                staged = ((name, self.by_path(path.rstrip(b"/") + b"/" + name)) for name in names)
+                return {name for name, entry in staged if not (entry and entry.supplied)}
         return set()
 
     def by_path(self, path: bytes) -> Staged | None:

@@ -11,6 +11,7 @@ from c2sr.model.files import is_generated
 from c2sr.model.tree import Node, walk
 from c2sr.reconstruct.scene import Scene
 from c2sr.reconstruct.script import alters, reads, writes
+from c2sr.reconstruct.trust import Trust
 from c2sr.sandbox.holder import DEVICES, PRIVATE
 from c2sr.syscalls.structs import Stat
 from c2sr.syscalls.table import Family
@@ -40,6 +41,7 @@ class Staged:
     target: bytes = b""
     open_ended: bool = False  # what lies past the content is unknown too
     edited: bool = False  # the analyst put it there
+    supplied: bool = False  # the recording has no such name
 
     @property
     def stands_in(self) -> bool:
@@ -170,6 +172,20 @@ class Staging:
                     entry, status=status, content=Content.of(data), open_ended=False, edited=True
                 )
         self.entries, self.bytes = list(self.by_path.values()), self.bytes + len(data) + 4096
+
+    def add_trust(self, trust: Trust) -> None:
+        recorded, files = set(self.by_path), trust.files()
+        for path in trust.extended:
+            if (entry := self.by_path.get(path)) and entry.content and entry.content.complete:
+                files[path] = entry.content.read() + b"\n" + trust.authority.pem
+        for path, data in files.items():
+            if len(path) <= _MAX_PATH_BYTES and self._make_way(path):
+                entry = self.by_path.setdefault(path, Staged(path[1:], stat.S_IFREG))
+                if entry.type == stat.S_IFREG:
+                    entry.content, entry.open_ended, self.bytes = Content.of(data), False, self.bytes + len(data) + 4096
+        for path in [path for path in self.by_path if path not in recorded]:
+            entry = self.by_path[path] = replace(self.by_path[path], node=None, edited=False, supplied=True)
+            self.entries.append(entry)
 
     def find_program(self, name: bytes, env: list[bytes], folder: bytes) -> bytes:
         """Searches the recorded PATH for the analyst's command. Raises Error unless the stage can run it."""

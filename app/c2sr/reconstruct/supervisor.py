@@ -20,6 +20,7 @@ from c2sr.model.entities import Event, Medium
 from c2sr.reconstruct.answer import PROCEED, Piece
 from c2sr.reconstruct.answers import Answers, affects_others, watch_table
 from c2sr.reconstruct.attendant import Attendant
+from c2sr.reconstruct.covers import Covers
 from c2sr.reconstruct.inheritance import Inheritance
 from c2sr.reconstruct.matcher import Matcher
 from c2sr.reconstruct.peers import Peers
@@ -38,7 +39,7 @@ from c2sr.sandbox.holder import RUNTIME, Caps, Sandbox, SandboxError
 from c2sr.syscalls.table import Family
 from c2sr.text import byte_count, printable
 from c2sr.trace import records
-from c2sr.trace.entries import Ending, Entry, Header, Heard
+from c2sr.trace.entries import Ending, Entry, Header, Heard, TlsKeys
 from c2sr.trace.frames import Blob
 from c2sr.trace.reader import Trace
 from c2sr.trace.records import Flag, Note, Record
@@ -70,6 +71,7 @@ class Setting:
     def __post_init__(self) -> None:
         scene = self.script.scene
         self.staging = Staging(scene)
+        self.staging.add_trust(self.script.trust)
         image = scene.start.image
         self.program = (
             self.staging.find_program(scene.argv[0], image.env, image.folder) if scene.command else image.path
@@ -124,10 +126,12 @@ class _Attempt:
         entries: list[Entry] = [*self._stage.links, *self._inheritance.entries]
         for entry in entries:
             self._collector.emit(entry)
-        self._matcher = Matcher(script)
+        self._matcher = Matcher(script, self._builder.model.keys)
         self._turns = Turns(script, self._matcher)
         self._turns.given_up |= self._attendant.is_driven
-        self._peers = Peers(script, self._matcher, sandbox)
+        covers = Covers(lambda: script.trust.authority, lambda lines: self._collector.emit(TlsKeys(lines)))
+        cleanup.callback(covers.close)
+        self._peers = Peers(script, self._matcher, sandbox, covers)
         cleanup.callback(self._peers.close)
         self._answers = Answers(
             script, self._builder.streams, self._matcher, projection, self._peers, self._stage, sandbox
@@ -159,7 +163,8 @@ class _Attempt:
         plan.limit(resource.RLIMIT_DATA, 2 * setting.caps.memory)
         plan.limit(resource.RLIMIT_CORE, 1)  # 1, since the kernel pipes a core to the host's handler even at 0
         plan.confine()
-        env, who = self._attendant.environment(image.env), (header.uid, header.gid, header.host)
+        env = [*self._attendant.environment(image.env), *setting.script.trust.env]
+        who = header.uid, header.gid, header.host
         fd = plan.execute(self._porter.ticket(enter_sandboxes=True), setting.program, scene.argv, env)
         try:
             self._sandbox.launch(

@@ -2,15 +2,19 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 
 from c2sr.model import dns
 from c2sr.model.content import Content
 from c2sr.model.entities import Conversation, Event, Medium, Message, Process, Resource
 from c2sr.model.tree import Node
+from c2sr.protocols.keylog import Keys
 from c2sr.reconstruct import findings
 from c2sr.reconstruct.dialogues import Datagrams, Dialogue, Peer
 from c2sr.reconstruct.ledgers import Outcome, RangeLedger, StreamLedger
+from c2sr.reconstruct.lifted import LiftedDialogue
 from c2sr.reconstruct.pairing import Pairing
+from c2sr.reconstruct.repertoire import Repertoire
 from c2sr.reconstruct.results import Finding
 from c2sr.reconstruct.script import Script, is_supplied, reads, writes
 
@@ -20,9 +24,12 @@ def _appends(event: Event) -> bool:
 
 
 class Transfers:
-    def __init__(self, script: Script, pairing: Pairing, report: Callable[[Finding], None]) -> None:
+    def __init__(self, script: Script, pairing: Pairing, report: Callable[[Finding], None], keys: Keys) -> None:
         self._script, self._scene, self._pairing, self._report = script, script.scene, pairing, report
-        self.dialogues: dict[Conversation, Dialogue | Datagrams] = {}  # by the attempt's conversation
+        self._keys = keys
+        self.dialogues: dict[Conversation, Dialogue | LiftedDialogue | Datagrams] = {}  # by the attempt's conversation
+        self._repertoires: dict[Peer, Repertoire] = {}
+        self._inherited: dict[Conversation, Dialogue | Datagrams] = {}
         self.tainted: set[Node] = set()  # the attempt's files that hold other bytes than were recorded
         self._peers: dict[tuple[str, bool], Peer | None] = {}
         self._written: dict[str, RangeLedger] = {}
@@ -54,18 +61,35 @@ class Transfers:
             recorded = next(same_client, None) or next((c for c in free if self._is_in_scene(c)), None)
         else:
             recorded = self.counterpart(event)
-        self.dialogues[talk] = Datagrams(peer, recorded) if talk.datagrams else Dialogue(peer, recorded, talk.serving)
+        self.dialogues[talk] = Datagrams(peer, recorded) if talk.datagrams else self.stream(peer, recorded)
         return recorded
+
+    def stream(self, peer: Peer, recorded: Conversation | None) -> Dialogue | LiftedDialogue:
+        serving = peer.conversations[0].serving
+        if repertoire := self._repertoire(peer, recorded if serving else None):
+            return LiftedDialogue(repertoire, recorded, self._keys, self._report)
+        return Dialogue(peer, recorded, serving)
+
+    def _repertoire(self, peer: Peer, client: Conversation | None) -> Repertoire | None:
+        """None at the wire level, where a server's client stays too if its own connection is not decrypted."""
+        first = peer.conversations[0]
+        lifted = self._script.lifting.peer(first.resource, first.serving)
+        if not lifted or (first.serving and not (client in lifted and lifted[client].tls and lifted[client].plain)):
+            return None
+        if peer not in self._repertoires:
+            self._repertoires[peer] = Repertoire(peer, lifted)
+        return self._repertoires[peer]
 
     def _is_in_scene(self, conversation: Conversation) -> bool:
         last = conversation.messages[-1].event if conversation.messages else conversation.opened
         return conversation.internal or (last is not None and last.id >= self._scene.begin.id)
 
     def inherit(self, talk: Conversation, recorded: Conversation) -> Dialogue | Datagrams:
-        if talk not in self.dialogues:
+        if talk not in self._inherited:
             peer = Peer(self._script, [recorded])
-            self.dialogues[talk] = Datagrams(peer, recorded) if recorded.datagrams else Dialogue(peer, recorded, True)
-        return self.dialogues[talk]
+            made = Datagrams(peer, recorded) if recorded.datagrams else Dialogue(peer, recorded, True)
+            self.dialogues[talk] = self._inherited[talk] = made
+        return self._inherited[talk]
 
     def _recorded_stream(self, event: Event, message: Message) -> Conversation | None:
         talk = message.conversation
@@ -84,6 +108,9 @@ class Transfers:
         if event.resource and (is_supplied(event.resource.name) or self._script.is_by_hand(event.resource.name)):
             return []
         outcomes = [self._on_message(event, message) for message in event.messages]
+        closed = self.dialogues.get(event.conversation) if event.call.name == "close" and event.conversation else None
+        if isinstance(closed, LiftedDialogue):
+            outcomes.append(closed.close())
         if event.node and event.node.history and event.resource and event.data and event.offset is not None:
             name = self._pairing.name_of(event.resource)
             if writes(event):
@@ -151,7 +178,13 @@ class Transfers:
         if talk.medium == Medium.SOCKET:
             if talk not in self.dialogues and talk.opened is event:
                 self.begin(event, talk)
-            return self._on_dialogue(event, message, self.dialogues.get(talk))
+            dialogue = self.dialogues.get(talk)
+            if not isinstance(dialogue, LiftedDialogue):
+                return self._on_dialogue(event, message, dialogue)
+            outcome = dialogue.match(event, message.sent, message.data.head(), message.peeked)
+            if dialogue.inner:
+                self._report_skips(event, talk.resource.name, dialogue.inner)
+            return outcome
         recorded = self._recorded_stream(event, message) if talk.medium != Medium.KERNEL else None
         if recorded is None or is_supplied(recorded.resource.name):
             return Outcome()
@@ -195,15 +228,17 @@ class Transfers:
                 if message.conversation.serving
                 else (findings.UNRECORDED_REQUEST, "request to")
             )
-            self._report(findings.differing(kind, f"the {what} {name}", name, event, outcome.difference))
+            finding = findings.differing(kind, f"the {what} {name}", name, event, outcome.difference)
+            nearest = outcome.difference.event.conversation if outcome.difference.event else dialogue.conversation
+            self._report(replace(finding, message=finding.message + self._script.lifting.obstacle(nearest)))
         self._report_skips(event, name, dialogue)
         return outcome
 
     def _report_skips(self, event: Event, name: str, dialogue: Dialogue | Datagrams) -> None:
         while dialogue.skips:
-            exchange, peer = dialogue.skips.pop(), self.peer(name)
+            exchange, peer = dialogue.skips.pop(), dialogue.peer
             text = f"exchanges with {name} were skipped to reach {exchange.transition}"
             kind = findings.SKIPPED
-            if peer and peer.is_ambiguous(exchange):
+            if peer.is_ambiguous(exchange):
                 kind, text = findings.AMBIGUOUS_SKIP, f"{text}, which has differing recorded replies"
             self._report(Finding(kind, text, name, exchange.first.id, event.id))

@@ -145,7 +145,8 @@ def _by_the_analyst(scene: Scene, trace: Trace) -> tuple[list[Finding], list[Fin
 
 
 def judge(script: Script, trace: Trace, strict: bool = False) -> Judgement:
-    scene, attempt, matcher = script.scene, build(trace), Matcher(script)
+    scene, attempt = script.scene, build(trace)
+    matcher = Matcher(script, attempt.keys)
     handled, remarks = _by_the_analyst(scene, trace)
     if displaced := next((note for note in remarks if note.kind == findings.DISPLACED), None):
         said = tuple(handled), tuple(note for note in remarks if note is not displaced)
@@ -188,8 +189,7 @@ def judge(script: Script, trace: Trace, strict: bool = False) -> Judgement:
         verdict, cause = Verdict.FAILED if strict else Verdict.DEVIATED, deviations[0]
     else:
         verdict, cause = Verdict.CONSISTENT, None
-    foreign = (findings.UNRECORDED_ACCESS, findings.UNRECORDED_REQUEST, findings.OTHER_BYTES, findings.UNCONFIRMED)
-    pure = not unknown and not gaps and not handled and not any(finding.kind in foreign for finding in deviations)
+    pure = not unknown and not gaps and not handled and not any(f.kind in findings.FOREIGN for f in deviations)
     progress = sum(map(writes, matcher.reproduced))
     return Judgement(
         verdict,

@@ -6,8 +6,13 @@ import time
 from collections import deque
 from dataclasses import dataclass
 
+from c2sr.model.content import Content
 from c2sr.model.entities import Conversation, Medium
+from c2sr.protocols.keylog import Keys
+from c2sr.reconstruct.covers import Covers
 from c2sr.reconstruct.dialogues import Datagrams, Dialogue, Peer
+from c2sr.reconstruct.ledgers import Difference
+from c2sr.reconstruct.lifted import LiftedDialogue
 from c2sr.reconstruct.links import Link, shut_down
 from c2sr.reconstruct.matcher import Matcher
 from c2sr.reconstruct.peers import Peers
@@ -24,7 +29,7 @@ _CLIENT_PATIENCE_SECONDS = 1.0
 class _Stream:
     name: str
     link: Link
-    dialogue: Dialogue
+    dialogue: Dialogue | LiftedDialogue
     listens: bool = True  # what arrives steers the dialogue
     taken: int = 0
     given: int = 0
@@ -32,7 +37,8 @@ class _Stream:
 
 class BlindPeers(Peers):
     def __init__(self, script: Script, sandbox: Sandbox) -> None:
-        super().__init__(script, Matcher(script), sandbox)
+        keys = Keys()
+        super().__init__(script, Matcher(script, keys), sandbox, Covers(lambda: script.trust.authority, keys.add))
         self.refusals: dict[str, None] = {}  # the peers that got a request which they have no reply to
         self._streams: list[_Stream] = []
         self._servers: dict[tuple[Address, bool], Peer] = {}
@@ -61,13 +67,15 @@ class BlindPeers(Peers):
     def _join(self, stream: _Stream) -> None:
         stream.link.dialogue = stream.dialogue if stream.link.speaks else None
         self._streams.append(stream)
+        if isinstance(stream.dialogue, LiftedDialogue):
+            stream.dialogue.go_live(self._covers)
 
     def _take_calls(self, bound: socket.socket, peer: Peer) -> None:
         name = peer.conversations[0].resource.name
         with contextlib.suppress(OSError):
             while len(self._streams) < _MAX_STREAMS:
                 link = Link(bound.accept()[0].detach(), hang_up=shut_down)
-                self._join(_Stream(name, link, Dialogue(peer, peer.choose(None))))
+                self._join(_Stream(name, link, self._matcher.transfers.stream(peer, peer.choose(None))))
 
     def _take_datagram(self, bound: socket.socket, peer: Peer) -> int:
         with contextlib.suppress(OSError):
@@ -92,17 +100,28 @@ class BlindPeers(Peers):
             made.getpeername()
             assert peer
             link = Link(made.detach(), hang_up=shut_down)
-            self._join(_Stream(recorded.resource.name, link, Dialogue(peer, self._callers.popleft(), pinned=True)))
+            self._join(
+                _Stream(recorded.resource.name, link, self._matcher.transfers.stream(peer, self._callers.popleft()))
+            )
             self._called = time.monotonic()
+
+    def _tell(self, dialogue: Dialogue | LiftedDialogue, sent: bool, data: Content) -> Difference | None:
+        if isinstance(dialogue, LiftedDialogue):  # any event will do, since no finding is kept
+            return dialogue.match(self._script.scene.start, sent, data.head()).difference if data.size else None
+        return (dialogue.send(data.head()) if sent else dialogue.receive(data, peeked=False)).difference
 
     def _move(self, stream: _Stream) -> int:
         link, dialogue = stream.link, stream.dialogue
         moved = link.listen()
-        if moved and stream.listens and dialogue.send(bytes(link.heard[stream.taken :])).difference:
+        if moved and stream.listens and self._tell(dialogue, True, Content.of(bytes(link.heard[stream.taken :]))):
             self.refusals[stream.name] = None
         # Nothing tells what has been read, so each reply is sent whole.
-        dialogue.receive(dialogue.replies.slice(stream.given), peeked=False)
-        stream.taken, stream.given = len(link.heard), dialogue.replies.size
+        unread, stream.taken, stream.given = (
+            dialogue.replies.slice(stream.given),
+            len(link.heard),
+            dialogue.replies.size,
+        )
+        self._tell(dialogue, False, unread)
         return moved + link.speak(impatient=True, horizon=None)
 
     def pump(self, horizon: int | None = None) -> int:
@@ -124,5 +143,6 @@ class BlindPeers(Peers):
 
     def close(self) -> None:
         super().close()
+        self._covers.close()
         for stream in self._streams:
             stream.link.close()

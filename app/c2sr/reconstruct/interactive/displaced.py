@@ -66,7 +66,8 @@ class _Displaced:
         plan.limit(resource.RLIMIT_DATA, 2 * setting.caps.memory)
         tools.confine(plan, setting.caps)
         words = [*wrapper.words, b"--", setting.program, *scene.argv[1:]]
-        fd = plan.execute_plainly(words[0], words, self._attendance.environment(scene.start.image.env) + wrapper.env)
+        env = [*self._attendance.environment(scene.start.image.env), *wrapper.env, *setting.script.trust.env]
+        fd = plan.execute_plainly(words[0], words, env)
         try:
             self._sandbox.launch(fd, fds, 0, header.uid, header.gid, header.host, devices=self._attendance.devices)
         finally:
