@@ -49,6 +49,7 @@ def open_command(path: str | None, begin: int | None, end: int | None) -> int:
 
 
 @click.command("demo")
+@click.argument("incident", type=click.Choice(["updater", "browser"]), default="updater")
 @click.option("--folder", metavar="DIR", help="Where to leave the trace. By default $XDG_CACHE_HOME/c2sr.")
 @click.option("--terminal", is_flag=True, help="Reconstruct in the terminal even if there is a display.")
 @click.option(
@@ -58,11 +59,14 @@ def open_command(path: str | None, begin: int | None, end: int | None) -> int:
     default="incident",
     help="The whole incident, or the advert alone, for which TPA needs several attempts.",
 )
-def demo_command(folder: str | None, terminal: bool, name: str) -> int:
+def demo_command(incident: str, folder: str | None, terminal: bool, name: str) -> int:
     """Record a harmless incident, and open it with a scene chosen.
 
     An updater polls three loopback sites. One leads it to an encoded second stage, which it writes and
     runs, and which posts a decoy key and deletes itself.
+
+    In the browser's incident, Firefox has ten HTTPS sites open. One's advert fetches a second stage over a
+    WebSocket, which starts a download. The scene runs only that tab again. It needs firefox-esr.
     """
     from c2sr.api import Trace
     from c2sr.cli.output import print_line
@@ -71,10 +75,13 @@ def demo_command(folder: str | None, terminal: bool, name: str) -> int:
     from c2sr.doctor import has_display
 
     stop_on_signals()
-    say("recording an updater that is fed a harmless second stage…")
-    demo = record_demo(folder)
+    browser = incident == "browser"
+    if browser and name != "incident":
+        raise Error("the browser's incident has one scene, so --scene does not apply")
+    say("recording Firefox on ten sites…" if browser else "recording an updater that is fed a harmless second stage…")
+    demo = record_demo(folder, browser=browser)
     say(f"recorded {demo.path}; its servers have stopped and its files are deleted")
-    scene = next(scene for scene in demo.scenes if scene.name == name)
+    scene = demo.scenes[0] if browser else next(scene for scene in demo.scenes if scene.name == name)
     say(scene.explanation)
     obstacle = None if terminal else _obstacle() if has_display() else "there is no display"
     if not terminal and not obstacle:
@@ -87,6 +94,11 @@ def demo_command(folder: str | None, terminal: bool, name: str) -> int:
     for role, event in zip(("SBEGIN", "SEND"), trace.events(f"id in {{{scene.begin}, {scene.end}}}"), strict=True):
         print_line(f"{role:<7}event {event.id}: {event.process} {event.call} {event.resource} {event.summary}")
     status = print_verdict(trace.reconstruct(scene.begin, scene.end, scene.command, on_attempt=report_attempt))
+    if browser and scene.command:
+        again = f"--begin {scene.begin} --end {scene.end} --keep result -- {shlex.join(scene.command)}"
+        print_line(f"The site served a file with the SHA-256 {demo.sha256}.")
+        print_line(f"To keep the attempt's download: c2sr reconstruct {shlex.quote(demo.path)} {again}")
+        return status
     if scene.command:
         again = f"--begin {scene.begin} --end {scene.end} --matrix -- {shlex.join(scene.command)}"
         print_line(f"To see the zones and their distances: c2sr reconstruct {shlex.quote(demo.path)} {again}")

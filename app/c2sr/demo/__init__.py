@@ -12,10 +12,18 @@ from pathlib import Path
 
 from c2sr._native import built
 from c2sr.demo import servers
+from c2sr.demo.browser import pages, record_browser
 from c2sr.errors import Error
+from c2sr.index.index import Index
+from c2sr.index.library import Library
+from c2sr.index.order import Order
+from c2sr.index.skeleton import Skeleton
 from c2sr.model import dns
 from c2sr.model.builder import build
+from c2sr.reconstruct.browsers import page_of
 from c2sr.record.spawn import record_command
+from c2sr.text import decode
+from c2sr.trace.frames import Progress
 from c2sr.trace.reader import Trace
 
 _SEARCH = "/usr/bin:/bin"
@@ -36,8 +44,9 @@ class DemoScene:
 class Demo:
     path: str
     begin: int  # the lookup of the advertiser's name
-    end: int  # the second stage deletes itself
+    end: int  # the second stage deletes itself, or the browser's download gets its name
     scenes: tuple[DemoScene, ...] = ()  # the first is the one above
+    sha256: str | None = None  # of the browser's download, as its site served it
 
 
 def _new_trace_path(folder: str | os.PathLike[str] | None) -> str:
@@ -62,8 +71,32 @@ def _furnish(home: Path, ports: dict[str, int]) -> None:
     shutil.copy(built("resources/demo/updater.py"), home)
 
 
-def record_demo(folder: str | os.PathLike[str] | None = None) -> Demo:
-    """The trace goes into `folder`, by default c2sr's cache. The servers and the files are gone on return."""
+def record_browser_demo(
+    folder: str | os.PathLike[str] | None = None, tabs: int = len(pages.SITES), progress: Progress = lambda _: None
+) -> Demo:
+    sha256 = record_browser(path := _new_trace_path(folder), tabs, progress)
+    index = Index(Trace.open(path, lazy=True), progress)
+    model = Skeleton(index)
+    lookups = (id for id, lookup in index.tables.lookups if lookup.question == (pages.POISONED, "A"))
+    library, begin = Library(model, Order(index)), model.find_event(next(lookups, None))
+    saved = (row for r in model.resources if r.name.endswith(f"/{pages.DOWNLOAD}") for row in library.rows_of(r))
+    end = next((event for event in map(model.at, saved) if event.call.name.startswith("rename")), None)
+    page = begin and page_of(library, begin, progress)
+    if not (begin and end and page):
+        raise Error(f"{path} does not show how Firefox came to its download; `c2sr info` may say what it lacks")
+    title = f"Only the tab of {pages.POISONED}"
+    explanation = "From the site's lookup, through its advert and a WebSocket, until the download gets its name."
+    scene = DemoScene("tab", title, explanation, begin.id, end.id, tuple(map(decode, page.command)))
+    return Demo(path, begin.id, end.id, (scene,), sha256)
+
+
+def record_demo(folder: str | os.PathLike[str] | None = None, *, browser: bool = False) -> Demo:
+    """The trace goes into `folder`, by default c2sr's cache. The servers and the files are gone on return.
+
+    With `browser`, the incident is Firefox on ten HTTPS sites, one of which leads to a download.
+    """
+    if browser:
+        return record_browser_demo(folder)
     if not shutil.which("curl", path=_SEARCH):
         raise Error("the demo needs curl (Debian and Ubuntu: apt install curl)")
     path = _new_trace_path(folder)

@@ -123,6 +123,16 @@ class Window(QMainWindow):
 
         self._open("Recording the demo's incident…", work)
 
+    def try_browser_demo(self) -> None:
+        def work(job: Job) -> _Opened:
+            from c2sr.demo import record_browser_demo
+
+            demo = record_browser_demo(progress=job.progress)
+            scenes = _named(demo.scenes)
+            return _Opened(Document(demo.path, job.progress), scenes[0].draft, scenes)
+
+        self._open("Recording Firefox on ten sites…", work)
+
     def ask_for_trace(self) -> None:
         dialog = QFileDialog(self, "Open a trace")
         if paths := recent.paths():
@@ -164,6 +174,7 @@ class Window(QMainWindow):
             file(10, "&Verify…", self.verify, hint="Check every frame and stored file, and the signature"),
             file(20, "&Record…", self.record, "Ctrl+N", "Record a command or a running process"),
             file(20, "Try the &demo", self.try_demo),
+            file(20, "Try the &browser demo", self.try_browser_demo, hint="One tab of ten. It needs firefox-esr"),
             file(90, "&Close the trace", self.close_trace, "Ctrl+W", enabled=self._has_trace),
             file(90, "&Quit", self.close, "Ctrl+Q"),
             Command(Menu.VIEW, 0, "&Command palette…", self._show_palette, "Ctrl+K; Ctrl+Shift+P; Ctrl+P"),
