@@ -75,9 +75,9 @@ def test_very_many_versions_are_thinned_out_and_each_stays_exact(large, recordin
 def test_bytes_that_follow_from_other_events(large, recording):
     theirs = recording.events("sendfile")[0].resource
     ours = large.model.resources[theirs.index]
-    with pytest.raises(NeedsPass):
-        large.conversations(ours, [1, 2], patient=False)
-    assert list(map(messages_of, large.conversations(ours, [1, 2]))) == list(map(messages_of, theirs.conversations))
+    assert list(map(messages_of, large.conversations(ours, [1, 2], patient=False))) == list(
+        map(messages_of, theirs.conversations)
+    )
     assert large.program(large.model.images[-1]).read() == b"#!/bin/sh\n"
 
 

@@ -207,7 +207,7 @@ def test_bombs_and_damage_are_named(monkeypatch):
         (packed[:500], "cut short"),
         (packed[:-8] + bytes(8), "damaged"),
         (chunked(b"x") * 1500, "after 1,000 payloads"),
-        (b"HTTP/1.1 200 OK\r\nContent-Encoding: br\r\nContent-Length: 1\r\n\r\nx", "said to be br"),
+        (b"HTTP/1.1 200 OK\r\nContent-Encoding: lzw\r\nContent-Length: 1\r\n\r\nx", "said to be lzw"),
     ):
         last = payloads(Content.of(data))[-1]
         assert flaw in last.flaw and len(last.data) <= 1 << 20

@@ -2,8 +2,9 @@
 
 import os
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
     from c2sr.index.library import Library
     from c2sr.index.rows import Told
     from c2sr.index.tables import ProcessRow, Tables
+    from c2sr.index.traffic import Account, Traffic
+    from c2sr.index.transfers import Transfer
     from c2sr.index.triage import Triage
     from c2sr.model.decoding import Payload
     from c2sr.model.differences import Difference
@@ -38,6 +41,7 @@ if TYPE_CHECKING:
 
 Path = str | os.PathLike[str]
 Direction = Literal["sent", "received"]
+Caveats = Callable[[str], None] | None  # is told what could not be read. Without one, that is a warning
 _SMALL_RECORDS, _LARGE_RECORDS = 20_000, 500_000  # the whole model takes about 2 kB for each
 _ROWS_PER_QUESTION = 100  # that the index's loop makes in the time that the model takes for one event
 
@@ -111,6 +115,7 @@ class Hit:
     before: bytes
     match: bytes
     after: bytes
+    under: list[str] = field(default_factory=list)  # such as TLS and gzip; the offset counts in what the last gave
 
 
 @dataclass(frozen=True)
@@ -119,6 +124,7 @@ class Search:
     truncated: bool  # there are more
     searched: int  # bytes
     caveats: list[str]  # what could not be searched
+    unread_streams: int | None = None  # that hold more than could be decrypted or decoded; None if that was not tried
 
 
 @dataclass(frozen=True)
@@ -210,6 +216,13 @@ def _is_sent(direction: str | None) -> bool | None:
     return direction == "sent" if direction else None
 
 
+def _tell(account: "Account | None", on_caveat: Caveats) -> None:
+    if account and on_caveat:
+        on_caveat(str(account))
+    elif account and account.unread:
+        warnings.warn(str(account), stacklevel=3)
+
+
 class Trace:
     """An opened trace. Raises Error if the file is missing, foreign or of a newer format."""
 
@@ -242,6 +255,12 @@ class Trace:
 
         model = Skeleton(self._index)
         return Library(model, Order(model.index))
+
+    @cached_property
+    def _traffic(self) -> "Traffic":
+        from c2sr.index.traffic import Traffic
+
+        return Traffic(self._library)
 
     @property
     def flaw(self) -> str | None:
@@ -282,29 +301,59 @@ class Trace:
             header.altered.splitlines(),
         )
 
-    def _matching(self, filter: str | None) -> Iterable[int]:
+    def _matching(self, filter: str | None) -> "tuple[Iterable[int], Account | None]":
         if not filter:
-            return range(len(self._index))
+            return range(len(self._index)), None
         from c2sr.index.columns import rows_in
         from c2sr.index.filter import Filter
 
-        return rows_in(Filter(filter).apply(self._columns))
+        test = Filter(filter)
+        return rows_in(test.apply(self._columns, traffic=lambda: self._traffic)), test.account
 
-    def events(self, filter: str | None = None, *, arguments: bool = False) -> Iterator[Event]:
-        rows = self._matching(filter)
+    def events(
+        self, filter: str | None = None, *, arguments: bool = False, on_caveat: Caveats = None
+    ) -> Iterator[Event]:
+        rows, account = self._matching(filter)
+        _tell(account, on_caveat)
         return (event_value(event, told, arguments) for event, told in self._index.events(rows))
 
-    def search(self, text: str | bytes, *, ignore_case: bool = False, limit: int = 10_000) -> Search:
-        """Finds it in streams, files, command lines and environments, also where it is split over calls."""
+    def search(
+        self, text: str | bytes, *, ignore_case: bool = False, limit: int = 10_000, wire: bool = False
+    ) -> Search:
+        """Finds it in streams, files, command lines and environments, also where it is split over calls.
+
+        Unless `wire` is set, it also looks under the streams' TLS, HTTP, compression and base64.
+        """
         from c2sr.index.search import hits, run
 
         needle = hits.Needle(encode(text) if isinstance(text, str) else text, ignore_case)
         found: list[hits.Hit] = []
-        coverage = run.search(self._columns, needle, found.append, limit=limit)
+        coverage = run.search(self._columns, needle, found.append, limit=limit, traffic=None if wire else self._traffic)
         ids, names = self._index.columns["id"], [*(resource.name for resource in self._index.resources), None]
         found.sort(key=lambda hit: hit.order)
-        values = [Hit(ids[h.row], names[h.resource], str(h.where), h.conversation, *h.found) for h in found]
-        return Search(values, coverage.is_cut, coverage.searched, coverage.caveats())
+        values = [Hit(ids[h.row], names[h.resource], str(h.where), h.conversation, *h.found, [*h.steps]) for h in found]
+        unread = coverage.account.unread if coverage.account else None
+        return Search(values, coverage.is_cut, coverage.searched, coverage.caveats(), unread)
+
+    def transfers(self, *, on_caveat: Caveats = None) -> "list[Transfer]":
+        """What came in over the network and what left: bodies of HTTP, WebSocket messages, and other streams whole."""
+        from c2sr.index.transfers import list_transfers
+
+        listing = self._traffic.once(list_transfers, lambda _: None)
+        _tell(listing.account, on_caveat)
+        return list(listing.transfers)
+
+    def _transferred(self, number: int, decoded: bool) -> tuple[Content, str | None]:
+        from c2sr.index.transfers import transferred
+
+        return transferred(self._traffic, number, decoded, lambda _: None)
+
+    def transfer(self, number: int, *, decoded: bool = True, partial: bool = False) -> bytes:
+        """A transfer's bytes. Raises NotKnown if they are not all of it, unless `partial` is set."""
+        content, flaw = self._transferred(number, decoded)
+        if flaw and not partial:
+            raise NotKnown(f"transfer {number} is not all there: {flaw}; partial=True gives what there is")
+        return content.read()
 
     def processes(self) -> list[Process]:
         tables = self._index.tables
@@ -378,9 +427,19 @@ class Trace:
             return self._content(resource, at, conversation, direction, decoded), []
         from c2sr.model.decoding import payloads
 
-        (content := self._content(resource, at, conversation, direction, False)).require()
-        found = payloads(content)
+        if (found := self._readings.payloads(os.fsdecode(resource), at, conversation, _is_sent(direction))) is None:
+            (content := self._content(resource, at, conversation, direction, False)).require()
+            found = payloads(content)
         return Content.joined(Content.of(payload.data) for payload in found), found
+
+    def _decrypted(
+        self, resource: Path, at: int | None, conversation: int | None, direction: str | None
+    ) -> tuple[Content, str]:
+        """With why there is more to it."""
+        if found := self._readings.decrypted(os.fsdecode(resource), at, conversation, _is_sent(direction)):
+            return found
+        self._content(resource, at, conversation, direction, False)  # which says what is still to be chosen
+        raise NotKnown(f"{os.fsdecode(resource)} is no connection of TLS")
 
     def cat(
         self,
@@ -390,10 +449,16 @@ class Trace:
         conversation: int | None = None,
         direction: Direction | None = None,
         decoded: bool = False,
+        decrypted: bool = False,
         start: int = 0,
         end: int | None = None,
     ) -> bytes:
         """The content after event `at`; by default the last. Raises NotKnown if any byte of it is unknown."""
+        if decrypted and not decoded:
+            content, problem = self._decrypted(resource, at, conversation, direction)
+            if problem:
+                raise NotKnown(f"{problem}; `follow` gives what there is")
+            return content.read(max(start, 0), end)
         content, payloads = self._shown(resource, at, conversation, direction, decoded)
         if flaw := next((payload.flaw for payload in payloads if payload.flaw), None):
             raise NotKnown(f"{flaw}; `payloads` gives what there is")
@@ -407,19 +472,27 @@ class Trace:
         conversation: int | None = None,
         direction: Direction | None = None,
     ) -> "list[Payload]":
-        """What lies under HTTP's framing, gzip and base64, each with the steps that led to it."""
+        """What lies under TLS, HTTP, compression and base64, each with the steps that led to it."""
         from c2sr.model.decoding import payloads
 
-        return payloads(self._content(resource, at, conversation, direction, False))
+        found = self._readings.payloads(os.fsdecode(resource), at, conversation, _is_sent(direction))
+        return found or payloads(self._content(resource, at, conversation, direction, False))
 
-    def automaton(self, resource: Path, *, conversation: int | None = None) -> "Automaton":
-        return self._readings.automaton(os.fsdecode(resource), conversation)
+    def automaton(self, resource: Path, *, conversation: int | None = None, wire: bool = False) -> "Automaton":
+        return self._readings.automaton(os.fsdecode(resource), conversation, wire)
 
     def follow(
-        self, resource: Path, *, conversation: int | None = None, direction: Direction | None = None
+        self,
+        resource: Path,
+        *,
+        conversation: int | None = None,
+        direction: Direction | None = None,
+        wire: bool = False,
+        on_caveat: Caveats = None,
     ) -> "Iterator[Turn]":
-        """Both directions in order, one conversation after another."""
-        return self._readings.follow(os.fsdecode(resource), conversation, _is_sent(direction))
+        """Both directions in order, one conversation after another. TLS is taken off unless `wire` is set."""
+        warn = on_caveat or warnings.warn
+        return self._readings.follow(os.fsdecode(resource), conversation, _is_sent(direction), wire, warn)
 
     def versions(self, resource: Path) -> "list[Version]":
         return self._readings.versions(os.fsdecode(resource))

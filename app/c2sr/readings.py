@@ -1,19 +1,22 @@
 """What the API gives of a resource beyond its bytes: its automaton, its stream, its versions and their differences."""
 
 import sys
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 from c2sr.errors import Error, NotKnown
 from c2sr.figures.tree import Tree
 from c2sr.index.indexer import Focus, run_passes
 from c2sr.index.library import MAX_MESSAGES, Library
 from c2sr.model.content import Content
+from c2sr.model.decoding import NOTHING, Payload, Step
 from c2sr.model.differences import Difference, compare
-from c2sr.model.entities import Conversation, Kind, Resource
+from c2sr.model.entities import Conversation, Kind, Medium, Resource
 from c2sr.model.following import turns
 from c2sr.model.history import Origin
+from c2sr.model.layers import TLS, Layers
 from c2sr.model.revisions import is_made, sizes
+from c2sr.model.utterances import spoken
 from c2sr.model.versions import PathVersion
 
 _LARGEST_TURN = 16 << 20
@@ -35,6 +38,7 @@ class State:
 class Automaton:
     states: list[State]  # each branch to its end before the next
     left_out: str | None  # why these are not all that the resource has
+    protocol: str | None = None  # what it speaks, and why some of that cannot be read
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,7 @@ class Turn:
     offset: int  # in its direction
     size: int
     data: bytes | None  # None if unknown
+    decrypted: bool = False  # then the offset counts in the plaintext
 
 
 @dataclass(frozen=True)
@@ -70,14 +75,16 @@ def _stretches(content: Content) -> Iterator[tuple[int, int, bytes | None]]:
         yield 0, 0, b""
 
 
-def _turn_values(talk: Conversation, sent: bool | None) -> Iterator[Turn]:
+def _turn_values(layers: Layers, sent: bool | None) -> Iterator[Turn]:
+    talk = layers.clear
     for turn in turns(talk, sent):
         at, direction = 0, "sent" if turn.sent else "received"
         for start, size, data in _stretches(turn.content):
             while at + 1 < len(turn.messages) and turn.messages[at + 1].position <= turn.position + start:
                 at += 1
             event = turn.messages[at].event
-            yield Turn(talk.number, direction, event.id, event.time, turn.position + start, size, data)
+            decrypted = layers.is_decrypted and turn.position + start + size > layers.prelude[turn.sent]
+            yield Turn(talk.number, direction, event.id, event.time, turn.position + start, size, data, decrypted)
 
 
 class Readings:
@@ -108,9 +115,9 @@ class Readings:
         index = self._find(name).index
         return any(own == index and number in (None, talk) for own, talk, _ in self._model.index.tables.protocols)
 
-    def automaton(self, name: str, number: int | None) -> Automaton:
+    def automaton(self, name: str, number: int | None, wire: bool) -> Automaton:
         resource, batches = self._stream(name, number)
-        tree = Tree(self._library.conversations(resource, batches[0]))
+        tree = Tree(self._library.conversations(resource, batches[0]), peel=self._library.layers, wire=wire)
         states = [
             State(
                 state.number,
@@ -124,12 +131,67 @@ class Readings:
             )
             for state in tree.states[1:]
         ]
-        return Automaton(states, tree.left_out(batches[-1][-1] if number is None else 1) or None)
+        return Automaton(states, tree.left_out(batches[-1][-1] if number is None else 1) or None, tree.note or None)
 
-    def follow(self, name: str, number: int | None, sent: bool | None) -> Iterator[Turn]:
+    def follow(
+        self, name: str, number: int | None, sent: bool | None, wire: bool, warn: Callable[[str], None]
+    ) -> Iterator[Turn]:
         resource, batches = self._stream(name, number)
         talks = (talk for batch in batches for talk in self._library.conversations(resource, batch, limit=sys.maxsize))
-        return (turn for talk in talks for turn in _turn_values(talk, sent))
+
+        def peeled(talk: Conversation) -> Layers:
+            if (layers := Layers(talk, talk) if wire else self._library.layers(talk)).sealed:
+                warn(f"conversation {talk.number} is {layers.describe()}")
+            return layers
+
+        return (turn for talk in talks for turn in _turn_values(peeled(talk), sent))
+
+    def _peeled(self, name: str, at: int | None, number: int | None, sent: bool | None) -> tuple[Layers, bool] | None:
+        """With the direction. None unless these name one direction of one socket's conversation."""
+        resource = self._find(name)
+        talks = self._model.talks(resource) if resource.kind == Kind.SEQUENTIAL else []
+        used = [own for own, talk in enumerate(talks, 1) if talk.sent or talk.received] if number is None else [number]
+        if len(used) != 1 or not 1 <= used[0] <= len(talks) or (row := talks[used[0] - 1]).medium != Medium.SOCKET:
+            return None
+        if sent is None and row.sent and row.received:
+            return None
+        (talk,) = self._library.conversations(resource, used, limit=sys.maxsize)
+        if at is not None:
+            last = self._model.event(at).id
+            talk.messages = [message for message in talk.messages if message.event.id <= last]
+        return self._library.layers(talk), bool(row.sent) if sent is None else sent
+
+    def decrypted(self, name: str, at: int | None, number: int | None, sent: bool | None) -> tuple[Content, str] | None:
+        """With why there is more to it. None if the arguments choose no direction of a socket."""
+        if (found := self._peeled(name, at, number, sent)) is None:
+            return None
+        layers, sent = found
+        if not layers.is_decrypted:
+            why = layers.describe() if layers.cipher else "not encrypted; leave out --decrypted for its bytes"
+            raise NotKnown(f"conversation {layers.wire.number} of {name} is {why}")
+        return layers.clear.content(sent), layers.sealed
+
+    def payloads(self, name: str, at: int | None, number: int | None, sent: bool | None) -> list[Payload] | None:
+        """None where the stream's own bytes tell as much."""
+        if (found := self._peeled(name, at, number, sent)) is None:
+            return None
+        layers, sent = found
+        if layers.cipher and not layers.is_decrypted:
+            raise NotKnown(f"conversation {layers.wire.number} of {name} is {layers.describe()}")
+        decoded = layers.decode()
+        utterances = [each for each in spoken(layers.clear, decoded).utterances if each.sent == sent]
+        if not layers.is_decrypted and all(each.is_literal for each in utterances):
+            return None
+        if decoded:
+            inner = [payload for each in utterances if not each.is_control for payload in each.payloads()]
+        else:
+            inner = [Payload(layers.clear.content(sent).read(), ())]
+        if not inner or not inner[0].data:
+            raise NotKnown(layers.sealed or NOTHING)
+        size = max(message.position + message.data.size for message in layers.wire.messages if message.sent == sent)
+        outer = [Step(TLS, layers.prelude[sent], size, layers.clear.content(sent).size)] * layers.is_decrypted
+        inner[-1] = replace(inner[-1], flaw=inner[-1].flaw or layers.sealed or (decoded and decoded.problem) or None)
+        return [replace(payload, steps=(*outer, *payload.steps)) for payload in inner]
 
     def _versions(self, name: str) -> list[PathVersion]:
         if (resource := self._find(name)).kind != Kind.RANDOM_ACCESS:

@@ -24,6 +24,7 @@ _MODULES = {
     "events": "inspect",
     "cat": "inspect",
     "search": "search",
+    "transfers": "transfers",
     "automaton": "contents",
     "follow": "contents",
     "versions": "contents",

@@ -16,6 +16,7 @@ _DEEPEST_INDENT = 20
 _HEX_WIDTH = 16
 
 _conversation_option = click.option("--conversation", type=int, metavar="N", help="Only this conversation.")
+_wire_option = click.option("--wire", is_flag=True, help="The bytes as they went, with nothing decrypted or decoded.")
 
 
 def _state_rows(states: list[State]) -> Iterator[tuple[object, ...]]:
@@ -35,10 +36,13 @@ def _state_rows(states: list[State]) -> Iterator[tuple[object, ...]]:
 @trace_argument
 @click.argument("resource")
 @_conversation_option
+@_wire_option
 @json_option
-def automaton_command(path: str, resource: str, conversation: int | None, as_json: bool) -> None:
+def automaton_command(path: str, resource: str, conversation: int | None, wire: bool, as_json: bool) -> None:
     """Show a peer's or a pipe's automaton, with conversations merged while they say the same."""
-    automaton = open_trace(path).automaton(resource, conversation=conversation)
+    automaton = open_trace(path).automaton(resource, conversation=conversation, wire=wire)
+    if automaton.protocol and automaton.protocol != "HTTP/1.1":
+        say(automaton.protocol)
     if automaton.left_out:
         say(f"this is {automaton.left_out}")
     if as_json:
@@ -62,19 +66,22 @@ def _turn_lines(turn: Turn, data: bytes) -> Iterator[str]:
 @click.argument("resource")
 @_conversation_option
 @click.option("--direction", type=click.Choice(["sent", "received"]), help="Only this way, as the program saw it.")
+@_wire_option
 @json_option
 def follow_command(
-    path: str, resource: str, conversation: int | None, direction: Direction | None, as_json: bool
+    path: str, resource: str, conversation: int | None, direction: Direction | None, wire: bool, as_json: bool
 ) -> None:
     """Show both directions of a stream in order: > was sent, < was received. `cat` gives the exact bytes."""
-    turns = open_trace(path).follow(resource, conversation=conversation, direction=direction)
+    turns = open_trace(path).follow(resource, conversation=conversation, direction=direction, wire=wire, on_caveat=say)
     if as_json:
         print_json(turns)
         return
     for turn in turns:
         size = text.count(turn.size, "byte" if turn.data is not None else "unknown byte")
         when = f"event {turn.event}, {text.time_of_day(turn.time_ns)} UTC"
-        print_line(f"conversation {turn.conversation}, {when}: {turn.direction} {size}")
+        print_line(
+            f"conversation {turn.conversation}, {when}: {turn.direction} {size}" + ", decrypted" * turn.decrypted
+        )
         for line in _turn_lines(turn, turn.data) if turn.data else ():
             print_line(f"{'>' if turn.direction == 'sent' else '<'} {line}")
 

@@ -14,6 +14,7 @@ from c2sr.cli import say
 from c2sr.cli.output import json_option, print_json, print_line, print_table, trace_argument
 from c2sr.clock import Clock
 from c2sr.errors import Error, NotKnown
+from c2sr.model.decoding import Payload
 from c2sr.syscalls.arguments import signal_name
 
 _LISTED_RANGES = 5
@@ -118,7 +119,7 @@ def events_command(
             raise Error(f"{path} has no event {since}")
         clock = Clock(since=(since, origin.time_ns))
     try:
-        events = trace.events(expression, arguments=arguments)
+        events = trace.events(expression, arguments=arguments, on_caveat=say)
     except Error as error:
         if expression and (position := getattr(error, "position", None)) is not None and len(expression) < 400:
             error.add_note(f"  {text.printable(expression)}\n  {' ' * len(text.printable(expression[:position]))}^")
@@ -198,7 +199,8 @@ def _byte_range(written: str | None) -> tuple[int, int | None]:
 )
 @click.option("--conversation", type=int, metavar="N", help="Which of a peer's conversations.")
 @click.option("--direction", type=click.Choice(["sent", "received"]), help="Which way, as the program saw it.")
-@click.option("--decoded", is_flag=True, help="What lies under HTTP's framing, gzip and base64; DNS as text.")
+@click.option("--decoded", is_flag=True, help="What lies under TLS, HTTP, compression and base64; DNS as text.")
+@click.option("--decrypted", is_flag=True, help="The plaintext of TLS, with nothing else taken off.")
 @click.option("--bytes", "span", metavar="START-END", help="Only this range, counted from 0 with END left out.")
 def cat_command(
     path: str,
@@ -207,11 +209,18 @@ def cat_command(
     conversation: int | None,
     direction: str | None,
     decoded: bool,
+    decrypted: bool,
     span: str | None,
 ) -> int:
     """Print a resource's content. If any byte of it is unknown, print nothing and exit with 1."""
     start, end = _byte_range(span)
-    content, payloads = open_trace(path)._shown(resource, at, conversation, direction, decoded)
+    trace, problem, payloads = open_trace(path), "", list[Payload]()
+    if decrypted and not decoded:
+        content, problem = trace._decrypted(resource, at, conversation, direction)
+    else:
+        content, payloads = trace._shown(resource, at, conversation, direction, decoded)
+    if problem:
+        say(f"this is not all of it: {problem}")
     offset = 0
     for payload in payloads:
         flaw = f"; {payload.flaw}" if payload.flaw else ""
@@ -227,4 +236,4 @@ def cat_command(
     for _, block in content.blocks(start, end):
         # Recorded bytes could hold commands for the terminal.
         sys.stdout.buffer.write(text.printable(block, keep="\n\t").encode() if sys.stdout.isatty() else block)
-    return int(any(payload.flaw for payload in payloads))
+    return int(bool(problem) or any(payload.flaw for payload in payloads))

@@ -1,17 +1,21 @@
 """A resource's automaton: its conversations as one tree, merged for as long as they said the same."""
 
 from bisect import bisect_right
-from collections.abc import Hashable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from c2sr.model.automata import Exchange, exchanges, identity
+from c2sr.model.automata import Exchange, identity
 from c2sr.model.entities import Conversation
 from c2sr.model.following import is_cut
+from c2sr.model.layers import Layers
+from c2sr.model.spoken_automata import spoken_exchanges, wire_exchanges
 from c2sr.text import count
 from c2sr.trace.frames import Progress
 
 _LABEL_CHARACTERS = 160
+_NOTES = 3
 
 
 @dataclass(slots=True, eq=False)
@@ -38,7 +42,16 @@ class Place(NamedTuple):
 
 
 class Tree:
-    def __init__(self, conversations: Sequence[Conversation], progress: Progress = lambda _: None) -> None:
+    def __init__(
+        self,
+        conversations: Sequence[Conversation],
+        progress: Progress = lambda _: None,
+        peel: Callable[[Conversation], Layers] = lambda talk: Layers(talk, talk),
+        wire: bool = False,
+    ) -> None:
+        """With `wire`, nothing is decrypted or decoded."""
+        self.layers: dict[int, Layers] = {}
+        self.notes: dict[int, str] = {}  # what each conversation speaks, and why some of it cannot be read
         self.conversations = {talk.number: talk for talk in conversations}
         self.cut = [talk.number for talk in conversations if is_cut(talk)]
         self.start = State()
@@ -48,7 +61,10 @@ class Tree:
         branches: dict[State, dict[Hashable, dict[Hashable, State]]] = {}
         for done, talk in enumerate(conversations):
             state, path = self.start, self._paths.setdefault(talk.number, [])
-            for exchange in exchanges(talk):
+            layers = self.layers[talk.number] = peel(talk)
+            decoded = None if wire else layers.decode()
+            self.notes[talk.number] = layers.describe(decoded, wire)
+            for exchange in wire_exchanges(layers) if wire else spoken_exchanges(layers, decoded):
                 progress(done / len(conversations))
                 state = self._follow(state, exchange, branches.setdefault(state, {}))
                 path += self._note(state, exchange)
@@ -94,8 +110,8 @@ class Tree:
         self.places, self._of_event, self._paths = [], {}, {}
         for state in self.states:
             state.parent, state.children, state.chain, state.visits = None, [], [], []
-        for talk in self.conversations.values():
-            talk.messages = []
+        for layers in self.layers.values():
+            layers.release()
 
     def place_of(self, id: int) -> Place | None:
         """Of an event that sent or received something."""
@@ -113,11 +129,21 @@ class Tree:
     def place_holding(self, conversation: int, sent: bool, position: int) -> Place | None:
         """Of a byte, counted from the start of its direction."""
         for place in self._paths.get(conversation, ()):
-            if place.sent == sent and place.exchange:
-                said = place.exchange.said(sent)
-                if said[0].position <= position < said[-1].position + said[-1].data.size:
-                    return place
+            said = place.exchange.said(sent) if place.sent == sent and place.exchange else ()
+            if any(0 <= position - message.position < message.data.size for message in said):
+                return place
         return None
+
+    def is_decoded(self, conversation: int) -> bool:
+        """Whether it shows other bytes than the wire had."""
+        return self.layers[conversation].is_decrypted or self.notes[conversation].startswith(("HTTP/2", "WebSocket"))
+
+    @property
+    def note(self) -> str:
+        """Of all its conversations."""
+        counts = Counter(self.notes.values())
+        words = [f"{text} ({times:,})" if len(counts) > 1 else text for text, times in counts.most_common() if text]
+        return " · ".join(words[:_NOTES] + ["…"] * (len(words) > _NOTES))
 
     def left_out(self, total: int) -> str:
         """In words, for a resource with so many conversations. Empty if the tree has everything."""

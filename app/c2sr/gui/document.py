@@ -13,6 +13,7 @@ from c2sr.index.index import Index
 from c2sr.index.library import Library
 from c2sr.index.order import Order
 from c2sr.index.skeleton import Skeleton
+from c2sr.index.traffic import Traffic
 from c2sr.model.entities import Event
 from c2sr.reconstruct.scene import choose_scene
 from c2sr.trace.frames import Progress
@@ -41,6 +42,7 @@ class Document:
             choose_scene(self.model)  # which may have to find a process's events, and remembers them
         progress(1)
         self.library = Library(self.model, order, garbage.keep_all)
+        self.traffic = Traffic(self.library)
         first = int(order.times[0]) if len(order.times) else max(self.model.header.started, 0)
         # Floats cannot hold nanoseconds since 1970. Since midnight they can, and round times stay round.
         self.origin = first - first % _DAY

@@ -15,13 +15,14 @@ from c2sr.index.columns import Column, Mask, rows_of
 from c2sr.index.completion import Completion, Entry, Vocabulary, complete
 from c2sr.index.fields import FIELDS
 from c2sr.index.filter import Filter, FilterError
+from c2sr.index.traffic import Account
 from c2sr.text import count
 
 _PAUSE_MS = 350
 _HISTORY, _REMEMBERED = "filters", 30
 _STEPS: dict[int, int] = {Qt.Key.Key_Down: 1, Qt.Key.Key_Up: -1, Qt.Key.Key_PageDown: 9, Qt.Key.Key_PageUp: -9}
 _TAKING_KEYS = (Qt.Key.Key_Return, Qt.Key.Key_Enter, Qt.Key.Key_Tab)
-_Outcome = tuple[str, Mask | None, Column | None] | FilterError
+_Outcome = tuple[str, Mask | None, Column | None, Account | None] | FilterError
 
 
 def _units(text: str) -> int:
@@ -32,7 +33,10 @@ def _units(text: str) -> int:
 class FilterBar(QFrame):
     def __init__(self, investigation: Investigation) -> None:
         super().__init__()
-        self._investigation, self._vocabulary = investigation, Vocabulary(investigation.document.columns)
+        self._investigation, self._vocabulary = (
+            investigation,
+            Vocabulary(investigation.document.columns, investigation.document.traffic),
+        )
         self._entered, self._remembered = False, ""
         self.setObjectName("field")
         self.field = QLineEdit()
@@ -123,7 +127,7 @@ class FilterBar(QFrame):
             self.suggestions.offer(completion.entries, lambda entry: self._insert(text, completion, entry), x)
 
         jobs, vocabulary = self._investigation.jobs, self._vocabulary
-        jobs.start(self.suggestions, lambda _: complete(text, cursor, vocabulary), offer, self._fail)
+        jobs.start(self.suggestions, lambda job: complete(text, cursor, vocabulary, job.progress), offer, self._fail)
 
     def _insert(self, text: str, completion: Completion, entry: Entry) -> None:
         if text != self.field.text():
@@ -170,12 +174,13 @@ class FilterBar(QFrame):
 
         def work(job: Job) -> _Outcome:
             if not text.strip():
-                return "", None, None
+                return "", None, None, None
             try:
-                mask = Filter(text).apply(document.columns, job.progress, document.library.excerpts)
+                test = Filter(text)
+                mask = test.apply(document.columns, job.progress, document.library.excerpts, lambda: document.traffic)
             except FilterError as error:
                 return error
-            return text, mask, rows_of(mask)
+            return text, mask, rows_of(mask), test.account
 
         self._investigation.jobs.start(self, work, self._show, self._fail, self._show_progress)
 
@@ -193,8 +198,11 @@ class FilterBar(QFrame):
             if is_choosing and outcome[2] is not None and not len(outcome[2]):
                 self._set_state("")  # half a name should not empty every view
                 return
-            self._investigation.set_filter(*outcome)
+            self._investigation.set_filter(*outcome[:3])
             self._set_state("applied" if outcome[0] else "")
+            if account := outcome[3]:
+                self.error.say(f"{account}.", theme.YELLOW if account.unread else theme.MUTED)
+                self.error.show()
             if self._entered:
                 self._remember()
             return
@@ -207,7 +215,7 @@ class FilterBar(QFrame):
             self.field.setSelection(_units(text[:position]), _units(text[position:].partition(" ")[0]) or 1)
 
     def _fail(self, message: str) -> None:
-        self.error.say(sentence(message))
+        self.error.say(sentence(message), theme.RED)
         self._set_state("wrong")
 
     def _set_state(self, state: str) -> None:

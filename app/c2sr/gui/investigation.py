@@ -56,6 +56,7 @@ class Spot(NamedTuple):
     conversation: int | None = None  # of a stream, where the bytes count from the start of one direction
     sent: bool = False
     version: int | None = None  # of a file: the event after which it held them
+    decrypted: bool = False  # they count in the plaintext of TLS
 
 
 class Selection(NamedTuple):

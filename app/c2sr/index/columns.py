@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cached_property
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,9 @@ from c2sr.syscalls.table import SYSCALLS, Family
 from c2sr.text import encode
 from c2sr.trace.frames import Progress
 
+if TYPE_CHECKING:
+    from c2sr.index.traffic import Account, Traffic
+
 Column = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 NONE = -1  # in `resource`, `source` and `conversation`
@@ -38,6 +41,8 @@ class Reading(NamedTuple):
 
     progress: Progress
     excerpts: Excerpts | None = None
+    traffic: "Callable[[], Traffic] | None" = None
+    accounts: "list[Account] | None" = None  # each field that decodes streams adds one
 
 
 # A row, its bytes, and perhaps a key. Where the key has come before, so have the bytes, and they may be left out.

@@ -2,6 +2,7 @@
 
 import errno
 import re
+from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
@@ -9,14 +10,17 @@ from typing import NamedTuple
 import numpy as np
 
 from c2sr.index.columns import IndexColumns
-from c2sr.index.fields import FIELDS, NumberField
+from c2sr.index.fields import FIELDS, NumberField, NumbersField
 from c2sr.index.filter import unescaped
 from c2sr.index.phrases import literal
+from c2sr.index.requests import FIELD_NAMES, survey
 from c2sr.index.tables import CHANGED, Mark, ResourceRow
+from c2sr.index.traffic import Traffic
 from c2sr.model.entities import Kind
 from c2sr.syscalls.arguments import error_meaning
 from c2sr.syscalls.table import by_number
 from c2sr.text import count, decode
+from c2sr.trace.frames import Progress
 
 MAX_ENTRIES = 200
 _CHANGED, _MET = CHANGED.value, Mark.MET.value
@@ -63,13 +67,19 @@ def _interest(row: ResourceRow) -> tuple[bool, int, bool, bool]:
 class Vocabulary:
     """The values that occur in a trace, with a word on each. They are worked out when first asked for."""
 
-    def __init__(self, columns: IndexColumns) -> None:
+    def __init__(self, columns: IndexColumns, traffic: Traffic | None = None) -> None:
+        self._traffic = traffic
         self._columns, self._tables = columns, columns.index.tables
         self._values: dict[str, list[tuple[str, str, str]]] = {}
 
-    def values(self, field: str) -> list[tuple[str, str, str]]:
+    def values(self, field: str, progress: Progress = lambda _: None) -> list[tuple[str, str, str]]:
         """Each in lower case, as it is, and its help."""
         field = "resource" if field == "source" else field
+        if field in FIELD_NAMES and field not in self._values:
+            self._traffic = self._traffic or Traffic.of(self._columns)
+            found = Counter(own[0] for _, own in self._traffic.once(survey, progress).values(field))
+            noun = "connection" if field == "tls.sni" else "request"
+            self._values[field] = [(value.lower(), value, count(n, noun)) for value, n in found.most_common() if value]
         if field not in self._values:
             self._values[field] = [(value.lower(), value, help) for value, help in dict(self._find(field)).items()]
         return self._values[field]
@@ -137,7 +147,7 @@ def _fitting(values: Iterable[tuple[str, str, str]], typed: str) -> list[tuple[s
     return [(value, help) for _, value, help in best]
 
 
-def complete(text: str, cursor: int, vocabulary: Vocabulary) -> Completion:
+def complete(text: str, cursor: int, vocabulary: Vocabulary, progress: Progress = lambda _: None) -> Completion:
     tokens = [token for token in _TOKEN.finditer(text) if token.start() < cursor]
     start, end, typed = cursor, cursor, ""
     if tokens and cursor <= tokens[-1].end() and tokens[-1][0] not in (*"(){},!", "&&", "||"):
@@ -155,12 +165,12 @@ def complete(text: str, cursor: int, vocabulary: Vocabulary) -> Completion:
         if verb == "matches" or (verb == "in" and state == "value") or field not in FIELDS:
             return Completion(start, end, [])
         is_quoted = typed[:1] in ('"', "'")
-        found = _fitting(vocabulary.values(field), decode(unescaped(typed[is_quoted:])))
+        found = _fitting(vocabulary.values(field, progress), decode(unescaped(typed[is_quoted:])))
         entries = [Entry(literal(value, is_quoted), help) for value, help in found]
     else:
         words = {name: each.help for name, each in FIELDS.items()} | {"not": "the opposite of what follows"}
         if state == "verb" and field in FIELDS:
-            words = (_NUMBER_VERBS if isinstance(FIELDS[field], NumberField) else _TEXT_VERBS) | _JOINTS
+            words = (_NUMBER_VERBS if isinstance(FIELDS[field], NumberField | NumbersField) else _TEXT_VERBS) | _JOINTS
         elif state != "field":
             words = _JOINTS if state == "joint" else {}
         entries = [Entry(*each) for each in _fitting(((word, word, help) for word, help in words.items()), typed)]

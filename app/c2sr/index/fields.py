@@ -4,11 +4,17 @@ import hashlib
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import groupby
 from typing import NamedTuple
+
+import numpy as np
 
 from c2sr.errors import Error
 from c2sr.index.columns import NONE, BaseColumns, Column, Datum, Mask, Reading
+from c2sr.index.requests import survey
+from c2sr.index.traffic import Account
 from c2sr.model.entities import Kind
+from c2sr.model.texts import Texts
 from c2sr.syscalls.table import BY_NAME, by_number
 from c2sr.text import encode
 
@@ -47,7 +53,15 @@ class BytesField:
     folded: bool = False  # the values are in lower case
 
 
-Field = NumberField | NameField | BytesField
+@dataclass(frozen=True)
+class NumbersField:
+    """An event may have several."""
+
+    help: str
+    read: Callable[[BaseColumns, Mask, Reading], tuple[Column, Column]]  # rows, and one value for each
+
+
+Field = NumberField | NumbersField | NameField | BytesField
 
 
 def searched_bytes_limit(file_size: float) -> float:
@@ -122,6 +136,46 @@ def _keyless(found: Iterable[tuple[int, list[bytes]]]) -> Iterator[Values]:
     return ((row, values, None) for row, values in found)
 
 
+def _surveyed(name: str, among: Mask, reading: Reading) -> Iterable[tuple[int, list[bytes]]]:
+    assert reading.traffic and reading.accounts is not None
+    found = reading.traffic().once(survey, reading.progress)
+    reading.accounts.append(found.account)
+    return found.by_row(name, among)
+
+
+def _spoken(name: str, help: str, folded: bool = False) -> dict[str, Field]:
+    return {name: BytesField(help, lambda _, among, reading: _keyless(_surveyed(name, among, reading)), folded)}
+
+
+def _statuses(_: BaseColumns, among: Mask, reading: Reading) -> tuple[Column, Column]:
+    pairs = [(row, int(value)) for row, values in _surveyed("http.status", among, reading) for value in values]
+    table = np.array(pairs, np.int32).reshape(-1, 2)
+    return table[:, 0], table[:, 1]
+
+
+def _decoded(columns: BaseColumns, among: Mask, reading: Reading) -> Iterator[Values]:
+    """What one message holds goes with all the calls that carried it."""
+    assert reading.traffic and reading.accounts is not None
+    traffic, left, key = reading.traffic(), searched_bytes_limit(columns.file_size), 0
+    touched = {*np.unique(columns.resource[among]).tolist(), *np.unique(columns.source[among]).tolist()}
+    reading.accounts.append(account := Account())
+
+    def spend(size: int) -> None:
+        nonlocal left
+        reading.progress(0)
+        if (left := left - size) < 0:
+            raise Error("`decoded` has more bytes to search than the limit for a trace of this size")
+
+    for layers in traffic.layers(reading.progress, among=touched):
+        texts = Texts(layers, layers.decode(), spend)
+        for _, group in groupby(texts, key=lambda text: (text.messages[0].sent, text.messages[0].position)):
+            own = list(group)
+            rows = [row for row in map(traffic.model.row_of, {m.event.id for m in own[0].messages}) if among[row]]
+            values, key = [text.data for text in own], key + 1
+            yield from ((row, None if at else values, key) for at, row in enumerate(rows))
+        account.add(layers.wire, texts.unread)
+
+
 FIELDS: dict[str, Field] = {
     "id": NumberField("the event's id", lambda c: (c.id, None)),
     "time": NumberField(
@@ -150,4 +204,10 @@ FIELDS: dict[str, Field] = {
         lambda c, among, _: _keyless(c.lookups(among)),
         folded=True,
     ),
+    **_spoken("tls.sni", "the name that the client of the call's TLS connection asked for", folded=True),
+    **_spoken("http.host", "the host of a request that the call carried or answered, with or without its port", True),
+    **_spoken("http.path", "that request's path, with or without its query"),
+    **_spoken("http.method", "its method, such as POST"),
+    "http.status": NumbersField("the status of its response", _statuses),
+    "decoded": BytesField("a message that the call carried, also under TLS, HTTP, compression and base64", _decoded),
 }

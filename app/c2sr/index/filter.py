@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from itertools import compress
 
 import numpy as np
@@ -17,7 +17,8 @@ from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 from c2sr.errors import Error
 from c2sr.index import patterns
 from c2sr.index.columns import BaseColumns, Column, Excerpts, Mask, Reading, where
-from c2sr.index.fields import FIELDS, BytesField, NameField, NumberField, Values
+from c2sr.index.fields import FIELDS, BytesField, NameField, NumberField, NumbersField, Values
+from c2sr.index.traffic import Account, Traffic
 from c2sr.text import decode, encode
 from c2sr.trace.frames import Progress
 
@@ -102,7 +103,7 @@ def _number(field: str, token: Token) -> int:
     return since // timedelta(microseconds=1) * 1000
 
 
-def _number_test(name: str, field: NumberField, verb: Token | None, values: list[Token]) -> _Test:
+def _number_test(name: str, field: NumberField | NumbersField, verb: Token | None, values: list[Token]) -> _Test:
     if verb in ("contains", "matches"):
         assert verb is not None
         raise _error(f"{name} is a number, so it takes ==, !=, <, >, <=, >= or in", verb)
@@ -120,7 +121,13 @@ def _number_test(name: str, field: NumberField, verb: Token | None, values: list
         equal: Mask = reduce(operator.or_, (column == number for number in numbers))
         return ~equal if verb == "!=" else equal
 
-    def test(columns: BaseColumns, rows: Mask, _: Reading) -> Mask:
+    def test(columns: BaseColumns, rows: Mask, reading: Reading) -> Mask:
+        if isinstance(field, NumbersField):
+            (owners, own), found = field.read(columns, rows, reading), np.zeros_like(rows)
+            found[owners[holds(own)]] = True
+            if verb == "!=":
+                found[owners[~holds(own)]] = False
+            return found
         if field.of_actor and (by_actor := columns.actors(name)):
             return rows & where(np.append(holds(by_actor[1]), False), by_actor[0])
         column, present = field.read(columns)
@@ -233,7 +240,7 @@ def _field_test(tokens: list[Token]) -> _Test:
     if field is None:
         hint = _suggest(name, FIELDS) or f"; the fields are {', '.join(FIELDS)}"
         raise _error(f"there is no field named {name}{hint}", tokens[0])
-    if isinstance(field, NumberField):
+    if isinstance(field, NumberField | NumbersField):
         return _number_test(name, field, verb, values)
     if isinstance(field, NameField):
         return _name_test(name, field, verb, values)
@@ -283,6 +290,7 @@ class Filter:
     def __init__(self, text: str) -> None:
         """Raises FilterError. An empty filter lets everything through."""
         self._test: _Test = lambda columns, rows, reading: rows
+        self.account: Account | None = None  # after `apply`, if a field had to decode streams
         if len(text) > MAX_LENGTH:
             raise FilterError(f"it is longer than {MAX_LENGTH:,} characters", MAX_LENGTH)
         try:
@@ -294,7 +302,17 @@ class Filter:
             reasons = {"=": "write == to compare", "&": "write `and`", "|": "write `or`"}
             raise FilterError(reasons.get(error.char, "this quote is never closed"), error.pos_in_stream or 0) from None
 
-    def apply(self, columns: BaseColumns, progress: Progress | None = None, excerpts: Excerpts | None = None) -> Mask:
+    def apply(
+        self,
+        columns: BaseColumns,
+        progress: Progress | None = None,
+        excerpts: Excerpts | None = None,
+        traffic: Callable[[], Traffic] | None = None,
+    ) -> Mask:
         """`excerpts` is as `Library.excerpts`."""
-        reading = Reading(progress or (lambda _: None), excerpts)
-        return self._test(columns, np.ones(len(columns), np.bool_), reading)
+        accounts: list[Account] = []
+        traffic = traffic or cache(partial(Traffic.of, columns))
+        reading = Reading(progress or (lambda _: None), excerpts, traffic, accounts)
+        found = self._test(columns, np.ones(len(columns), np.bool_), reading)
+        self.account = max(accounts, key=lambda account: (account.unread, account.streams), default=None)
+        return found

@@ -13,6 +13,7 @@ import numpy as np
 from c2sr.errors import Error
 from c2sr.index import rows
 from c2sr.index.apart import run_apart
+from c2sr.index.bulk import Bulk
 from c2sr.index.columns import Column
 from c2sr.index.excerpts import (
     Excerpt,
@@ -31,14 +32,19 @@ from c2sr.model.builder import build
 from c2sr.model.content import Content
 from c2sr.model.entities import Conversation, Image, Message, Resource
 from c2sr.model.history import History, Origin
+from c2sr.model.keyless import why_no_keys
+from c2sr.model.layers import Layers, peel
 from c2sr.model.model import Model
 from c2sr.model.versions import PathVersion
+from c2sr.syscalls.table import SYSCALLS, Family
 from c2sr.trace.frames import Progress
 
 MAX_SMALL_RECORDS = 400_000  # the whole model takes about 2 kB and 30 microseconds for each
 MAX_MESSAGES = 200_000  # of one conversation
 _PROGRESS_STEP = 256
 _KEPT_PATHS = 8
+_TAKES = [call.number for call in SYSCALLS if call.family in (Family.READ, Family.RECEIVE)]
+_SINGLE = [c.number for c in SYSCALLS if c.family in (Family.SEND, Family.RECEIVE) and "messages" not in c.positions]
 _WAIT_SECONDS = 0.05
 
 
@@ -66,6 +72,8 @@ class Library:
         self._excerpts: dict[int, Excerpt] = {}
         self._paths: dict[Resource, PathContents] = {}
         self._hashes: dict[int, str | None] = {}
+        self._keyless: dict[object, str] = {}
+        self._last_rows: tuple[Resource, Column] | None = None
 
     @property
     def is_small(self) -> bool:
@@ -91,7 +99,9 @@ class Library:
             self._building.release()
 
     def rows_of(self, resource: Resource) -> Column:
-        return self.order.rows_of(self.order.of_resource(resource.index))
+        if (last := self._last_rows) is None or last[0] is not resource:
+            last = self._last_rows = resource, self.order.rows_of(self.order.of_resource(resource.index))
+        return last[1]
 
     def excerpts(self, wanted: Iterable[int], progress: Progress = _quiet, patient: bool = True) -> dict[int, Excerpt]:
         """By row: what these events moved or ran, where their rows do not say."""
@@ -197,7 +207,48 @@ class Library:
                     Message(self.model.at(event_row), talk, sent, positions[number, sent], data, peeked)
                 )
                 positions[number, sent] += data.size * (not peeked)
+        self._note_ends(resource, talks)
         return list(talks.values())
+
+    def _note_ends(self, resource: Resource, talks: dict[int, Conversation]) -> None:
+        """The reads that found the other side gone."""
+        own, columns = self.rows_of(resource), self._columns
+        own = own[(columns.result[own] == 0) & (self._form[own] & (rows.RESULT | rows.MESSAGE) == rows.RESULT)]
+        own = own[np.isin(columns.call[own], _TAKES) & np.isin(columns.conversation[own], list(talks))]
+        for row in own.tolist():
+            talk = talks[int(columns.conversation[row])]
+            if not talk.ended and not talk.datagrams and (event := self.model.at(row)).value("size", 1):
+                talk.ended = event
+
+    def layers(self, talk: Conversation) -> Layers:
+        """Of a conversation with its messages."""
+        return peel(talk, self.model.keys, self._why_no_keys)
+
+    def _why_no_keys(self, image: Image) -> str:
+        content = self._index.tables.images[image.index].content
+        if (key := (content, image.name, image.event and image.event.call.name)) not in self._keyless:
+            blob = self._index.blob(content)
+            self._keyless[key] = why_no_keys(self.model.header, image, Content.of(blob) if blob else None)
+        return self._keyless[key]
+
+    def untold(self, resource: Resource) -> list[int]:
+        """The rows for whose messages `conversations` needs `excerpts`."""
+        own = self.rows_of(resource)
+        own = own[self.is_elsewhere(own) & (self._form[own] & rows.MESSAGE != 0)]
+        logged = self._logged(own[self._speak_once(own)])
+        return [row for row in own.tolist() if row not in logged]
+
+    def _speak_once(self, wanted: Column) -> np.ndarray:
+        """Which of these calls have one message, in the conversation that their row names."""
+        found: np.ndarray = np.isin(self._columns.call[wanted], _SINGLE) & (self._columns.conversation[wanted] > 0)
+        return found
+
+    def _logged(self, wanted: Column) -> dict[int, bytes]:
+        """By row, for those of such calls whose record has their bytes after all."""
+        if not len(wanted):
+            return {}
+        bulk = Bulk(self._index)
+        return {row: pieces[0] for row in wanted.tolist() if (pieces := bulk.plain_pieces(row))}
 
     def _said(
         self, resource: Resource, numbers: list[int], progress: Progress, patient: bool, limit: int
@@ -207,14 +258,19 @@ class Library:
         own = own[self._form[own] & rows.MESSAGE != 0]
         # A call whose row does not say all may have spoken in any conversation.
         elsewhere = self.is_elsewhere(own)
-        plain = ~elsewhere & np.isin(self._columns.conversation[own], numbers)
+        anywhere = elsewhere & ~self._speak_once(own)
+        plain = ~anywhere & np.isin(self._columns.conversation[own], numbers)
         within = np.cumsum(plain, dtype=np.int32) <= min(limit * len(numbers), len(own))
-        own, elsewhere = (each[(plain | elsewhere) & within] for each in (own, elsewhere))
-        excerpts = self.excerpts(own[elsewhere].tolist(), progress, patient)
+        own, elsewhere, anywhere = (each[(plain | anywhere) & within] for each in (own, elsewhere, anywhere))
+        logged = self._logged(own[elsewhere & ~anywhere])
+        excerpts = self.excerpts([row for row in own[elsewhere].tolist() if row not in logged], progress, patient)
         for step, row in enumerate(own.tolist()):
             if step % _PROGRESS_STEP == 0:
                 progress(step / len(own))
-            if row in excerpts:
+            if row in logged:
+                sent, peeked = self.model.at(row).family == Family.SEND, bool(self._form[row] & rows.PEEKED)
+                yield row, (int(self._columns.conversation[row]), sent, Content.of(logged[row]), peeked)
+            elif row in excerpts:
                 yield from ((row, said[1:]) for said in excerpts[row].messages if said.resource == resource.index)
             else:
                 _, messages = self.model.moved(self.model.at(row), row)

@@ -9,7 +9,7 @@ from c2sr.model.content import Content
 from c2sr.model.entities import Conversation, Event, Message
 from c2sr.text import byte_count, printable
 
-_LABEL_CHARACTERS = 60
+LABEL_CHARACTERS = 60
 _HTTP_LINE = re.compile(rb"HTTP/1\.[01] [ -~]+|[A-Z]+ [!-~]+ HTTP/1\.[01]")
 MAX_COMPARED_BYTES = 64 << 20
 
@@ -33,11 +33,11 @@ class Exchange:
 
     @property
     def request(self) -> Content:
-        return _laid_out(self.sent)
+        return self.content(True)
 
     @property
     def reply(self) -> Content:
-        return _laid_out(self.received)
+        return self.content(False)
 
     @property
     def transition(self) -> str:
@@ -50,7 +50,10 @@ class Exchange:
     def said(self, sent: bool) -> list[Message]:
         return self.sent if sent else self.received
 
-    def label(self, sent: bool, limit: int = _LABEL_CHARACTERS) -> str:
+    def content(self, sent: bool) -> Content:
+        return _laid_out(self.said(sent))
+
+    def label(self, sent: bool, limit: int = LABEL_CHARACTERS) -> str:
         """Of the transition, or of the state."""
         if sent:
             return _label(self.conversation, self.request, limit) if self.sent else "(the peer speaks first)"
@@ -70,7 +73,7 @@ def _laid_out(messages: list[Message]) -> Content:
     return content
 
 
-def first_line(content: Content, limit: int = _LABEL_CHARACTERS) -> str:
+def first_line(content: Content, limit: int = LABEL_CHARACTERS) -> str:
     head = content.head(4 * limit)
     line = head.strip().partition(b"\n")[0].strip()
     if not head:
@@ -150,6 +153,6 @@ def identity(exchange: Exchange, sent: bool) -> Hashable:
     messages, conversation = exchange.said(sent), exchange.conversation
     if conversation.protocol == "dns" and all(meanings := tuple(_dns_meaning(m.data) for m in messages)):
         return meanings
-    content = _laid_out(messages)
+    content = exchange.content(sent)
     digest = content.sha256() if content.size <= MAX_COMPARED_BYTES else None
     return (digest, tuple(m.data.size for m in messages) if conversation.datagrams else ()) if digest else object()

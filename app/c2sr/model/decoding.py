@@ -1,4 +1,4 @@
-"""Takes HTTP's framing, gzip and base64 off a content, and says what it did to which bytes."""
+"""Takes HTTP's framing, compression and base64 off a content, and says what it did to which bytes."""
 
 import zlib
 from collections.abc import Callable
@@ -8,6 +8,7 @@ from c2sr.errors import Error, NotKnown
 from c2sr.model.base64_runs import base64_runs
 from c2sr.model.bodies import Body, bodies
 from c2sr.model.content import Content
+from c2sr.protocols.compression import decompress
 from c2sr.text import byte_count, printable
 from c2sr.trace.frames import Progress
 
@@ -24,7 +25,7 @@ NOTHING = "there is no HTTP body, gzip or base64 to decode"
 
 @dataclass(frozen=True)
 class Step:
-    name: str  # "HTTP body", "chunked HTTP body", "gzip", "deflate" or "base64"
+    name: str  # "HTTP body", "chunked HTTP body", "gzip", "br", "base64", "TLS" and the like
     start: int  # in the content for the first step, and then in what the step before gave
     end: int
     size: int  # of what it gave
@@ -67,7 +68,7 @@ class _Decoder:
         elif payload.data.startswith(_GZIP) or encoding == "deflate":
             self._inflate(payload, "gzip" if payload.data.startswith(_GZIP) else "deflate")
         elif encoding not in ("", "identity"):
-            self._keep(payload, f"its encoding is said to be {printable(encoding, 20)}, and was not taken off")
+            self._decompress(payload, encoding)
         else:
             self._search(payload, 0 if payload.steps else self._messages(payload))
 
@@ -100,6 +101,14 @@ class _Decoder:
             self._room -= len(run.data)
             self.peel(payload.after("base64", start + run.start, start + run.end, run.data))
 
+    def _decompress(self, payload: Payload, encoding: str) -> None:
+        data, flaw = decompress(payload.data, [each.strip() for each in encoding.split(",")], self._room)
+        if not data or data is payload.data:
+            self._keep(payload, flaw or "")
+            return
+        self._room -= len(data)
+        self.peel(payload.after(printable(encoding, 40), 0, len(payload.data), data, flaw or ""))
+
     def _inflate(self, payload: Payload, name: str) -> None:
         data, at, flaw = payload.data, 0, ""
         output, inflater = bytearray(), zlib.decompressobj(_WINDOW_BITS[name])
@@ -124,6 +133,13 @@ class _Decoder:
             self.peel(inflated)
         else:
             self._keep(inflated)
+
+
+def unwrapped(body: Payload, encoding: str) -> list[Payload]:
+    """What lies under a body that was found elsewhere."""
+    decoder = _Decoder(lambda _: None)
+    decoder.peel(body, encoding)
+    return decoder.found[:MAX_PAYLOADS]
 
 
 def _shifted(payload: Payload, offset: int, cut_at: int | None) -> Payload:

@@ -6,6 +6,7 @@ from bisect import bisect_right
 from c2sr.model import dns, gaps
 from c2sr.model.entities import Conversation, Medium
 from c2sr.model.model import Model
+from c2sr.protocols.tls_hellos import offered_name
 from c2sr.text import decode
 from c2sr.trace.entries import OPEN_END, Ending, Gap
 
@@ -29,7 +30,7 @@ def finish(model: Model, ending: Ending | None, flaw: str) -> None:
 
 
 def _name_hosts(model: Model, conversations: list[Conversation]) -> None:
-    """By the request's own Host header, or else by the last name that was resolved to the address."""
+    """By the Host header, the name that TLS asks for, or else the last name that was resolved to the address."""
     resolved: dict[str, list[tuple[int, str]]] = {}
     for event in {m.event: None for c in conversations if c.protocol for m in c.messages if not m.sent}:
         for lookup in dns.lookups(event):
@@ -45,6 +46,8 @@ def _name_hosts(model: Model, conversations: list[Conversation]) -> None:
         earlier = bisect_right(names, conversation.opened.id, key=lambda item: item[0])
         if header := _HOST_HEADER.match(request):
             conversation.host = decode(header[1])
+        elif name := offered_name(request):
+            conversation.host = name.lower()
         elif earlier:
             conversation.host = names[earlier - 1][1]
     for resource in model.resources:

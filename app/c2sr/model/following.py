@@ -1,6 +1,6 @@
 """A conversation's bytes in the order in which they went, both ways."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from c2sr.model.content import Content
@@ -22,7 +22,7 @@ def is_cut(conversation: Conversation) -> bool:
     return held < conversation.sent + conversation.received
 
 
-def _new_bytes(conversation: Conversation) -> Iterator[Message]:
+def new_bytes(conversation: Conversation) -> Iterator[Message]:
     """Bytes that were peeked at and then read count once."""
     seen = {False: 0, True: 0}
     for message in conversation.messages:
@@ -38,12 +38,16 @@ def _new_bytes(conversation: Conversation) -> Iterator[Message]:
             )
 
 
-def turns(conversation: Conversation, sent: bool | None = None) -> list[Turn]:
-    """`sent` leaves the other direction out."""
+def turns_of(messages: Iterable[Message], datagrams: bool) -> list[Turn]:
     found: list[Turn] = []
-    for message in _new_bytes(conversation):
-        if not found or found[-1].sent != message.sent or conversation.datagrams:
+    for message in messages:
+        if not found or found[-1].sent != message.sent or datagrams:
             found.append(Turn(message.sent, message.position, Content(), []))
         found[-1].content.put(message.position - found[-1].position, message.data)
         found[-1].messages.append(message)
-    return [turn for turn in found if sent in (None, turn.sent)]
+    return found
+
+
+def turns(conversation: Conversation, sent: bool | None = None) -> list[Turn]:
+    """`sent` leaves the other direction out."""
+    return [turn for turn in turns_of(new_bytes(conversation), conversation.datagrams) if sent in (None, turn.sent)]

@@ -10,6 +10,7 @@ from c2sr.protocols.tls_hellos import START_BYTES, starts_tls
 from c2sr.text import byte_count
 
 MAX_PLAIN_BYTES = 1 << 30  # of one conversation, since they are held in memory
+UNFINISHED, NO_WHOLE_RECORD = "its handshake did not finish", "are no whole record"
 
 
 @dataclass(slots=True, eq=False)
@@ -49,7 +50,7 @@ def plaintext(conversation: Conversation, keys: Keys) -> Plain | None:
     readable = reader.established and bool(pieces or not reader.problem)
     inner = _carried(conversation, pieces) if readable else None
     if inner is None and not problem:
-        problem = "its handshake did not finish"
+        problem = UNFINISHED
     return Plain(reader.sni, reader.alpn, reader.version, reader.resumed, problem, inner, reader.alerts.get(False) == 0)
 
 
@@ -72,8 +73,10 @@ def _decrypt(conversation: Conversation, reader: Reader) -> tuple[list[Piece], s
         if fed[sent] < message.position + message.data.size:
             holes[sent] = f"what was {'sent' if sent else 'received'} from byte {fed[sent]:,} on is not all known"
     for sent in (True, False):
-        if reader.established and (left := reader.unread(sent != conversation.serving)):
-            holes.setdefault(sent, f"the last {byte_count(left)} {'sent' if sent else 'received'} are no whole record")
+        if (left := reader.unread(sent != conversation.serving)) and not reader.established:
+            holes.setdefault(sent, f"{UNFINISHED}, and {byte_count(left)} of it cannot be read")
+        elif left:
+            holes.setdefault(sent, f"the last {byte_count(left)} {'sent' if sent else 'received'} {NO_WHOLE_RECORD}")
     return pieces, next(iter(holes.values()), "")
 
 

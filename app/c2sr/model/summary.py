@@ -6,10 +6,12 @@ from c2sr.model import dns
 from c2sr.model.automata import first_line
 from c2sr.model.content import Content
 from c2sr.model.contents import held
-from c2sr.model.entities import Event, Kind, Process, Resource
+from c2sr.model.entities import Conversation, Event, Kind, Medium, Process, Resource
 from c2sr.model.model import Model
 from c2sr.model.names import open_flags
 from c2sr.model.timelines import SECOND, clock_value
+from c2sr.protocols.quic import FIRST_BYTES, starts_quic
+from c2sr.protocols.tls_hellos import START_BYTES, starts_tls
 from c2sr.syscalls import arguments, constants
 from c2sr.syscalls.structs import AT_FDCWD, Address, strings
 from c2sr.syscalls.table import Argument, Capture, Family
@@ -134,12 +136,23 @@ def ending_text(process: Process) -> str:
     return "end not recorded" if process.status is None else f"exit {process.status}"
 
 
+def _cipher(talks: list[Conversation]) -> str:
+    """By no more than the index keeps: a first datagram, and a client's first request."""
+    for talk in talks:
+        first = next((m.data for m in talk.messages[: 1 if talk.datagrams else None] if m.sent != talk.serving), None)
+        if first and talk.datagrams and starts_quic(first.head(FIRST_BYTES), first.size):
+            return "QUIC (not decoded), "
+        if first and talk.medium == Medium.SOCKET and not talk.serving and starts_tls(first.head(START_BYTES)):
+            return "TLS, "
+    return ""
+
+
 def describe_resource(model: Model, resource: Resource) -> str:
     if resource.kind == Kind.TIMING:
         return count(len(resource.zones), "zone")
     if resource.kind == Kind.SEQUENTIAL:
         talks = resource.conversations
-        protocol = "DNS, " if any(conversation.protocol for conversation in talks) else ""
+        protocol = "DNS, " if any(conversation.protocol for conversation in talks) else _cipher(talks)
         sent, received = sum(c.sent for c in talks), sum(c.received for c in talks)
         return (
             f"{protocol}{count(len(talks), 'conversation')}, {byte_count(sent)} sent, {byte_count(received)} received"

@@ -1,11 +1,14 @@
 """The few fields of a TLS handshake that decrypting and naming a connection need. Malformed ones raise ValueError."""
 
+import contextlib
 import hashlib
 import re
 from typing import NamedTuple
 
 SERVER_NAME, ALPN, ENCRYPT_THEN_MAC, PRE_SHARED_KEY, EARLY_DATA, SUPPORTED_VERSIONS = 0, 16, 22, 41, 42, 43
 START_BYTES = 6  # that `starts_tls` needs
+HELLO_BYTES = 2048  # that `offered_name` is given
+_BEFORE_THE_SESSION = 43  # the record's head, the message's, the version and the random
 _RETRY = hashlib.sha256(b"HelloRetryRequest").digest()
 _CLIENT_START = re.compile(rb"\x16\x03[\x00-\x04][\x00-\x40].\x01", re.DOTALL)
 _RECORD = re.compile(rb"[\x14-\x17]\x03[\x01-\x03][\x00-\x48]")
@@ -86,6 +89,20 @@ def server_name(extensions: dict[int, bytes]) -> str:
     """Empty unless it looks like a host's name."""
     name = extensions.get(SERVER_NAME, b"")[5:]
     return name.decode() if _HOST.fullmatch(name) else ""
+
+
+def offered_name(head: bytes) -> str:
+    """From a client's first bytes, which may end anywhere."""
+    fields = _Fields(head if starts_tls(head) else b"")
+    with contextlib.suppress(ValueError):
+        fields.take(_BEFORE_THE_SESSION)
+        for size in (1, 2, 1):
+            fields.vector(size)
+        fields.take(2)
+        while fields.number(2) != SERVER_NAME:
+            fields.vector(2)
+        return server_name({SERVER_NAME: fields.vector(2)})
+    return ""
 
 
 def chosen_protocol(extensions: dict[int, bytes]) -> str:

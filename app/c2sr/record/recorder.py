@@ -149,6 +149,7 @@ class Recorder:
 
     def _record(self, subject: Subject, output: Output, signer: Signer | None) -> None:
         max_size = self._settings.max_size
+        subject.header.keyless = not self._settings.tls_keys
         writer = SpoolingWriter(output, subject.header, min(BATCH_BYTES, (max_size or OPEN_END) // 16))
         with contextlib.ExitStack() as cleanup:
             ring = Ring(subject.runtime)

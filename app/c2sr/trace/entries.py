@@ -27,6 +27,7 @@ class Header:
     attempt: bool = False
     isolated: bool = False  # it was recorded in the sandbox
     attached: int = 0  # the process that was running already
+    keyless: bool = False  # no keys of TLS were to be taken
     altered: str = ""  # what the analyst changed for this attempt, a line for each
 
 

@@ -6,6 +6,7 @@ from c2sr.gui import theme
 from c2sr.gui.commands import Command, Menu
 from c2sr.gui.events.search import SearchPage
 from c2sr.gui.events.table import EventTable
+from c2sr.gui.events.transfers import TransfersPage
 from c2sr.gui.investigation import Investigation
 from c2sr.gui.widgets.panels import Panel
 from c2sr.gui.widgets.table import Cell, Heading, Table
@@ -26,6 +27,8 @@ class EventsPanel(Panel):
         self.search = SearchPage(investigation)
         self.search.details_wanted.connect(self.details_wanted)
         self.add_page("Search", self.search)
+        self.transfers = TransfersPage(investigation)
+        self.add_page("Transfers", self.transfers)
         self.gaps = Table(_GAP_HEADINGS, self._gap_cells, "The recording has no gaps")
         self.gaps.fill(len(self._model.gaps))
         self.gaps.picked.connect(lambda row: investigation.select_id(self._model.gaps[row].first))
@@ -34,6 +37,7 @@ class EventsPanel(Panel):
         hint = "For text or hex, in streams, files, command lines and environments"
         investigation.commands += [
             Command(Menu.EDIT, 20, "&Search all contents", self.show_search, "Ctrl+Shift+F", hint),
+            Command(Menu.GO, 32, "To the transfers", self.show_transfers, hint="What came in, and what left"),
             Command(Menu.EDIT, 20, "&Next hit", lambda: self.search.step(1), "F3", enabled=lambda: self.search.hits),
             Command(
                 Menu.EDIT,
@@ -47,6 +51,10 @@ class EventsPanel(Panel):
 
     def show_gaps(self) -> None:
         self.show_page(self.gaps)
+
+    def show_transfers(self) -> None:
+        self.show_page(self.transfers)
+        self.transfers.setFocus()
 
     def show_search(self) -> None:
         self.show_page(self.search)

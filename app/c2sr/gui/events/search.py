@@ -18,13 +18,14 @@ from c2sr.gui.widgets.table import Cell, Heading, Table, copy
 from c2sr.index import rows
 from c2sr.index.search.hits import MAX_HITS, Coverage, Hit, Needle, Where
 from c2sr.index.search.run import search
+from c2sr.model.layers import TLS
 from c2sr.text import byte_count, count, printable
 
 _REFRESH_MS = 150
 _SHOWN_BYTES = 120
 _PROMPTS = {False: "Text to find in all contents", True: "Bytes in hex, such as  7f 45 4c 46"}
 _WELCOME = "Searches every stream, file, command line and environment, also where the bytes are split over calls"
-_ALWAYS = f"Lists up to {MAX_HITS:,} hits. Unknown bytes and gaps cannot be searched; {Coverage(0).caveats()[-1]}."
+_ALWAYS = f"Lists up to {MAX_HITS:,} hits. Unknown bytes and gaps cannot be searched, and files only as they are."
 _WHERE = {Where.ARGUMENTS: "command line", Where.ENVIRONMENT: "environment", Where.STORED: "stored version"}
 
 
@@ -39,6 +40,9 @@ class SearchPage(QWidget):
         self.field, self.hex, self.any_case = line(_PROMPTS[False]), tick("Hex"), tick("Ignore case")
         self.any_case.setChecked(True)
         self.any_case.setToolTip(tooltip("Of the letters A to Z"))
+        self.decode = tick("Decode")
+        self.decode.setChecked(True)
+        self.decode.setToolTip(tooltip("Look under the streams' TLS, HTTP, compression and base64 too"))
         self.go, self.stop = link("Search", self.start), link("■ Stop", self._stop)
         self.progress, self.note = thin_bar(), Label(_ALWAYS, theme.MUTED, wrap=True)
         self.progress.setFixedWidth(90)
@@ -54,7 +58,7 @@ class SearchPage(QWidget):
             Heading("Context"),
         ]
         self.table = Table(headings, self._cells, _WELCOME)
-        parts = self.field, self.hex, self.any_case, self.progress, self.go, self.stop
+        parts = self.field, self.hex, self.any_case, self.decode, self.progress, self.go, self.stop
         top = row(*parts, grow=self.field, margins=(8, 4, 6, 0), gap=10)
         self.setLayout(column(top, self.table, row(self.note, margins=(10, 2, 8, 0)), grow=self.table))
         self.setFocusProxy(self.field)
@@ -90,8 +94,10 @@ class SearchPage(QWidget):
             self._end(sentence(str(error)), theme.RED, _WELCOME)
             return
 
+        traffic, apart = document.traffic if self.decode.isChecked() else None, not document.is_quick
+
         def work(job: Job) -> Coverage:
-            return search(document.columns, needle, hits.append, job.progress, apart=not document.is_quick)
+            return search(document.columns, needle, hits.append, job.progress, apart=apart, traffic=traffic)
 
         def fail(message: str) -> None:
             self._end(f"The search did not finish: {message}.", theme.RED, "No hit before it ended")
@@ -114,7 +120,8 @@ class SearchPage(QWidget):
         caveats = coverage.caveats()
         said = [f"{count(len(self.hits), 'hit')} in {byte_count(coverage.searched)}", *caveats]
         text = " ".join(f"{each[0].upper()}{each[1:]}." for each in said)
-        self._end(text, theme.YELLOW if len(caveats) > 1 else theme.MUTED, "No hit in what could be searched")
+        lacks = len(caveats) > 1 or (coverage.account and coverage.account.unread)
+        self._end(text, theme.YELLOW if lacks else theme.MUTED, "No hit in what could be searched")
 
     def _end(self, text: str, colour: theme.Colour, empty: str) -> None:
         chosen = None if self.table.chosen is None else self.hits[self.table.chosen]
@@ -139,13 +146,18 @@ class SearchPage(QWidget):
         before, match, after = (part.hex(" ") if self._in_hex else printable(part) for part in parts)
         if self._in_hex:
             before, after = f"{before} ".lstrip(), f" {after}"
+        under = ", ".join(hit.steps)
         where = _WHERE.get(hit.where, hit.where) + ("" if hit.conversation is None else f" · {hit.conversation:,}")
         return [
             Cell(str(self._model.at(hit.row).id), theme.MUTED),
             Cell(resource.title, theme.KINDS[resource.kind]) if resource else Cell("no known name", theme.MUTED),
             Cell(where),
-            Cell(f"{found.offset:,}", theme.MUTED),
-            Cell(before + match + after, marked=(len(before), len(before + match))),
+            Cell(f"{found.offset:,}", theme.MUTED, hint=f"In what lies under {under}" * bool(under)),
+            Cell(
+                before + match + after,
+                marked=(len(before), len(before + match)),
+                tags=((under, theme.MUTED),) * bool(under),
+            ),
         ]
 
     def _select(self, at: int) -> None:
@@ -155,7 +167,8 @@ class SearchPage(QWidget):
         if hit.where in (Where.ARGUMENTS, Where.ENVIRONMENT):
             self.details_wanted.emit()
         elif resource and hit.conversation is not None:
-            spot = Spot(*span, hit.conversation, hit.where == Where.SENT)
+            span = span if hit.steps in ((), (TLS,)) else (hit.position, hit.position)
+            spot = Spot(*span, hit.conversation, hit.where == Where.SENT, decrypted=TLS in hit.steps)
         elif resource and (hit.where == Where.STORED or model.columns.form[hit.row] & rows.OFFSET):
             spot = Spot(*span, version=event.id)
         self._investigation.select_event(event, resource, spot)

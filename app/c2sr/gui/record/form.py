@@ -73,6 +73,9 @@ class Form(QWidget):
         self.passphrase.setFixedWidth(self.force.sizeHint().width())
         self.enter = tick("Follow programs into their own sandboxes, which weakens those")
         self.enter.setToolTip(tooltip("Otherwise, what a program does under its own seccomp filter may be a gap"))
+        self.tls_keys = tick("Take the keys of its TLS connections, so that the trace shows their plaintext")
+        self.tls_keys.setToolTip(tooltip("Whoever has the trace can then read their passwords and cookies too"))
+        self.tls_keys.setChecked(True)
         self.caution = Label(colour=theme.MUTED, wrap=True)
         common = form(
             ("Trace", row(self.output, self.force, grow=self.output)),
@@ -82,6 +85,7 @@ class Form(QWidget):
             ),
             ("Sign with", row(self.key, self.passphrase, grow=self.key)),
             ("", self.enter),
+            ("", self.tls_keys),
             ("", self.caution),
         )
         common.setContentsMargins(13, 0, 13, 0)
@@ -154,9 +158,11 @@ class Form(QWidget):
             if not os.path.isdir(folder):
                 raise FieldError(self.folder, f"the working folder {folder} is not there")
             exposed = [os.path.join(folder, path) for path in _words(self.exposed, "the paths")] if isolate else []
-        force, enter = self.force.isChecked(), self.enter.isChecked()
+        force, enter, tls_keys = (box.isChecked() for box in (self.force, self.enter, self.tls_keys))
         key = self.key.path or None
-        settings = Settings(self._output(), command, pid, force, isolate, exposed, self._max_size(), key, enter)
+        settings = Settings(
+            self._output(), command, pid, force, isolate, exposed, self._max_size(), key, enter, tls_keys
+        )
         return Recording(settings, folder, self.passphrase.text())
 
     def _command(self) -> list[str]:

@@ -86,6 +86,7 @@ class Recording:
                 max_size=s.max_size,
                 sign=key,
                 enter_sandboxes=s.enter_sandboxes,
+                tls_keys=s.tls_keys,
                 stop=self.stop,
             )
             return
@@ -102,6 +103,7 @@ class Recording:
             max_size=s.max_size,
             sign=key,
             enter_sandboxes=s.enter_sandboxes,
+            tls_keys=s.tls_keys,
             stop=self.stop,
         )
 

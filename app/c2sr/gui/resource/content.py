@@ -19,6 +19,7 @@ from c2sr.gui.widgets.stepper import Stepper
 from c2sr.model import dns
 from c2sr.model.content import Content, Range
 from c2sr.model.decoding import Payload, payloads
+from c2sr.model.utterances import Utterance
 from c2sr.text import byte_count, count
 
 _DECODED_UNASKED = 256 << 10
@@ -29,11 +30,14 @@ class Shown(NamedTuple):
     content: Content
     marked: Range = (0, 0)  # its start is brought into view, even if it is empty
     lookups: tuple[Content, ...] = ()  # the DNS messages that it is made of
+    utterance: Utterance | None = None  # that it shows
 
 
 def _payloads(shown: Shown, job: Job) -> list[Payload]:
     if shown.lookups:
         return [Payload("".join(f"{dns.parse(each.head()) or '(not DNS)'}\n" for each in shown.lookups).encode(), ())]
+    if shown.utterance and not shown.utterance.is_literal and (found := shown.utterance.payloads()):
+        return found
     return payloads(shown.content, job.progress)
 
 
@@ -167,7 +171,10 @@ class ContentPanel(Panel):
             self._payloads, deepest = found, max(range(len(found)), key=lambda at: len(found[at].steps))
             self.part.offer("Payload", len(found), deepest)
             self.part.hide()
-            if any("HTTP" not in step.name for step in found[deepest].steps) or not found[deepest].steps:
+            if (
+                any("HTTP" not in step.name and "WebSocket" not in step.name for step in found[deepest].steps)
+                or not found[deepest].steps
+            ):
                 self.retitle(self.decoded, "Decoded •")
                 hint = found[deepest].describe() if found[deepest].steps else "DNS"
                 self.tabs.setTabToolTip(self.pages.indexOf(self.decoded), tooltip(hint))
@@ -196,7 +203,8 @@ class ContentPanel(Panel):
 
     def _page_through(self, content: Content, subject: str, offset: int) -> None:
         self._paged = content
-        self.keep.offer(content, f"{self._name} {subject}")
+        said = self._shown.utterance if self._shown and content is self._shown.content else None
+        self.keep.offer(content, f"{self._name} {subject}", "fields written out" * bool(said and said.is_written_out))
         self.pager.offer("Page", -(-content.size // dump.PAGE_BYTES), offset // dump.PAGE_BYTES)
         self._load(self.pager.index, choose_tab=not self._tab_is_chosen)
 

@@ -15,13 +15,15 @@ from c2sr.gui.resource import dump, rows
 from c2sr.gui.resource.dump_view import DumpView
 from c2sr.gui.resource.fetch import Fetcher
 from c2sr.gui.resource.keeping import KeepBar
-from c2sr.gui.widgets.labels import ShortLabel, drop_down
+from c2sr.gui.resource.level import Level
+from c2sr.gui.widgets.labels import ShortLabel, drop_down, tooltip
 from c2sr.gui.widgets.panels import column, holding, row
 from c2sr.gui.widgets.stepper import Stepper
 from c2sr.model import dns
 from c2sr.model.content import Content, Range
 from c2sr.model.entities import Conversation, Kind, Resource
 from c2sr.model.following import Turn, is_cut, turns
+from c2sr.model.layers import Layers
 from c2sr.model.paging import Pages
 from c2sr.text import byte_count, count
 
@@ -32,7 +34,8 @@ _COLOURS = {True: theme.ORANGE, False: theme.BLUE}
 
 
 class _Followed(NamedTuple):
-    talk: Conversation
+    layers: Layers
+    talk: Conversation  # the plaintext, or the wire's bytes
     total: int  # of the resource's conversations
     pages: Pages
     joined: Content
@@ -55,12 +58,22 @@ class FollowView(QWidget):
         self.title.setFont(theme.font(bold=True))
         self.direction = drop_down(self._offer_directions, "As the recorded program saw it")
         self.form = drop_down(self._offer_forms, "How the bytes are shown")
+        self.level = Level(lambda: self._fetch(self._number))
         self.stepper, self.pager, self.view, self.keep = Stepper(), Stepper(), DumpView(), KeepBar(investigation)
         self.view.empty, self.view.menu_at = "Nothing went this way", self._menu_at
         self.fetcher = Fetcher(
             self._jobs, self.view, "Select a peer, a pipe or a standard stream, or one of its events"
         )
-        top = row(self.title, self.detail, self.direction, self.form, grow=self.detail, margins=(9, 2, 4, 0), gap=8)
+        top = row(
+            self.title,
+            self.detail,
+            self.level.link,
+            self.direction,
+            self.form,
+            grow=self.detail,
+            margins=(9, 2, 4, 0),
+            gap=8,
+        )
         bottom = row(self.keep, self.stepper, self.pager, margins=(4, 0, 0, 0))
         for at in range(bottom.count()):
             bottom.setStretch(at, 1)
@@ -87,18 +100,25 @@ class FollowView(QWidget):
         if resource is not self._resource:
             self._resource, self._sent, self._in_hex = resource, None, None
             self.stepper.offer("", 0)
+            self.level.reset()
             self._fetch(number)
-        elif number not in (None, self._number):
+        elif number not in (None, self._number) or self._turns_for_spot():
             self._fetch(number)
         elif self._followed and (marked := self._selected_range(self._followed)):
             self._marked, page = marked, self._followed.pages.page_of(marked[0])
             self.view.mark(marked) if page == self.pager.index else self._turn_to(page)
 
+    def _turns_for_spot(self) -> bool:
+        spot, followed = self._investigation.selection.spot, self._followed
+        if not (spot and followed and spot.conversation == followed.talk.number):
+            return False
+        return not self.level.suits(spot, followed.layers) and self.level.turn_for(spot)
+
     def _selected_range(self, followed: _Followed) -> Range | None:
         event, resource, _, spot = self._investigation.selection[:4]
         if resource is not self._resource:
             return None
-        if spot and spot.conversation == followed.talk.number:
+        if spot and spot.conversation == followed.talk.number and self.level.suits(spot, followed.layers):
             start, last = (followed.pages.offset_of(spot.sent, at) for at in (spot.start, spot.end - 1))
             if start is not None and last is not None and last - start == spot.end - 1 - spot.start:
                 return start, last + 1
@@ -109,18 +129,19 @@ class FollowView(QWidget):
     def _fetch(self, number: int | None) -> None:
         resource, sent, library = self._resource, self._sent, self._investigation.document.library
         assert resource
-        known = self._followed.talk if self._followed else None
+        known, wire = self._followed.layers if self._followed else None, self.level.is_wire
 
         def work(job: Job, patient: bool) -> _Followed:
             if not (talks := library.model.talks(resource)):
                 raise NotKnown("nothing was sent or received")
             wanted = number or next((at for at, talk in enumerate(talks, 1) if talk.sent or talk.received), 1)
-            if known and (known.resource, known.number) == (resource, wanted):
-                talk = known
+            if known and (known.wire.resource, known.wire.number) == (resource, wanted):
+                layers = known
             else:
-                (talk,) = library.conversations(resource, [wanted], job.progress, patient, MAX_MESSAGES)
-            found = turns(talk, sent)
-            return _Followed(talk, len(talks), Pages(found, dump.PAGE_BYTES), Content.joined(t.content for t in found))
+                layers = library.layers(*library.conversations(resource, [wanted], job.progress, patient, MAX_MESSAGES))
+            found = turns(talk := layers.wire if wire else layers.clear, sent)
+            joined = Content.joined(turn.content for turn in found)
+            return _Followed(layers, talk, len(talks), Pages(found, dump.PAGE_BYTES), joined)
 
         self._number, self._followed = number, None
         self._jobs.drop(self)
@@ -137,15 +158,23 @@ class FollowView(QWidget):
 
     def _show(self, followed: _Followed) -> None:
         self._followed, self._number, talk = followed, followed.talk.number, followed.talk
+        if self._turns_for_spot():
+            self._fetch(talk.number)
+            return
+        layers = followed.layers
+        self.level.offer(layers.is_decrypted)
         self.stepper.offer("Conversation", followed.total, talk.number - 1)
         totals, name = f"→ {byte_count(talk.sent)} sent, ← {byte_count(talk.received)} received", self.title.text()
-        if is_cut(talk):
-            shown = f"Showing only the first {count(len(talk.messages), 'message')}; `c2sr follow` gives all"
+        totals = " · ".join(filter(None, (layers.describe(wire=self.level.is_wire), totals)))
+        self.detail.setToolTip(tooltip(totals))
+        if is_cut(layers.wire):
+            shown = f"Showing only the first {count(len(layers.wire.messages), 'message')}; `c2sr follow` gives all"
             self.detail.say(f"{shown} · {totals}", theme.YELLOW)
         else:
-            self.detail.say(totals, theme.MUTED)
+            self.detail.say(totals, theme.YELLOW if layers.sealed else theme.MUTED)
         way = {None: "", True: " sent", False: " received"}[self._sent]
-        self.keep.offer(followed.joined, f"{name} {talk.number}{way}" + " first part" * is_cut(talk))
+        form = " decrypted" * (talk is not layers.wire)
+        self.keep.offer(followed.joined, f"{name} {talk.number}{way}{form}" + " first part" * is_cut(layers.wire))
         self.view.empty = "Nothing was sent or received" if self._sent is None else f"Nothing was{way}"
         self._marked = self._selected_range(followed) or (0, 0)
         self._turn_to(followed.pages.page_of(self._marked[0]))
@@ -155,11 +184,13 @@ class FollowView(QWidget):
             self.pager.offer("Page", self._followed.pages.count, page)
             self._load(page)
 
-    def _block(self, pages: Pages, turn: Turn, offset: int, part: Range) -> dump.Block:
-        event, talk = pages.event_at(offset + part[0]), turn.messages[0].conversation
+    def _block(self, followed: _Followed, turn: Turn, offset: int, part: Range) -> dump.Block:
+        event, talk, layers = followed.pages.event_at(offset + part[0]), followed.talk, followed.layers
+        decrypted = talk is not layers.wire and turn.position + turn.content.size > layers.prelude[turn.sent]
         lookup = dns.parse(turn.content.head()) if talk.protocol == "dns" else None
         words = [
             f"{'→ sent' if turn.sent else '← received'} {byte_count(turn.content.size)}"
+            + ", decrypted" * decrypted
             + ", continued" * bool(part[0]),
             *([str(lookup)] if lookup else []),
             f"event {event.id}, {rows.who_and_when(self._investigation, event)}",
@@ -174,10 +205,10 @@ class FollowView(QWidget):
             self.form.setText(f"{_FORMS[self.view.in_hex]} ▾")
             self.view.show_blocks(blocks, self._marked)
 
-        if self._followed:
-            pages = self._followed.pages
+        if followed := self._followed:
+            pages = followed.pages
             self._jobs.start(
-                self, lambda _: [self._block(pages, *each) for each in pages.on_page(page)], show, self.fetcher.say
+                self, lambda _: [self._block(followed, *each) for each in pages.on_page(page)], show, self.fetcher.say
             )
 
     def _pick(self, offset: int) -> None:

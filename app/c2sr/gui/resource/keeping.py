@@ -39,8 +39,10 @@ class KeepBar(QWidget):
         self.setLayout(row(self.save_link, self.hash_link, self.outcome, grow=self.outcome, gap=2))
         self.offer(None)
 
-    def offer(self, content: Content | None, name: str = "") -> None:
+    def offer(self, content: Content | None, name: str = "", unhashed: str = "") -> None:
+        """`unhashed` says in a word or two why its hash would mean nothing."""
         self._jobs.drop(self.hash_link)
+        self._unhashed = unhashed
         self._content, self._name, self._known, self.digest = content, name, [], ""
         self.save_link.setEnabled(False)
         self.outcome.say("")
@@ -54,6 +56,8 @@ class KeepBar(QWidget):
         self.save_link.setEnabled(bool(known) or not size)
         if size and known != [(0, size)]:
             self._say_hash("no SHA-256: bytes unknown", "A hash of a part would match no real file")
+        elif self._unhashed:
+            self._say_hash(f"no SHA-256: {self._unhashed}", "It would match no real file")
         elif size > MAX_WHOLE_BYTES:
             self._say_hash("no SHA-256: too large", f"The limit is {MAX_WHOLE_BYTES >> 30} GiB")
         elif size > _HASHED_UNASKED:

@@ -16,11 +16,13 @@ from c2sr.gui.resource import rows
 from c2sr.gui.resource.automaton import Automaton, Badge, Part
 from c2sr.gui.resource.content import ContentPanel, Shown
 from c2sr.gui.resource.fetch import Fetcher
+from c2sr.gui.resource.level import Level
 from c2sr.gui.widgets.labels import Label, link
 from c2sr.gui.widgets.panels import column, holding, row
 from c2sr.gui.widgets.stepper import Stepper
 from c2sr.gui.widgets.table import Cell, Heading, Table
 from c2sr.model.entities import Event, Resource
+from c2sr.model.spoken_automata import SpokenExchange
 from c2sr.text import count
 
 MAX_MESSAGES = 20_000  # that are drawn of one conversation
@@ -38,16 +40,20 @@ class _Drawn(NamedTuple):
     tree: Tree
 
 
-def _shown(place: Place, spot: Spot | None) -> Shown:
+def _shown(place: Place, spot: Spot | None, decrypted: bool) -> Shown:
     assert place.exchange
     said, talk = place.exchange.said(place.sent), place.exchange.conversation
-    content, first = place.exchange.request if place.sent else place.exchange.reply, said[0].position
-    if spot and spot.end > first + content.size:
-        subject = f"all that was {'sent' if place.sent else 'received'}"
+    content, first, state = place.exchange.content(place.sent), said[0].position, "decrypted: " * decrypted
+    utterance = place.exchange.utterances[place.sent] if isinstance(place.exchange, SpokenExchange) else None
+    is_literal, spot = utterance is None or utterance.is_literal, spot if spot and spot.start < spot.end else None
+    if spot and (spot.end > first + content.size or not is_literal):
+        subject = f"{state}all that was {'sent' if place.sent else 'received'}"
         return Shown(subject, talk.content(place.sent), (spot.start, spot.end))
     subject = f"sent, towards state {place.state.number}" if place.sent else f"received, in state {place.state.number}"
+    subject = (state or "unframed: " * (not is_literal)) + subject
     marked = (spot.start - first, spot.end - first) if spot else (0, 0)
-    return Shown(subject, content, marked, tuple(message.data for message in said if talk.protocol == "dns"))
+    lookups = tuple(message.data for message in said if talk.protocol == "dns")
+    return Shown(subject, content, marked, lookups, utterance)
 
 
 class StreamView(QWidget):
@@ -64,6 +70,9 @@ class StreamView(QWidget):
         self.stepper, self.caption, self.automaton = Stepper(), Label(colour=theme.MUTED, wrap=True), Automaton()
         self.caption.setFont(theme.font(larger=-1))
         self.switch = link("", self._toggle, "Between the conversations merged into one tree, and one alone")
+        self.level, self.protocol = Level(self._refetch), Label(colour=theme.MUTED, wrap=True)
+        self.protocol.setFont(theme.font(larger=-1))
+        self._level_bar = holding(row(self.protocol, self.level.link, grow=self.protocol, margins=(10, 0, 5, 0)))
         self.table = Table(_HEADINGS, self._cells, "")
         self._list_caption = Label(colour=theme.YELLOW, wrap=True)
         self._list_caption.setContentsMargins(10, 0, 10, 0)
@@ -71,7 +80,7 @@ class StreamView(QWidget):
         graph = row(self.automaton, self.automaton.scrollbar, grow=self.automaton, gap=0)
         self._bar = holding(row(self.caption, self.switch, grow=self.caption, margins=(10, 0, 5, 0)))
         self.fetcher = Fetcher(investigation.jobs, holding(graph))
-        self.setLayout(column(self._bar, self.stepper, self.fetcher, grow=self.fetcher))
+        self.setLayout(column(self._bar, self._level_bar, self.stepper, self.fetcher, grow=self.fetcher))
         self.stepper.moved.connect(self._step)
         self.automaton.picked.connect(lambda part: self._pick(self._place_for(part)))
         self.automaton.menu_wanted.connect(self._offer_menu)
@@ -98,6 +107,8 @@ class StreamView(QWidget):
             self._resource, self._alone = resource, False
             self.stepper.offer("", 0)
             self._bar.hide()
+            self._level_bar.hide()
+            self.level.reset()
         event, spot = self._selection()
         number = spot.conversation if spot else self._number_of(event)
         if self._drawn and (number is None or number in self._drawn.tree.conversations):
@@ -125,14 +136,14 @@ class StreamView(QWidget):
     def _fetch(self, number: int | None) -> None:
         resource, alone, library = self._resource, self._alone, self._investigation.document.library
         assert resource
-        known = self._batches
+        known, wire = self._batches, self.level.is_wire
 
         def work(job: Job, patient: bool) -> _Drawn:
             batches = known or library.batches(resource, GROUP_MESSAGES, MAX_CONVERSATIONS)
             wanted = number or 1
             numbers = [wanted] if alone else next((batch for batch in batches if wanted in batch), range(0))
             talks = library.conversations(resource, numbers, lambda s: job.progress(0.6 * s), patient, MAX_MESSAGES)
-            return _Drawn(batches, Tree(talks, lambda share: job.progress(0.6 + 0.4 * share)))
+            return _Drawn(batches, Tree(talks, lambda share: job.progress(0.6 + 0.4 * share), library.layers, wire))
 
         self._forget()
         self._content.show_nothing("")
@@ -172,6 +183,11 @@ class StreamView(QWidget):
             self.caption.say(f"All {total:,} conversations, {states}" if talks else "", theme.MUTED)
         self._list_caption.say(f"Showing {drawn.tree.left_out(total)}")
         self._list_caption.setVisible(bool(drawn.tree.left_out(total)))
+        tree = drawn.tree
+        self.level.offer(self.level.is_wire or any(map(tree.is_decoded, tree.layers)))
+        is_sealed = any(layers.sealed for layers in tree.layers.values())
+        self.protocol.say(tree.note, theme.YELLOW if is_sealed else theme.MUTED)
+        self._level_bar.setVisible(self.level.is_offered or tree.note not in ("", "HTTP/1.1"))
         self.switch.setText("Show all" if self._alone else "One alone")
         self.switch.setVisible(total > 1)
         self._bar.show()
@@ -180,7 +196,11 @@ class StreamView(QWidget):
         self._fetch(index + 1 if self._alone else self._batches[index][0])
 
     def _toggle(self) -> None:
-        exchange, self._alone = self._place.exchange if self._place else None, not self._alone
+        self._alone = not self._alone
+        self._refetch()
+
+    def _refetch(self) -> None:
+        exchange = self._place.exchange if self._place else None
         first = next(iter(self._drawn.tree.conversations), None) if self._drawn else None
         self.stepper.offer("", 0)
         self._fetch(exchange.conversation.number if exchange else first)
@@ -194,6 +214,11 @@ class StreamView(QWidget):
     def _follow_selection(self) -> None:
         assert self._drawn
         tree, (event, spot) = self._drawn.tree, self._selection()
+        if spot and (layers := tree.layers.get(spot.conversation or 0)) and not self.level.suits(spot, layers):
+            if self.level.turn_for(spot):
+                self._fetch(spot.conversation)
+                return
+            spot = None
         found = tree.place_holding(spot.conversation or 0, spot.sent, spot.start) if spot else None
         if place := found or self._locate(event):
             if place.exchange is None and (number := self._number_of(event)):
@@ -251,8 +276,11 @@ class StreamView(QWidget):
             content.show_nothing(silent if place and place.exchange else "Nothing has been said yet" * bool(places))
             return
         self.table.choose(places.index(place, bisect_left(places, first_id(place), key=first_id)))
+        assert self._drawn
+        layers, first = self._drawn.tree.layers[place.exchange.conversation.number], place.exchange.said(place.sent)[0]
+        decrypted = layers.is_decrypted and not self.level.is_wire and first.position >= layers.prelude[place.sent]
         self._investigation.jobs.start(
-            content, lambda _: _shown(place, spot), content.show_content, content.show_nothing
+            content, lambda _: _shown(place, spot, decrypted), content.show_content, content.show_nothing
         )
 
     def _follow_attempt(self) -> None:

@@ -4,10 +4,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from c2sr.errors import Error
 from c2sr.text import byte_count, count, decode, encode
+
+if TYPE_CHECKING:
+    from c2sr.index.traffic import Account
 
 MAX_NEEDLE_BYTES = 4096
 MAX_HITS = 10_000
@@ -84,6 +87,8 @@ class Hit(NamedTuple):
     where: Where
     conversation: int | None
     found: Found
+    steps: tuple[str, ...] = ()  # what was taken off a stream's bytes. The offset then counts in what that gave
+    position: int = 0  # with steps: of the match or of its message, in the stream without TLS
 
     @property
     def order(self) -> tuple[bool, int]:
@@ -102,6 +107,7 @@ class Coverage:
     gaps: int = 0
     is_cut: bool = False  # there are more hits than `limit`
     exact_case: str = ""  # letters whose case could not be ignored
+    account: "Account | None" = None  # of the streams that were decoded, if any were to be
 
     @classmethod
     def of(cls, needle: Needle, limit: int, gaps: int) -> "Coverage":
@@ -119,6 +125,7 @@ class Coverage:
             f"the search stopped at its limit of {count(self.limit, 'hit')}": self.is_cut,
             f"not searched: {listed}": listed,
             f"case was not ignored for {self.exact_case}": self.exact_case,
-            "encrypted, compressed or encoded bytes are searched only as they are": True,
+            "encrypted, compressed or encoded bytes are searched only as they are": not self.account,
+            f"{self.account}; files are searched only as they are": self.account,
         }
         return [text for text, applies in said.items() if applies]

@@ -8,12 +8,14 @@ import numpy as np
 from c2sr.errors import Error
 from c2sr.index.apart import run_apart
 from c2sr.index.columns import IndexColumns, Mask
+from c2sr.index.search.beneath import search_beneath
 from c2sr.index.search.hits import MAX_HITS, Coverage, Hit, Needle
 from c2sr.index.search.modelled import search_with_the_model
 from c2sr.index.search.moved import MovedBytes
 from c2sr.index.search.programs import search_programs
 from c2sr.index.search.stored import StoredFiles
 from c2sr.index.search.tally import Full, Tally
+from c2sr.index.traffic import Traffic, rising
 from c2sr.trace.frames import Progress
 
 
@@ -24,8 +26,12 @@ def search(
     progress: Progress = lambda _: None,
     limit: int = MAX_HITS,
     apart: bool = False,
+    traffic: Traffic | None = None,
 ) -> Coverage:
-    """Reports each hit as it is found. If `apart`, another process makes any pass that is needed."""
+    """Reports each hit as it is found. If `apart`, another process makes any pass that is needed.
+
+    With `traffic`, streams are also searched under TLS, HTTP, compression and base64.
+    """
 
     def between(start: float, end: float) -> Progress:
         return lambda share: progress(start + (end - start) * share)
@@ -39,9 +45,11 @@ def search(
         search_programs(columns, needle, tally, between(0, 0.02))
         stored.survey(between(0.02, 0.1))
         moved = MovedBytes(columns, needle, tally, stored)
-        moved.search(between(0.1, 0.7))
+        moved.search(between(0.1, 0.3 if traffic else 0.7))
         unsettled = moved.unsettled
         del moved
+        if traffic:
+            search_beneath(traffic, needle, tally, rising(between(0.3, 0.7)))
         stored.search(between(0.7, 0.8))
         if unsettled.any():
             _ask_the_model(columns, needle, tally, unsettled, between(0.8, 1), apart)

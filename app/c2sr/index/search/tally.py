@@ -27,7 +27,7 @@ class Tally:
         """A place in a file is listed each time that it is written, but when it is read only if it is new."""
         place = hit.resource, hit.found.offset
         if hit.conversation is not None:
-            key: object = (*place, hit.conversation, hit.where.value)  # bytes that were peeked at come again
+            key: object = (*place, hit.conversation, hit.where.value, *hit[-2:])  # peeked bytes come again
         else:
             key = (*place, hit.row, in_file or hit.where.value)
         if key in self._seen or (in_file and hit.where == Where.READ and place in self._places):
