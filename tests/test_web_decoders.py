@@ -99,7 +99,21 @@ def socket():
     return UPGRADE[0] + said, UPGRADE[1] + heard
 
 
-SAMPLES = {sample.__name__: sample() for sample in (http1, http2, h2c, socket)}
+def socket_in_http2():
+    client, server = ends()
+    client.initiate_connection()
+    server.initiate_connection()
+    client.send_headers(1, [*head("/s", "CONNECT"), (":protocol", "websocket")])
+    said = bytes(FrameProtocol(True, []).send_data("ask"))
+    client.send_data(1, said[:3], pad_length=2)
+    client.send_data(1, said[3:])
+    server.receive_data(asked := client.data_to_send())
+    server.send_headers(1, [(":status", "200")])
+    server.send_data(1, bytes(FrameProtocol(False, []).send_data(b"answer")))
+    return asked, server.data_to_send()
+
+
+SAMPLES = {sample.__name__: sample() for sample in (http1, http2, h2c, socket, socket_in_http2)}
 
 
 def decoded(asked, answered, cuts=(), closed=True):
@@ -173,6 +187,7 @@ def test_websocket_messages(monkeypatch):
         *((True, 1, b"hello"), (True, 9, b"?"), (True, 1, b"hello")),
         *((False, 2, NOISE), (False, 2, b""), (False, 8, b"\x03\xe8")),
     ]
+    assert [m.payload for m in decoded(*SAMPLES["socket_in_http2"]).trips[0].messages] == [b"ask", b"answer"]
     monkeypatch.setattr(websocket, "MAX_MESSAGE_BYTES", 1 << 20)
     assert "larger than 1 MiB" in decoded(UPGRADE[0], UPGRADE[1] + framer(False).send_data(bytes(9 << 20))).problem
 

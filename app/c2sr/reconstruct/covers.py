@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 
 from c2sr.reconstruct.authority import HOST_NAME, Authority
 
+_MAX_CONTEXTS = 100
+
 
 @contextlib.contextmanager
 def _in_memory(data: bytes = b"") -> Iterator[tuple[int, str]]:
@@ -41,6 +43,8 @@ class Covers:
     def _context(self, names: list[str] | None, alpn: list[str], is_old: bool) -> ssl.SSLContext:
         key = names and tuple(names), tuple(alpn), is_old
         if key not in self._contexts:
+            if len(self._contexts) >= _MAX_CONTEXTS:  # each holds a descriptor
+                self._contexts.clear()
             context = self._contexts[key] = ssl.SSLContext(
                 ssl.PROTOCOL_TLS_SERVER if names else ssl.PROTOCOL_TLS_CLIENT
             )

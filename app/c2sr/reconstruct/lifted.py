@@ -43,6 +43,7 @@ class LiftedDialogue:
         self._hello = bytearray()
         self._is_speaking = self._has_begun = self._is_named = False
         self._edges: deque[tuple[int, Event]] = deque()  # where in `replies` each recorded read ended
+        self._pauses: deque[int] = deque()  # those of them after which nothing more had arrived
         self._received = 0
         if recorded:
             repertoire.peer.claimed.add(recorded)
@@ -119,7 +120,8 @@ class LiftedDialogue:
         outcome = Outcome()
         if not self._has_begun and sent:
             self._begin(data.startswith(_HANDSHAKE))
-        self._received += len(data) * (not sent and not peeked)
+        if not sent and not peeked:
+            self._note_read(len(data))
         plain = self._uncover(event, sent, data, outcome) if self._has_begun and not peeked else b""
         inner = self._carry(event, sent, plain) if plain else Outcome()
         outcome.difference = inner.difference
@@ -130,6 +132,13 @@ class LiftedDialogue:
         outcome.reached = outcome.reproduced[-1] if outcome.reproduced else inner.reached
         self._speak()
         return outcome
+
+    def _note_read(self, size: int) -> None:
+        self._received += size
+        while self._edges and self._edges[0][0] <= self._received:
+            self._edges.popleft()
+        while self._pauses and self._pauses[0] <= self._received:
+            self._pauses.popleft()
 
     def _carry(self, event: Event, sent: bool, data: bytes) -> Outcome:
         talk, name = self._open_talk(), self._name
@@ -212,8 +221,9 @@ class LiftedDialogue:
             for event, says in groupby(talk.said, key=lambda say: say.event):
                 data = b"".join(say.data for say in says)
                 self._release(cover.wrap(data) if cover and data else data)
-                if event:
+                if event and data:
                     self._edges.append((self.replies.size, event))
+                    self._pauses += [self.replies.size] * (is_draining(event) and not self._scene.command)
             talk.said.clear()
             self.ending = talk.ending
         origin = talk.ended_by if talk else None
@@ -223,19 +233,13 @@ class LiftedDialogue:
         if cover and self.ending is not None and (is_polite or cover.heard_goodbye):
             self._release(cover.say_goodbye())
 
-    def _unread(self) -> deque[tuple[int, Event]]:
-        while self._edges and self._edges[0][0] <= self._received:
-            self._edges.popleft()
-        return self._edges
-
     @property
     def due(self) -> int:
         """For the recorded command, replies arrive in the pieces in which they were read."""
-        ends = () if self._scene.command else (end for end, event in self._unread() if is_draining(event))
-        return next(iter(ends), self.replies.size)
+        return self._pauses[0] if self._pauses else self.replies.size
 
     def lies_beyond(self, horizon: int | None) -> bool:
-        return horizon is not None and bool(unread := self._unread()) and unread[0][1].id > horizon
+        return horizon is not None and bool(self._edges) and self._edges[0][1].id > horizon
 
     @property
     def is_drained(self) -> bool:

@@ -1,5 +1,6 @@
 """Which recorded peers are matched above the wire level, and what their calls carried."""
 
+import copy
 from collections import Counter
 from functools import cached_property
 
@@ -115,6 +116,13 @@ class Lifting:
 
     def of(self, conversation: Conversation) -> Lifted | None:
         return self.peer(conversation.resource, conversation.serving).get(conversation)
+
+    def replacing(self, connection: Lifted) -> "Lifting":
+        """A copy in which an edited connection stands for the recorded one."""
+        other, wire = copy.copy(self), connection.wire
+        place = wire.resource, wire.serving
+        other._peers = self._peers | {place: self.peer(*place) | {wire: connection}}
+        return other
 
     def is_control(self, event: Event) -> bool:
         lifted = self.of(event.conversation) if event.conversation else None

@@ -1,7 +1,9 @@
 """All that one lifted peer answered in the recording, and which of it fits a request of the attempt."""
 
+import hashlib
 from collections import defaultdict
 from enum import Enum, auto
+from itertools import pairwise
 from typing import NamedTuple
 
 from c2sr.model.content import first_difference
@@ -52,6 +54,10 @@ def spelled(request: HttpMessage, secure: bool) -> bytes:
     return encode("\n".join([*lines, "", ""])) + bytes(request.body)
 
 
+def _identity(request: HttpMessage, secure: bool) -> tuple[object, ...]:
+    return shape_of(request, secure), hashlib.sha256(spelled(request, secure)).digest()
+
+
 def difference(expected: bytes, actual: bytes, event: Event | None) -> Difference:
     at = first_difference(expected, actual)
     at = min(len(expected), len(actual)) if at is None else at
@@ -86,13 +92,19 @@ class Repertoire:
         self.origins: dict[WebExchange, Lifted] = {}
         self._paid: dict[Event, set[Recorded]] = defaultdict(set)
         self._by_shape: dict[tuple[object, ...], list[WebExchange]] = defaultdict(list)
+        self._by_text: dict[tuple[object, ...], list[WebExchange]] = defaultdict(list)
+        self._previous: dict[WebExchange, WebExchange] = {}  # on the same connection
         self._plain_peers: dict[frozenset[Lifted], Peer] = {}
         for each in lifted.values():
             exchanges = each.web.exchanges if each.web and each.is_web else []
-            self.origins |= {e: each for e in exchanges if e.request.complete and e.request.pieces}
+            whole = [exchange for exchange in exchanges if exchange.request.complete and exchange.request.pieces]
+            self.origins |= dict.fromkeys(whole, each)
+            self._previous |= {later: earlier for earlier, later in pairwise(e for e in whole if not e.pushed)}
         self._ranks = {exchange: self._rank(exchange) for exchange in self.origins}
         for exchange in sorted(self.origins, key=self._ranks.__getitem__):
-            self._by_shape[shape_of(exchange.request, self.origins[exchange].tls is not None)].append(exchange)
+            secure = self.origins[exchange].tls is not None
+            self._by_shape[shape_of(exchange.request, secure)].append(exchange)
+            self._by_text[_identity(exchange.request, secure)].append(exchange)
 
     def _rank(self, exchange: WebExchange) -> tuple[bool, bool, tuple[int, int]]:
         """The analyst's command gets the reply that SBEGIN belongs to, or else one that was not cut off."""
@@ -130,11 +142,11 @@ class Repertoire:
         return [e for e in self._by_shape.get(shape_of(request, secure), ()) if _meets_conditions(request, e)]
 
     def take(self, request: HttpMessage, secure: bool, connection: Lifted | None) -> Match | None:
-        fitting, text = self.fitting(request, secure), spelled(request, secure)
-        exact = [exchange for exchange in fitting if spelled(exchange.request, secure) == text]
-        free = [exchange for exchange in exact or fitting if exchange not in self.used]
+        exact = self._by_text.get(_identity(request, secure))
+        fitting = exact or self.fitting(request, secure)
+        free = [exchange for exchange in fitting if exchange not in self.used]
         own = (exchange for exchange in free if self.origins[exchange] is connection and not self._scene.command)
-        found = next(own, None) or next(iter(free or (exact or fitting)[-1:]), None)
+        found = next(own, None) or next(iter(free or fitting[-1:]), None)
         if found is None:
             return None
         self.used.add(found)
@@ -148,18 +160,15 @@ class Repertoire:
 
     def skipped_before(self, exchange: WebExchange) -> bool:
         """On its own connection. Between connections, a client's order means little."""
-        scene, web = self._scene, self.origins[exchange].web
+        scene, earlier = self._scene, self._previous.get(exchange)
         if scene.command and not self._ranks[exchange][0]:
             return False
-        earlier = web.exchanges[: web.exchanges.index(exchange)] if web else []
-        left_out = (e for e in reversed(earlier) if e in self.origins and e not in self.used and not e.pushed)
-        return _last_event(exchange).id < scene.origin or any(_last_event(e).id >= scene.origin for e in left_out)
+        left_out = earlier is not None and earlier not in self.used and _last_event(earlier).id >= scene.origin
+        return left_out or _last_event(exchange).id < scene.origin
 
     def is_ambiguous(self, exchange: WebExchange) -> bool:
         """Whether the same request also got another reply, so that the reply may depend on what was skipped."""
-        secure = self.origins[exchange].tls is not None
-        text = spelled(exchange.request, secure)
-        alike = (e for e in self.fitting(exchange.request, secure) if spelled(e.request, secure) == text)
+        alike = self._by_text[_identity(exchange.request, self.origins[exchange].tls is not None)]
         return any(other.response and other.response.complete and _reply(other) != _reply(exchange) for other in alike)
 
     def pay(self, connection: Lifted, said: Recorded, event: Event) -> bool:

@@ -24,6 +24,7 @@ from c2sr.text import encode
 
 _FRAMING = ("connection", "keep-alive", "proxy-connection", "transfer-encoding", "upgrade")
 _MAX_STREAMS = 1000
+_STEP_BYTES = 256 << 10
 
 
 class Say(NamedTuple):
@@ -41,9 +42,9 @@ def socket_frame(opcode: int, payload: bytes) -> bytes:
 def _body(response: WebMessage) -> Iterator[Say]:
     at = 0
     for piece in response.pieces:
-        if piece.size > at:
-            yield Say(bytes(response.body[at : piece.size]), piece.event)
-            at = piece.size
+        for start in range(at, piece.size, _STEP_BYTES):
+            yield Say(bytes(response.body[start : min(start + _STEP_BYTES, piece.size)]), piece.event)
+        at = max(at, piece.size)
 
 
 def _portable(headers: Headers) -> list[tuple[bytes, bytes]]:
@@ -76,7 +77,7 @@ class Http1Speaker:
         response = exchange.response
         if self.is_over or self._is_busy:
             return
-        if response and response.version == "2":
+        if response and not response.version.startswith("1."):  # it has no bytes of HTTP/1 to repeat
             self._translate(response)
         elif response and response.status == 101:
             token = encode(response.header("sec-websocket-accept"))
@@ -99,7 +100,8 @@ class Http1Speaker:
         has_body = response.method != "HEAD" and response.status not in (204, 304)
         chunked = has_body and not response.header("content-length")
         fields = [*_portable(response.headers), *[(b"transfer-encoding", b"chunked")] * chunked]
-        head = b"HTTP/1.1 %d \r\n%s\r\n" % (response.status, b"".join(b"%s: %s\r\n" % field for field in fields))
+        lines = [b"HTTP/1.1 %d %s" % (response.status, encode(response.reason)), *map(b": ".join, fields)]
+        head = b"\r\n".join([*lines, b"", b""])
         self.said.append(Say(head, response.pieces[0].event))
         self.said += [Say(b"%x\r\n%s\r\n" % (len(d), d) if chunked else d, event) for d, event in _body(response)]
         self.said += [Say(b"0\r\n\r\n", response.pieces[-1].event)] * (chunked and response.complete)
