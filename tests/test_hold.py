@@ -55,9 +55,11 @@ def frames(backtrace):
 
 
 def test_gdb_at_send_shows_the_programs_frames_and_leaves_the_verdict_alone(courier):
-    result, text = held(courier, "end", lambda hold: said(hold.gdb("backtrace", "print parcels")), attempts=5)
+    result, text = held(
+        courier, "end", lambda hold: said(hold.gdb("backtrace", "print parcels", "x/s $rsi")), attempts=5
+    )
     assert frames(text)[-3:] == ["drop_parcel", "deliver", "main"], text
-    assert '"a parcel"' in text and "$1 = 41" in text
+    assert "(body=0x" in text and "$1 = 41" in text and '"a parcel"' in text.partition("$1 = 41")[2]
     assert [attempt.purpose for attempt in result.attempts] == ["projection", "interactive"]
     assert (result.deciding.number, result.verdict) == (2, "consistent")
 

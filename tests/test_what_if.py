@@ -9,12 +9,17 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from web_site import WebSite, certificates
 
 import c2sr as api
 from c2sr import Error, Interaction
 from c2sr.reconstruct.conditions import condition_2
-from c2sr.reconstruct.interactive.responses import with_body
-from incidents import Recording, Site, c2sr, kinds
+from c2sr.reconstruct.interactive.attendance import Analyst
+from c2sr.reconstruct.interactive.http_text import with_body
+from c2sr.reconstruct.interactive.notation import from_text, to_text
+from c2sr.reconstruct.scene import choose_scene
+from c2sr.reconstruct.search import Options, Series, Watcher
+from incidents import PROGRAMS, PYTHON, Recording, Site, c2sr, kinds
 
 
 @pytest.fixture(scope="module")
@@ -122,3 +127,56 @@ def test_only_the_chosen_body_changes(old, new, second):
     first = b"HTTP/1.1 100 Continue\r\n\r\n" + response(old)
     expected = first + response(new) if second else first.removesuffix(response(old)) + response(new) + response(old)
     assert with_body(first + response(old), len(first) * second, new) == expected
+
+
+@given(st.binary(max_size=30) | st.text("⟦⟧0d\r\n\u2028\xa0é", max_size=12).map(str.encode))
+@settings(max_examples=200, derandomize=True, deadline=None)
+def test_any_bytes_survive_being_shown_as_text(content):
+    assert from_text(to_text(content)) == content and to_text(content).replace("\n", "").replace("\t", "").isprintable()
+
+
+def page(request):
+    return 200, [("content-encoding", "gzip")], gzip.compress(b"page " + request.path.encode())
+
+
+@pytest.mark.parametrize("version", ["--http1.1", "--http2"])
+def test_bodies_and_responses_inside_tls(tmp_path, version):
+    authority, leaf = certificates()
+    (tmp_path / "ca.pem").write_bytes(authority)
+    with WebSite(page, leaf, old=version == "--http1.1") as site:
+        urls = [f"{site.url}/{name}" for name in "abc"]
+        recording = Recording(tmp_path, ["curl", "-sS", version, "--compressed", "--cacert", "../ca.pem", *urls])
+    trace, large = api.Trace(recording.path), b"long " * 50_000
+    assert what_if(recording, bodies={urls[1]: large}).stdout == b"page /a" + large + b"page /c"
+    whole = b"HTTP/1.1 404 Gone\r\nContent-Length: 4\r\n\r\ngone"
+    result = what_if(recording, responses={urls[0]: whole}, bodies={urls[2]: b""})
+    assert result.stdout == b"gonepage /b" and len(result.deciding.altered) == 2
+    event = result.deviations[0].event
+    assert what_if(recording, bodies={event: b"by event "}).stdout == b"by event page /bpage /c"
+    with pytest.raises(Error, match="one whole response"):
+        what_if(recording, responses={event: whole[:-1]})
+    assert trace.reconstruct(interaction=Interaction(under=["strace"], bodies={event: b"!"})).stdout.startswith(
+        b"!page"
+    )
+
+
+def test_a_websocket_message(tmp_path):
+    authority, leaf = certificates()
+    (tmp_path / "work").mkdir()
+    (tmp_path / "work/ca.pem").write_bytes(authority)
+    with WebSite(page, leaf) as site:
+        client = PYTHON, "-I", "-c", (PROGRAMS / "socket_client.py").read_text(), "tls", site.port
+        recording = Recording(tmp_path, [*client, "a"])
+    written = recording.events("write", "a")[0]
+    last_read = [event for event in recording.events("read", site.resource) if event.id < written.id][-1]
+    interaction = Interaction(bodies={last_read.id: b"something else"})
+    api.Trace(recording.path).reconstruct(interaction=interaction, attempts=1, keep=tmp_path / "kept")
+    assert Path(f"{tmp_path}/kept/files{recording.work}/a").read_bytes() == b"something else"
+
+
+def test_an_edit_leaves_later_attempts_of_the_series_alone(shop):
+    series = Series(choose_scene(shop.model), Options())
+    edits = Interaction(files={"settings": b"other"}, bodies={f"{shop.site.url}/two": b"other"})
+    altered = series.interact(Watcher(), Analyst(), series.vary(edits), None, {})
+    after = series.search(Watcher(), {}, {})
+    assert altered.stdout == b"otherfirst\nother" and (after.verdict, after.deciding.altered) == ("consistent", ())

@@ -55,8 +55,15 @@
 .macro program_frame
   .cfi_escape DEFINE_FRAME, 4, FROM_RBX, 0x80 | RSP, 0, DEREFERENCE
   saved_at 16, RIP
+  saved_at 0, RAX
+  saved_at 1, RDX
   saved_at 3, RBX
+  saved_at 4, RSI
+  saved_at 5, RDI
   saved_at 6, RBP
+  saved_at 8, R8
+  saved_at 9, R9
+  saved_at 10, R10
   saved_at 12, R12
   saved_at 13, R13
   saved_at 14, R14

@@ -34,7 +34,7 @@ def _size() -> tuple[int, int]:
 
 
 def _drawn(line: Line) -> str:
-    return "".join(style.sequence() + text for _, text, style in runs(line)) + PLAIN.sequence()
+    return "".join(style.sequence() + "".join(cells) for _, cells, style in runs(line)) + PLAIN.sequence()
 
 
 class _Painter:
@@ -54,7 +54,7 @@ class _Painter:
             self._terminal.resize(screen.rows, screen.columns)
             self._size, self._shown = size, [None] * min(len(self._shown), screen.rows)
         if data or is_resized:
-            self._terminal.type(screen.feed(data))
+            self._terminal.type(screen.feed(data), patient=False)
             self._paint()
 
     def _paint(self) -> None:

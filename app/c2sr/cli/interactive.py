@@ -56,8 +56,10 @@ def interactive_options(command: _F) -> _F:
         click.option("--terminal", is_flag=True, help="Give the program a terminal, and type its input yourself."),
         click.option("--display", is_flag=True, help="Show the program in a nested X server, to drive it by hand."),
         _edit_option("--edit-file", "files", "PATH", "What-if: put FILE's bytes at that path of the stage."),
-        _edit_option("--edit-response", "responses", "[RESOURCE@]EVENT", "What-if: send FILE as that response."),
-        _edit_option("--edit-body", "bodies", "[RESOURCE@]EVENT", "What-if: send FILE as that HTTP response's body."),
+        _edit_option(
+            "--edit-response", "responses", "WHICH", "What-if: send FILE as the response at an event or a URL."
+        ),
+        _edit_option("--edit-body", "bodies", "WHICH", "What-if: the same for only its body, with the length mended."),
     ]
     for option in reversed(options):
         command = option(command)
@@ -76,7 +78,7 @@ class _Desk:
 
     def on_hold(self, hold: Hold) -> None:
         with self._console.taken():
-            say(f"held at {hold.at}, just after event {hold.event} by {hold.program} (process {hold.pid})")
+            say(hold.description)
             if self._has_tools and hold.at == "SBEGIN":
                 say("gdb or a shell could change what follows, so with either the attempt cannot be consistent")
             for name in self._opened:

@@ -11,14 +11,15 @@ from c2sr.errors import Cancelled
 from c2sr.model.entities import Event
 from c2sr.model.summary import result_text, summarise
 from c2sr.reconstruct.alignment import Line, align
-from c2sr.reconstruct.keep import stream_of
-from c2sr.reconstruct.results import Call, Comparison, Match, Row
+from c2sr.reconstruct.keep import TOOL_OUTPUT, heard_on, stream_of
+from c2sr.reconstruct.results import Call, Comparison, Match, Row, Verdict
 from c2sr.reconstruct.script import Script
 from c2sr.reconstruct.verdict import Judgement
 from c2sr.text import printable
 from c2sr.trace.reader import Trace
 
 MAX_ROWS = 100_000
+TOOL_OUTPUT_BYTES = 200_000
 OUTPUT_BYTES = 32_000
 _PAGE_ROWS = 256
 _NAME_CHARACTERS = 500
@@ -106,12 +107,14 @@ def _excerpt(lines: list[Line]) -> list[Line]:
 
 
 def compare(number: int, script: Script, judgement: Judgement, trace: Trace, cancel: threading.Event) -> Comparison:
-    lines = align(script, judgement)
+    lines = [] if judgement.verdict == Verdict.UNJUDGED else align(script, judgement)
     rows, (stdout, stderr) = Rows(_excerpt(lines), cancel), (stream_of(trace, fd) for fd in (1, 2))
     heads = stdout.head(OUTPUT_BYTES), stderr.head(OUTPUT_BYTES)
-    return Comparison(number, rows, len(lines) - len(rows), *heads, stdout.size, stderr.size)
+    tool = heard_on(trace, TOOL_OUTPUT)
+    end = tool.read(max(tool.size - TOOL_OUTPUT_BYTES, 0))
+    return Comparison(number, rows, len(lines) - len(rows), *heads, stdout.size, stderr.size, end, tool.size)
 
 
 def size_of(comparison: Comparison) -> int:
     assert isinstance(comparison.rows, Rows)
-    return comparison.rows.size + len(comparison.stdout) + len(comparison.stderr)
+    return comparison.rows.size + len(comparison.stdout) + len(comparison.stderr) + len(comparison.tool_output)

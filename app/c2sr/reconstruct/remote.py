@@ -12,14 +12,19 @@ import socket
 import subprocess
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import Any, cast
 
 from c2sr.errors import Cancelled, Error, explain
 from c2sr.index.apart import Reference, ended_early
 from c2sr.reconstruct.casting import scene_in
+from c2sr.reconstruct.interactive.interaction import Interaction
+from c2sr.reconstruct.interactive.originals import Original, original_of
+from c2sr.reconstruct.interactive.relay import News, Order, Relay
 from c2sr.reconstruct.results import Attempt, Comparison, Reconstruction
 from c2sr.reconstruct.scene import SceneOrder
 from c2sr.reconstruct.search import Options, Series, Watcher
@@ -28,10 +33,11 @@ from c2sr.trace.reader import Trace
 
 _POLL_SECONDS = 0.02
 _STOP = "stop"
+_Question = tuple[Any, threading.Event, Relay]
 
 
 class RemoteSeries:
-    """As `Series`, for one thread at a time. Any thread may `close` it."""
+    """As `Series`, for one thread at a time. Any thread may `close` it, or give it an `order`."""
 
     def __init__(self, trace: Trace, scene: SceneOrder, options: Options) -> None:
         self._trace, self._order = trace, (Reference.to(trace), scene, options)
@@ -42,14 +48,37 @@ class RemoteSeries:
         self._line = Connection(os.dup(self._socket.fileno()))
         self._child: subprocess.Popen[bytes] | None = None
         self._starting, self._closed = threading.Lock(), False
+        self._orders: deque[Order] = deque()
+        self._on_news: Callable[[News], None] = lambda _: None
 
     def search(
         self, watcher: Watcher, pins: Mapping[str, int], edges: Mapping[str, int], attempts: int | None = None
     ) -> Reconstruction:
-        return self._ask(watcher, "search", dict(pins), dict(edges), attempts)
+        return cast(Reconstruction, self._ask(watcher, "search", dict(pins), dict(edges), attempts))
 
     def adjust(self, watcher: Watcher, base: int, zones: Mapping[str, int], pins: Mapping[str, int]) -> Reconstruction:
-        return self._ask(watcher, "adjust", base, dict(zones), dict(pins))
+        return cast(Reconstruction, self._ask(watcher, "adjust", base, dict(zones), dict(pins)))
+
+    def interact(
+        self,
+        watcher: Watcher,
+        on_news: Callable[[News], None],
+        wish: Interaction,
+        base: int | None,
+        pins: Mapping[str, int],
+    ) -> Reconstruction:
+        """Without a `base`, it searches for the zones first."""
+        self._on_news = on_news
+        try:
+            return cast(Reconstruction, self._ask(watcher, "interact", wish, base, dict(pins)))
+        finally:
+            self._orders.clear()
+
+    def order(self, order: Order) -> None:
+        self._orders.append(order)
+
+    def original(self, watcher: Watcher, subject: int | str) -> Original:
+        return cast(Original, self._ask(watcher, "original", subject))
 
     def close(self) -> None:
         """Returns once the process has gone, and with it any sandbox."""
@@ -71,7 +100,7 @@ class RemoteSeries:
                 self._line.send(self._order)
             return self._child
 
-    def _ask(self, watcher: Watcher, *question: object) -> Reconstruction:
+    def _ask(self, watcher: Watcher, *question: object) -> object:
         child, stopping = self._start(), False
         try:
             self._line.send(question)
@@ -80,12 +109,14 @@ class RemoteSeries:
                     stopping = True
                     with contextlib.suppress(BrokenPipeError):  # `close` has told it already
                         self._line.send(_STOP)
+                while self._orders:
+                    self._line.send(self._orders.popleft())
                 if self._line.poll(_POLL_SECONDS) and (result := self._take(watcher, *self._line.recv())):
                     return result
         except (EOFError, ConnectionError):
             raise Cancelled if self._closed else ended_early(child, "was running the attempts") from None
 
-    def _take(self, watcher: Watcher, kind: str, value: Any) -> Reconstruction | None:
+    def _take(self, watcher: Watcher, kind: str, value: Any) -> object:
         if kind == "error":
             raise Cancelled if value is None else Error(value)
         if kind == "attempt":
@@ -94,22 +125,23 @@ class RemoteSeries:
             self.best, known = self.attempts[best - 1], self.comparisons | {value.number: comparison}
             self.comparisons = {number: known[number] for number in kept}
         if kind == "result":
-            result: Reconstruction = value
-            return result
-        if listener := getattr(watcher, f"on_{kind}"):
+            return value
+        if listener := self._on_news if kind == "news" else getattr(watcher, f"on_{kind}"):
             listener(value)
         return None
 
 
-def _listen(line: Connection, questions: "queue.Queue[tuple[Any, threading.Event] | None]") -> None:
+def _listen(line: Connection, questions: "queue.Queue[_Question | None]", tell: Callable[[News], None]) -> None:
     """Until the other side has gone, however that came about."""
-    cancel = threading.Event()
+    cancel, relay = threading.Event(), Relay(tell)
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
             if (message := line.recv()) == _STOP:
                 cancel.set()
+            elif isinstance(message, Order):
+                relay.obey(message)
             else:
-                questions.put((message, cancel := threading.Event()))
+                questions.put((message, cancel := threading.Event(), relay := Relay(tell)))
     cancel.set()
     questions.put(None)
 
@@ -130,7 +162,7 @@ def _watcher(series: Series, cancel: threading.Event, send: Callable[[str, objec
 
 def _serve(line: Connection) -> None:
     def send(kind: str, value: object) -> None:
-        with contextlib.suppress(ConnectionError):
+        with sending, contextlib.suppress(ConnectionError):
             line.send((kind, value))
 
     def progress(_: float) -> None:
@@ -139,14 +171,18 @@ def _serve(line: Connection) -> None:
 
     gc.set_threshold(100_000)
     (reference, scene, options), series = line.recv(), None
-    questions: queue.Queue[tuple[Any, threading.Event] | None] = queue.Queue()
-    threading.Thread(target=_listen, args=(line, questions), daemon=True).start()
+    questions: queue.Queue[_Question | None] = queue.Queue()
+    sending = threading.Lock()
+    threading.Thread(target=_listen, args=(line, questions, partial(send, "news")), daemon=True).start()
     while asked := questions.get():
-        (method, *arguments), cancel = asked
+        (method, *arguments), cancel, relay = asked
         try:
             series = series or _prepare(reference, scene, options, progress)
-            result = getattr(series, method)(_watcher(series, cancel, send), *arguments)
-            send("result", replace(result, comparisons={}))
+            if method == "original":
+                send("result", original_of(series.vary(Interaction()), *arguments))
+            else:
+                act = partial(relay.interact, series) if method == "interact" else getattr(series, method)
+                send("result", replace(act(_watcher(series, cancel, send), *arguments), comparisons={}))
         except Cancelled:
             send("error", None)
         except (Error, OSError, MemoryError) as error:

@@ -136,6 +136,8 @@ class Comparison:
     stderr: bytes
     stdout_size: int
     stderr_size: int
+    tool_output: bytes = b""  # of strace or valgrind: its end
+    tool_output_size: int = 0
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,10 @@ class Hold:
         self._stop = stop
         self._wishes: queue.Queue[tuple[Callable[[Tools], Terminal], Future[Terminal]]] = queue.Queue()
 
+    @property
+    def description(self) -> str:
+        return f"held at {self.at}, just after event {self.event} by {self.program} (process {self.pid})"
+
     def gdb(self, *commands: str) -> Terminal:
         """Attaches to the held process. Given commands, it runs those and ends."""
         return self._open(lambda tools: tools.gdb(self.pid, self.tid, commands))

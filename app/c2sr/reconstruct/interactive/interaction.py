@@ -13,7 +13,7 @@ MAX_EDIT_BYTES = 256 << 20
 
 @dataclass(frozen=True)
 class Interaction:
-    """A response is named by an event of its exchange, by its resource, or by both as "RESOURCE@EVENT"."""
+    """A response is named by an event of its exchange, by its resource or URL, or by both as in "stdin@412"."""
 
     hold: str | None = None  # "begin" or "end"
     tools: bool = False  # gdb and a shell may be opened at the hold
@@ -48,3 +48,8 @@ class Interaction:
     def is_driven(self) -> bool:
         """By hand, so that it takes as long as the analyst likes."""
         return self.terminal or self.display
+
+    @property
+    def uses_zones(self) -> bool:
+        """Whether a search without the analyst is of use to it. If so, that comes first."""
+        return not (self.is_driven or self.under)

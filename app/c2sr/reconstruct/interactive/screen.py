@@ -23,7 +23,7 @@ _CURSOR_KEYS, _WRAP, _CURSOR, _OTHER_SCREEN = 1, 7, 25, (47, 1047, 1049)
 _STEPS = {"[A": (-1, 0), "[B": (1, 0), "[e": (1, 0), "[C": (0, 1), "[a": (0, 1), "[D": (0, -1), "\b": (0, -1)}
 
 
-def runs(line: Line) -> Iterator[tuple[int, str, Style]]:
+def runs(line: Line) -> Iterator[tuple[int, list[str], Style]]:
     """Each stretch of one style with its column, up to the last cell that shows."""
     end = len(line)
     while end and line[end - 1] == BLANK:
@@ -31,7 +31,7 @@ def runs(line: Line) -> Iterator[tuple[int, str, Style]]:
     column = 0
     for style, group in groupby(line[:end], key=lambda cell: cell[1]):
         characters = [character for character, _ in group]
-        yield column, "".join(characters), style
+        yield column, characters, style
         column += len(characters)
 
 

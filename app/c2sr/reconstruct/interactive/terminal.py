@@ -63,10 +63,10 @@ class Terminal:
             pass
         return bytes(self.transcript)
 
-    def type(self, keys: bytes) -> None:
-        """What the program has no room for within a second is dropped."""
+    def type(self, keys: bytes, patient: bool = True) -> None:
+        """What the program has no room for within a second, or else at once, is dropped."""
         with contextlib.suppress(OSError):
-            while keys and self._is_ready(select.POLLOUT, _TYPING_PATIENCE_SECONDS):
+            while keys and self._is_ready(select.POLLOUT, _TYPING_PATIENCE_SECONDS * patient):
                 keys = keys[os.write(self._fd, keys) :]
 
     def resize(self, rows: int, columns: int) -> None:

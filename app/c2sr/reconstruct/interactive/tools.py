@@ -26,6 +26,10 @@ TERM = b"TERM=xterm-256color"
 _GDB_SETTINGS = ("auto-load off", "debuginfod enabled off", f"sysroot {STAGE.decode()}", "confirm off", "height 0")
 # Once gdb has the process, SIGCONT takes back the hold's stop, at which `continue` would otherwise stop again.
 _GDB_SIGNALS = ("handle SIGSYS nostop noprint pass", "handle SIGCONT nostop noprint nopass", "shell kill -CONT $HELD")
+_PAST_THE_RUNTIME = """python exec('''
+frame = gdb.newest_frame()
+while frame and frame.type() != gdb.SIGTRAMP_FRAME: frame = frame.older()
+if frame and frame.older(): frame.older().select()''')""".replace("\n", "\\n")
 _ANONYMOUS_CODE = re.compile(rb"^([0-9a-f]+)-\S+ r-xp \S+ \S+ 0 *$", re.MULTILINE)
 _TELLING_BYTES = 1024  # the runtime's headers and its build's id
 _SPARE_PIDS = (2_000, 20_000)
@@ -82,12 +86,8 @@ class Tools:
             words += [b"-iex", b"set " + setting.encode()]
         # Attached by a thread's id, gdb would take that thread for the whole process.
         choose = f"python [t.switch() for t in gdb.selected_inferior().threads() if t.ptid[1] == {tid}]"
-        for command in (
-            *_GDB_SIGNALS,
-            *self._injected_runtime(pid),
-            *[choose] * (tid != pid),
-            *(commands or ["backtrace"]),
-        ):
+        first = *_GDB_SIGNALS, *self._injected_runtime(pid), *[choose] * (tid != pid), _PAST_THE_RUNTIME
+        for command in (*first, *(commands or ["backtrace"])):
             words += [b"-ex", encode(command)]
         program = self._link(pid, "exe")
         words += [b"-se", STAGE + program] if program and self._is_there(program) else []

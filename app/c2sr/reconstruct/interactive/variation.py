@@ -1,13 +1,16 @@
 """The recording as one interactive attempt has it: with the analyst's edits, and without what is supplied."""
 
+import hashlib
 import re
 
 from c2sr.errors import Error
+from c2sr.model.entities import Conversation
 from c2sr.reconstruct import findings
-from c2sr.reconstruct.interactive import tools
+from c2sr.reconstruct.interactive import http_text, tools
 from c2sr.reconstruct.interactive.interaction import Interaction
-from c2sr.reconstruct.interactive.responses import digest_of, edited_responses
+from c2sr.reconstruct.interactive.responses import Responses
 from c2sr.reconstruct.interactive.wrappers import wrapper_for
+from c2sr.reconstruct.lifting import Lifted, Lifting
 from c2sr.reconstruct.script import Script
 from c2sr.reconstruct.staging import Staging
 from c2sr.sandbox.display import SOCKETS, check_display, local_number
@@ -18,6 +21,16 @@ TERMINAL_DEVICE = b"/dev/tty"
 _X_SOCKET = re.compile(rf"unix:@?{re.escape(SOCKETS)}/X[0-9]+")
 _X_OVER_TCP = re.compile(r"[^/]+:([0-9]{1,4})(?:\.[0-9]+)?")
 _FIRST_X_PORT = 6000
+
+
+class _EditedLifting(Lifting):
+    def __init__(self, script: Script, edited: dict[Conversation, Lifted]) -> None:
+        super().__init__(script.level, script.scene.model.keys, script.inherited)
+        self._recorded, self._edited = script.lifting, edited
+
+    def _lift(self, talks: list[Conversation], serving: bool) -> dict[Conversation, Lifted]:
+        recorded = self._recorded.peer(talks[0].resource, serving) if talks else {}
+        return {talk: self._edited.get(talk, lifted) for talk, lifted in recorded.items()}
 
 
 class Variation:
@@ -32,15 +45,36 @@ class Variation:
                 self.staging.provide(link, target)
         self.edits: list[Handled] = []
         for path, content in interaction.files.items():
-            self._edit_file(path, content)
-        exchanges, edits = edited_responses(script, interaction)
-        self.edits += edits
+            self.edit_file(path, content)
+        self.responses, self._replaced = Responses(script), set[object]()
+        for is_body, edits in ((False, interaction.responses), (True, interaction.bodies)):
+            for name, content in edits.items():
+                self._edit_response(name, content, is_body)
         if interaction.terminal:
             self.staging.put(TERMINAL_DEVICE, b"")
         self.display, self.socket = "", b""
-        self.script = script.varied(exchanges, self._supply_display() if interaction.display else frozenset())
+        by_hand = self._supply_display() if interaction.display else frozenset[str]()
+        self.script = script.varied(self.responses.exchanges, by_hand)
+        self.script.lifting = _EditedLifting(script, self.responses.lifted)
 
-    def _edit_file(self, path: str, content: bytes) -> None:
+    def _note(self, what: str, content: bytes, resource: str, event: int = 0) -> None:
+        text = f"the analyst {what} ({count(len(content), 'byte')}, SHA-256 {hashlib.sha256(content).hexdigest()})"
+        self.edits.append(Handled(findings.ALTERED, text, resource, event))
+
+    def _edit_response(self, name: int | str, content: bytes, is_body: bool) -> None:
+        response = self.responses.find(name)
+        if response.identity in self._replaced:
+            raise Error(f"{response.title} is edited twice")
+        self._replaced.add(response.identity)
+        is_body &= response.at is not None
+        whole = http_text.with_body(response.whole.head(), response.at or 0, content) if is_body else content
+        if whole is None:
+            raise Error(f"{response.title} is no HTTP response with a body; replace the whole response")
+        response.put(whole)
+        resource = response.event.messages[0].conversation.resource.name
+        self._note(f"replaced {'the body of ' * is_body}{response.title}", content, resource, response.event.id)
+
+    def edit_file(self, path: str, content: bytes) -> None:
         name = decode(self.staging.real_path(encode(path)))
         was_there = encode(name) in self.staging.by_path
         resource = self._scene.model.find_resource(name)
@@ -48,9 +82,7 @@ class Variation:
         if event := next((e for e in made if e >= self._scene.origin and self._is_the_tasks(e)), None):
             raise Error(f"the task makes {name} itself, at event {event}; edit what it is made from")
         self.staging.put(encode(name), content)
-        what = "replaced" if was_there else "added"
-        text = f"the analyst {what} the file {name} ({count(len(content), 'byte')}, SHA-256 {digest_of(content)})"
-        self.edits.append(Handled(findings.ALTERED, text, name))
+        self._note(f"{'replaced' if was_there else 'added'} the file {name}", content, name)
 
     def _is_the_tasks(self, event: int) -> bool:
         return bool(event) and self._scene.includes(self._scene.model.event(event))
