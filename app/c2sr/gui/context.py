@@ -11,7 +11,9 @@ from c2sr.gui.widgets.labels import menu_text
 from c2sr.index import phrases
 from c2sr.index.phrases import Joint
 from c2sr.model.entities import Event, Kind, Process, Resource
+from c2sr.syscalls.table import Family
 
+_MOVES = (Family.READ, Family.RECEIVE, Family.WRITE, Family.SEND, Family.TRANSFER)
 _JOINTS = {
     Joint.NOT: "&Not this",
     Joint.AND: "… &and this",
@@ -61,6 +63,19 @@ def _add_follow(menu: QMenu, investigation: Investigation, event: Event | None, 
         menu.addAction("Follow stream", partial(follow, stream))
 
 
+def editable(event: Event | None, resource: Resource | None) -> int | str | None:
+    """What a what-if would edit: a file by its path, or a response by an event."""
+    if resource and resource.kind == Kind.RANDOM_ACCESS and resource.name.startswith("/"):
+        return resource.name
+    return event.id if event and resource and resource.kind == Kind.SEQUENTIAL and event.family in _MOVES else None
+
+
+def _add_edit(menu: QMenu, investigation: Investigation, subject: int | str | None) -> None:
+    if subject is not None:
+        text = f"What if this {'file' if isinstance(subject, str) else 'response'} were different…"
+        menu.addAction(text, partial(investigation.edit_wanted.emit, subject))
+
+
 def event_menu(parent: QWidget, investigation: Investigation, event: Event, test: str = "") -> QMenu:
     """`test` is the filter for the value under the pointer, if there is one."""
     menu = new_menu(parent)
@@ -68,6 +83,7 @@ def event_menu(parent: QWidget, investigation: Investigation, event: Event, test
         menu.addAction(f"Set as {edge} ({NICKNAMES[edge]})", partial(investigation.set_edge, edge, event.id))
     menu.addAction("Show times since this event", partial(investigation.count_from, event))
     _add_follow(menu, investigation, event, event.resource, event.source)
+    _add_edit(menu, investigation, editable(event, event.resource))
     menu.addSeparator()
     if test:
         add_filter(menu, investigation, test)
@@ -80,5 +96,6 @@ def subject_menu(
 ) -> QMenu:
     menu = new_menu(parent)
     _add_follow(menu, investigation, None, resource)
+    _add_edit(menu, investigation, editable(None, resource))
     _add_filters(menu, investigation, resource, process)
     return menu

@@ -80,6 +80,7 @@ class Investigation(QObject):
     clock_changed = Signal()
     attempt_moved = Signal()
     stream_wanted = Signal()  # the analyst wants to follow the selected event's or resource's stream
+    edit_wanted = Signal(object)  # for a what-if: a file's path, or an event of a response
 
     def __init__(self, document: Document, jobs: Jobs, draft: Draft, parent: QObject) -> None:
         super().__init__(parent)

@@ -38,7 +38,10 @@ class StatusBar(QStatusBar):
         self.gaps = link("", self.gaps_wanted.emit, "List what could not be recorded")
         self.reload = link("Reload", self.reload_wanted.emit, "Read what has been written since (F5)")
         self.verify = link("Verify…", self.verify_wanted.emit, "Check every frame and stored file, and the signature")
-        self._facts = holding(row(self.seal, self.reload, self.verify, self.hash, self.gaps, self.counts, gap=10))
+        self.altered = ShortLabel("⚠ Altered by the analyst", theme.YELLOW)
+        self._facts = holding(
+            row(self.altered, self.seal, self.reload, self.verify, self.hash, self.gaps, self.counts, gap=10)
+        )
         self.setSizeGripEnabled(False)
         self.addPermanentWidget(holding(row(self._facts, None, self.sandbox, margins=(10, 0, 10, 0), gap=16)), 1)
         self._facts.hide()
@@ -54,6 +57,8 @@ class StatusBar(QStatusBar):
         if not flaw and (signer := document.trace.file.signed_by):
             self.seal.say(f"✓ Sealed and intact · signed by unverified key {signer[:_FINGERPRINT_CHARACTERS]}…")
             self.seal.setToolTip(tooltip(_SEAL_HINT[0], f"The trace names the key {signer}.", _SIGNED_HINT))
+        self.altered.setVisible(bool(model.header.altered))
+        self.altered.setToolTip(tooltip(*model.header.altered.splitlines()))
         self.reload.setVisible(document.trace.file.open_ended)
         self.gaps.setText(f"⚠ {count(len(model.gaps), 'gap')}" if model.gaps else "no gaps")
         dye(self.gaps, theme.YELLOW if model.gaps else theme.MUTED)

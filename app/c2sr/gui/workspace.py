@@ -15,6 +15,7 @@ from c2sr.gui.document import Document
 from c2sr.gui.events import EventsPanel
 from c2sr.gui.events.details import DetailsPage
 from c2sr.gui.filter_bar import FilterBar
+from c2sr.gui.interactive.desk import Desk
 from c2sr.gui.investigation import Draft, Investigation
 from c2sr.gui.jobs import Jobs
 from c2sr.gui.navigation import Navigation
@@ -73,6 +74,7 @@ class Workspace(QWidget):
         yield
         self.attempts = AttemptsPanel(investigation, self.runner)
         place("attempts", self.attempts)
+        self.desk = Desk(investigation, self.runner, self.orders, self.attempts.adjuster, self)
         self._connect()
         yield
 

@@ -8,6 +8,8 @@ from PySide6.QtCore import QObject, Signal
 
 from c2sr.gui.investigation import Draft, Investigation
 from c2sr.gui.jobs import Job
+from c2sr.reconstruct.interactive.interaction import Interaction
+from c2sr.reconstruct.interactive.relay import News
 from c2sr.reconstruct.remote import RemoteSeries
 from c2sr.reconstruct.results import Attempt, Comparison, Reconstruction
 from c2sr.reconstruct.scene import Scene, SceneOrder
@@ -15,12 +17,14 @@ from c2sr.reconstruct.search import Options, Watcher
 from c2sr.trace.reader import Trace
 
 
+def order_of(draft: Draft, scene: Scene) -> SceneOrder:
+    return SceneOrder(draft.begin, draft.end, scene.command)
+
+
 class Run:
     def __init__(self, draft: Draft, scene: Scene, options: Options, trace: Trace) -> None:
         self.draft, self.scene, self.options = draft, scene, options
-        self.series = RemoteSeries(
-            trace, SceneOrder(draft.begin, draft.end, scene.command), replace(options, compare=True)
-        )
+        self.series = RemoteSeries(trace, order_of(draft, scene), replace(options, compare=True))
         self.attempts: dict[int, Attempt | None] = {}  # None from its start until its end
         self.active, self.stopping = True, False
         self.best: Attempt | None = None
@@ -31,6 +35,9 @@ class Run:
 
     @property
     def deciding(self) -> Attempt | None:
+        """What the analyst has just taken part in is shown as it is, even if another attempt was better."""
+        if self.result and self.result.deciding.purpose == "interactive":
+            return self.attempts[self.result.deciding.number]
         return self.best if self.result else None
 
     def comparison(self, number: int) -> Comparison | None:
@@ -63,26 +70,48 @@ class Runner(QObject):
     def ready(self) -> bool:
         return self._investigation.scene is not None and not self.busy
 
+    def _new_run(self, scene: Scene, options: Options) -> Run:
+        investigation, jobs = self._investigation, self._investigation.jobs
+        if self.run:
+            jobs.endings.remove(self.run.series.close)
+            jobs.see_through(self.run.series.close)
+        self.run = Run(investigation.draft, scene, options, investigation.document.trace)
+        jobs.endings.append(self.run.series.close)
+        return self.run
+
     def start(self, options: Options, attempts: int | None = None) -> None:
         """A new table. `attempts` is the budget of this first search alone."""
-        if self._investigation.scene and not self.busy:
-            investigation, jobs = self._investigation, self._investigation.jobs
-            if self.run:
-                jobs.endings.remove(self.run.series.close)
-                jobs.see_through(self.run.series.close)
-            self.run = Run(investigation.draft, self._investigation.scene, options, investigation.document.trace)
-            jobs.endings.append(self.run.series.close)
-            self._work(self.run, lambda series, watcher: series.search(watcher, {}, {}, attempts))
+        if (scene := self._investigation.scene) and not self.busy:
+            self._work(
+                self._new_run(scene, options), lambda series, job, watcher: series.search(watcher, {}, {}, attempts)
+            )
+
+    def interact(
+        self,
+        options: Options,
+        wish: Interaction,
+        base: int | None,
+        pins: Mapping[str, int],
+        listen: Callable[[Job, News], None],
+    ) -> None:
+        """Adds to the table with the zones of attempt `base`, unless that is for another scene or other options."""
+        run, scene = self.run, self._investigation.scene
+        if scene and not self.busy:
+            if run is None or not run.is_for(scene) or run.options != options:
+                run, base, pins = self._new_run(scene, options), None, {}
+            self._work(
+                run, lambda series, job, watcher: series.interact(watcher, partial(listen, job), wish, base, pins)
+            )
 
     def search(self, pins: Mapping[str, int]) -> None:
         if self.run and not self.busy:
-            self._work(self.run, lambda series, watcher: series.search(watcher, pins, {}))
+            self._work(self.run, lambda series, job, watcher: series.search(watcher, pins, {}))
 
     def adjust(self, base: int, zones: Mapping[str, int], pins: Mapping[str, int]) -> None:
         if self.run and not self.busy:
-            self._work(self.run, lambda series, watcher: series.adjust(watcher, base, zones, pins))
+            self._work(self.run, lambda series, job, watcher: series.adjust(watcher, base, zones, pins))
 
-    def _work(self, run: Run, act: Callable[[RemoteSeries, Watcher], Reconstruction]) -> None:
+    def _work(self, run: Run, act: Callable[[RemoteSeries, Job, Watcher], Reconstruction]) -> None:
         def note(number: int, attempt: Attempt | None, best: Attempt | None) -> None:
             run.attempts[number], run.best = attempt, best
             if attempt is None:
@@ -101,7 +130,7 @@ class Runner(QObject):
                 lambda attempt: job.post(partial(note, attempt.number, attempt, series.best)),
                 job.cancel,
             )
-            return act(series, watcher)
+            return act(series, job, watcher)
 
         run.active, run.stopping, run.error, run.searches = True, False, "", run.searches + 1
         self._job = self._investigation.jobs.start(self, work, end, lambda error: end(error=error), stopped=end)

@@ -19,8 +19,9 @@ PURPOSES = {
     "manual": "You chose this attempt's zones.",
     "probe": "This attempt was a probe, to learn whether timing matters at all.",
     "control": "This attempt was a control: the first one again.",
+    "interactive": "You took part in this attempt.",
 }
-_TAGS = {"manual": " (yours)", "probe": " (probe)", "control": " (control)"}
+_TAGS = {"interactive": " (interactive)", "manual": " (yours)", "probe": " (probe)", "control": " (control)"}
 _CONTEXT_CHARACTERS, _LINE_CHARACTERS, _ROW_CHARACTERS = 24, 56, 5
 _LISTED = 20
 NOT_KEPT = "This attempt's calls and output had to make room for later ones"
@@ -54,7 +55,8 @@ def _start(data: bytes) -> str:
 
 
 def outcome(attempt: Attempt) -> str:
-    text, cause = f"{_SIGNS[attempt.verdict]} {attempt.verdict}{_TAGS.get(attempt.purpose, '')}", attempt.cause
+    tag = "" if attempt.altered else _TAGS.get(attempt.purpose, "")
+    text, cause = f"{_SIGNS[attempt.verdict]} {attempt.label}{tag}", attempt.cause
     if cause and cause.kind in BY_BYTES and cause.offset is not None and cause.resource:
         difference = f"{_start(cause.actual)}, not {_start(cause.expected)}"  # the message is too long for a row
         return f"{text}: byte {cause.offset:,} is {difference}, on {cause.resource}"
@@ -68,13 +70,14 @@ def headline(run: Run) -> tuple[str, theme.Colour]:
     if run.deciding is None:
         return ("No verdict", theme.RED) if run.error else ("Stopped, no verdict", theme.MUTED)
     verdict = run.deciding.verdict
-    return f"{_SIGNS[verdict]} {verdict.capitalize()}", theme.VERDICTS[verdict]
+    return f"{_SIGNS[verdict]} {run.deciding.label.capitalize()}", theme.VERDICTS[verdict]
 
 
 def scene_of(run: Run) -> str:
     scene, options, ended = run.scene, run.options, sum(map(bool, run.attempts.values()))
+    which = "your" if run.deciding and run.deciding.purpose == "interactive" else "best is"
     words = (
-        [f"best is attempt {run.deciding.number} of {ended}"] if run.deciding and ended > 1 and not run.active else []
+        [f"{which} attempt {run.deciding.number} of {ended}"] if run.deciding and ended > 1 and not run.active else []
     )
     words += [f"events {scene.begin.id} to {scene.end.id}", *["strict"] * options.strict]
     words += ["nearest zone"] * (options.projection == "nearest")
@@ -134,7 +137,7 @@ def details(run: Run, attempt: Attempt | None) -> Iterator[Span]:
         yield from _state(run, attempt)
     if attempt:
         deciding = attempt is run.deciding and len(run.attempts) > 1
-        title = f"Attempt {attempt.number}: {attempt.verdict}" + " (it gives the verdict)" * deciding
+        title = f"Attempt {attempt.number}: {attempt.label}" + " (it gives the verdict)" * deciding
         yield Span(title, theme.VERDICTS[attempt.verdict], bold=True)
         yield _line(f"   {count(attempt.calls, 'call')}, {count(len(attempt.notes), 'note')}", theme.MUTED)
         if cause and has_bytes:
@@ -149,6 +152,11 @@ def details(run: Run, attempt: Attempt | None) -> Iterator[Span]:
 
 
 def output(comparison: Comparison) -> Iterator[Span]:
+    if data := comparison.tool_output:
+        size = comparison.tool_output_size
+        extent = count(size, "byte") if len(data) == size else f"the last {len(data):,} of {size:,} bytes"
+        yield _line(f"The tool's output in attempt {comparison.attempt}: {extent}", theme.BLUE, bold=True)
+        yield Span(printable(data, keep="\n\t") + "\n", fixed_pitch=True)
     streams = (
         ("output", comparison.stdout, comparison.stdout_size),
         ("error", comparison.stderr, comparison.stderr_size),
