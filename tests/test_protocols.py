@@ -3,8 +3,12 @@
 import hashlib
 import json
 import os
+import random
 import shutil
+import socket
 import subprocess
+import threading
+from dataclasses import replace
 
 import pytest
 
@@ -13,8 +17,17 @@ from c2sr.index import library, traffic
 from c2sr.index.columns import Columns
 from c2sr.index.completion import Vocabulary, complete
 from c2sr.index.filter import Filter
-from incidents import ENV, Recording, Site, c2sr
-from secure import HOST, certificate, secured
+from c2sr.model.cargo import cargoes
+from c2sr.model.content import Content
+from c2sr.model.entities import Image
+from c2sr.model.keyless import why_no_keys
+from c2sr.model.layers import peel
+from c2sr.model.spoken_automata import spoken_exchanges
+from c2sr.model.texts import Texts
+from c2sr.protocols.tls import NO_KEYS
+from c2sr.trace.entries import Header
+from incidents import ENV, Recording, Site, c2sr, compiled
+from secure import HOST, certificate, secured, server_context
 from shop import LOOT, PACKED, PAGE, TOOL, Shop
 
 
@@ -186,6 +199,50 @@ def test_a_large_trace_gives_the_same_in_small_batches(shop, trace, monkeypatch)
     monkeypatch.setattr(traffic, "MAX_CONVERSATION_BYTES", 30_000)
     tool = Trace(shop.path).transfers(on_caveat=quiet)[0]
     assert not tool.complete and tool.problem.startswith("only its first")
+
+
+def test_damaged_conversations_give_no_traceback(shop):
+    model, chance = shop.recording.model, random.Random(3)
+    wires = [talk for peer in shop.peers.values() for talk in model.resource(peer).conversations]
+    talks = wires + [layers.clear for wire in wires if (layers := peel(wire, model.keys)).is_decrypted]
+    for _ in range(400):
+        talk = replace(chosen := chance.choice(talks), messages=list(chosen.messages))
+        message = talk.messages[at := chance.randrange(len(talk.messages))]
+        data, place = message.data.slice(), chance.randrange(min(message.data.size, chance.choice([12, 200])))
+        data.put(place, Content(1) if chance.random() < 0.2 else Content.of(chance.randbytes(1)))
+        talk.messages[at] = message._replace(data=data)
+        del talk.messages[chance.randrange(at + 1, 2 * len(talk.messages) + 1) :]
+        layers = peel(talk, model.keys)
+        decoded = layers.decode()
+        assert all(exchange.transition and exchange.state for exchange in spoken_exchanges(layers, decoded))
+        assert all(cargo.content.complete or cargo.flaw for cargo in cargoes(layers, decoded))
+        texts = Texts(layers, decoded, quiet)
+        assert all(text.messages for text in texts) and (data.complete or texts.unread)
+
+
+def test_a_tunnel_through_a_proxy_is_decoded(tmp_path):
+    context = server_context(certificate(tmp_path))
+
+    def serve():
+        with listener.accept()[0] as link:
+            link.recv(4096)
+            link.sendall(b"HTTP/1.1 200 Tunnel\r\n\r\n")
+            with context.wrap_socket(link, True) as inner:
+                inner.recv(4096)
+                inner.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(PAGE), PAGE))
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        proxy = f"127.0.0.1:{listener.getsockname()[1]}"
+        threading.Thread(target=serve, daemon=True).start()
+        trace = Trace(Recording(tmp_path, ["curl", "-sk", "--proxy", proxy, f"https://{HOST}/inner"]).path)
+    assert labels(trace, f"tcp:{proxy}") == [(f"CONNECT {HOST}:443", "200 Tunnel"), ("GET /inner", "200 OK")]
+    assert [(each.url, each.sha256) for each in trace.transfers()] == [(f"https://{HOST}/inner", sha256(PAGE))]
+
+
+def test_a_static_program_is_named_as_one(tmp_path):
+    for flags, ending in ((["-static"], "can take none from that"), ([], NO_KEYS)):
+        program = Content.of(compiled("ticket.c", tmp_path, *flags).read_bytes())
+        assert why_no_keys(Header([], b"/", 0), Image("ticket"), program).endswith(ending)
 
 
 GO = """package main

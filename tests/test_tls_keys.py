@@ -3,10 +3,14 @@
 import shutil
 import ssl
 import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
+import c2sr
 from c2sr.model.plaintext import plaintext
 from c2sr.protocols.keylog import Keys
 from c2sr.protocols.tls import NO_KEYS
@@ -137,3 +141,36 @@ def test_both_ends_are_decrypted_in_the_sandbox(tmp_path, pem):
     ]
     served = [plaintext(talk, model.keys).conversation.content(talk.serving).read() for talk in talks]
     assert served == [b"served"] * 2
+
+
+NGINX = """daemon off; pid pid; error_log stderr; events {{}}
+http {{
+    access_log off; client_body_temp_path .; proxy_temp_path .;
+    fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
+    server {{ listen unix:{folder}/door ssl; ssl_certificate {pem}; ssl_certificate_key {pem}; return 200 served; }}
+}}
+"""
+
+
+def test_a_worker_of_nginx_gives_its_keys(tmp_path, pem):
+    nginx = shutil.which("nginx", path=f"/usr/sbin:{Path(sys.executable).parent}")
+    (tmp_path / "nginx.conf").write_text(NGINX.format(folder=tmp_path, pem=pem))
+    curl = [
+        "curl",
+        "-sk",
+        "--retry",
+        "60",
+        "--retry-all-errors",
+        "--retry-delay",
+        "1",
+        "--unix-socket",
+        tmp_path / "door",
+    ]
+    stop, path = threading.Event(), tmp_path / "nginx.c2sr"
+    with ThreadPoolExecutor() as beside:
+        beside.submit(subprocess.run, [*curl, f"https://{HOST}/page"], capture_output=True).add_done_callback(
+            lambda _: stop.set()
+        )
+        c2sr.record_command([nginx, "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"], path, stop=stop)
+    (served,) = [each for each in c2sr.Trace(path).transfers() if each.url]
+    assert (served.url, served.direction, served.size) == (f"https://{HOST}/page", "sent", len("served"))

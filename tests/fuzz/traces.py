@@ -35,7 +35,7 @@ ODD += [2**64 - less for less in (1, 2, 100, 512)]
 PART = struct.Struct("<IHH")
 _PATHS = [b"", b"/", b".", b"..", b"/proc/self/fd/3", b"/dev/stdin", b"a/" * 1500, b"\xff\0", b"s", b"d", b"e/a"]
 _FIELDS = [(0, 8), *((at, 8) for at in range(8, 80, 8)), (80, 4), (84, 4), (90, 2)]  # offset and size in a head
-_FILTER = 'data contains "x" or argv or dns.name or resource matches "a$" or id'
+_FILTER = 'data contains "x" or argv or dns.name or http.status or decoded == x or resource matches "a$" or id'
 _SHELL = "echo a > f; cat f given | tr a b >> f; mv f g; (cd /; ls -d . >&2) & wait; exec date"
 
 
@@ -182,7 +182,8 @@ def _read(path):
     assert all(isinstance(affected(problem), str) and problem.offset <= result.bytes for problem in result.problems)
     trace = c2sr.Trace(path)
     assert not (result.ok and trace.flaw), "verify passed a trace that does not open whole"
-    assert len(list(trace.events(_FILTER))) <= trace.info().events
+    assert len(list(trace.events(_FILTER, on_caveat=len))) <= trace.info().events
+    assert all(each.complete or not each.sha256 for each in trace.transfers(on_caveat=len))
     trace.processes()
     check_agreement(path)
     for resource in trace.resources():

@@ -70,7 +70,7 @@ class Texts:
         except NotKnown:
             return
         except Error as error:
-            self._spend(0)  # which tells a cancellation from a limit
+            self._spend(0)  # which raises again if the limit was the caller's own
             self._note(f"it was not looked through for base64, since {error}")
             return
         for payload in found:

@@ -5,6 +5,7 @@ waits for it, so neither the split of the bytes nor the order of the two directi
 """
 
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from c2sr.protocols.tls_hellos import Hello
 NO_KEYS = "the trace has no keys for it"
 MAX_WAITING_BYTES = 16 << 20
 MAX_HANDSHAKE_BYTES = 1 << 20  # of one message
-MAX_TRIED_MASTERS = 1000
+MAX_TRIED_MASTERS = 200
 _HEAD_BYTES, _MAX_RECORD_BYTES = 5, (1 << 14) + 2048
 _TLS12, _TLS13 = 0x303, 0x304
 _VERSIONS = {0x300: "SSL 3.0", 0x301: "TLS 1.0", 0x302: "TLS 1.1", _TLS12: "TLS 1.2", _TLS13: "TLS 1.3"}
@@ -253,7 +254,7 @@ class Reader:
     def _master(self, side: _Side) -> bytes | None:
         return self._keys.secret(MASTER, self._client.hellos[side.changes - 1].random)
 
-    def _openers12(self, side: _Side) -> list[Opener]:
+    def _openers12(self, side: _Side) -> Iterable[Opener]:
         if side.changes > min(len(self._client.hellos), len(self._server.hellos)):
             raise _Waits
         offer, chosen = self._client.hellos[side.changes - 1], self._server.hellos[side.changes - 1]
@@ -263,7 +264,7 @@ class Reader:
         # GnuTLS logs nothing when it resumes a session, whose secret is then that of an earlier connection.
         masters = [master] if master else self._keys.masters()[-MAX_TRIED_MASTERS:]
         outside = hellos.ENCRYPT_THEN_MAC in chosen.extensions
-        return [Opener12(suite, each, chosen.random + offer.random, side.is_client, outside) for each in masters]
+        return (Opener12(suite, each, chosen.random + offer.random, side.is_client, outside) for each in masters[::-1])
 
     def _read_handshake(self, side: _Side, data: bytes) -> None:
         pending = side.handshake
