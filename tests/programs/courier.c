@@ -13,7 +13,8 @@ static char page[4096];
 int parcels = 41;
 
 static FRAME size_t ask_for_parcel(int port) {
-  static const char request[] = "GET /parcel HTTP/1.1\r\nConnection: close\r\n\r\n";
+  static const char request[] =
+      "GET /parcel HTTP/1.1\r\nHost: depot.test\r\nConnection: close\r\n\r\n";
   struct sockaddr_in address = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {0}};
   int fd = socket(AF_INET, SOCK_STREAM, 0);
   if (connect(fd, (void *)&address, sizeof address) || write(fd, request, sizeof request - 1) < 0)

@@ -133,7 +133,7 @@ class AttemptTable(Table):
             Cell(str(number), theme.MUTED, hint=wording.PURPOSES[attempt.purpose]),
             *self._zone_cells(number),
             Cell(duration(attempt.distance_ns), hint=explanations.DISTANCE),
-            Cell(f"{attempt.duration_ns / 1e9:.2f} s"),
+            Cell(f"{attempt.duration_ns / 1e9:.{2 if attempt.duration_ns < 10**10 else 0}f} s"),
             Cell(wording.outcome(attempt), colour, hint=attempt.cause.message if attempt.cause else ""),
         ]
         return [cell._replace(behind=theme.Colour.GREEN_TINT) for cell in cells] if self._is_tinted(row) else cells

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QCloseEvent, QKeySequence
 from PySide6.QtWidgets import QWidget
 
@@ -15,7 +15,7 @@ from c2sr.gui.widgets.panels import Panel, column, row
 from c2sr.reconstruct.interactive.interaction import Interaction
 from c2sr.reconstruct.interactive.relay import News, Order
 
-_STRIP_PIXELS, _ROOMY = 760, (900, 560)
+_STRIP, _ROOMY = QSize(860, 76), QSize(960, 600)
 _TITLES = {"program": "The program", "gdb": "gdb", "shell": "Shell"}
 _BEFORE_SEND = "gdb or a shell could change what follows, so with either the attempt cannot be consistent."
 _AFTER_SEND = "The attempt's trace is sealed, so nothing that you do now bears on the verdict."
@@ -24,7 +24,7 @@ _IN_A_DISPLAY = "The program shows in a window of its own. No time limit runs."
 
 class StageWindow(QWidget):
     def __init__(self, runner: Runner, parent: QWidget) -> None:
-        super().__init__(parent, Qt.WindowType.Window)
+        super().__init__(parent, Qt.WindowType.Dialog)  # which is put over its parent
         self._runner, self._wish = runner, Interaction()
         self._screens: dict[int, SharedScreen] = {}  # the job's thread adds to it
         self.views: dict[int, TerminalView] = {}
@@ -38,7 +38,10 @@ class StageWindow(QWidget):
         self.go_on = self._button("▶  Continue", "continue", "Return", "Close gdb and the shells, and go on", True)
         words = column(self.state, self.advice, gap=2)
         bar = row(words, self.gdb, self.shell, self.stop, self.go_on, grow=words, margins=(6, 0, 0, 0), gap=8)
-        self.setLayout(column(bar, self.panel, grow=self.panel, margins=(8, 8, 8, 8), gap=8))
+        self._hint = Label("Open gdb on the held process, or a shell on the stage's files", theme.MUTED)
+        self._hint.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        body = column(self._hint, self.panel)
+        self.setLayout(column(bar, body, grow=body, margins=(8, 8, 8, 8), gap=8))
         self.panel.pages.currentChanged.connect(self._focus)
         runner.changed.connect(self._follow_run)
 
@@ -60,10 +63,11 @@ class StageWindow(QWidget):
         self._wish, self._screens, self.views = wish, {}, {}
         self._is_running, self._is_held, self._is_visited = True, False, False
         self.panel.hide()
-        self.setVisible(wish.display)
+        self._hint.setVisible(wish.tools)
         self._say("Running…", _IN_A_DISPLAY * wish.display)
-        self.adjustSize()
-        self.resize(_STRIP_PIXELS, self.minimumSizeHint().height())
+        self.hide()
+        self.resize(_ROOMY if wish.tools or wish.terminal else _STRIP)
+        self.setVisible(wish.display)
 
     def listen(self, job: Job, news: News) -> None:
         """On the job's thread."""
@@ -82,6 +86,8 @@ class StageWindow(QWidget):
                 news.text[0].upper() + news.text[1:], (_AFTER_SEND if at_end else _BEFORE_SEND) * self._wish.tools
             )
             self._present()
+            if run := self._runner.run:
+                self._runner.moved.emit(len(run.attempts), news.event)
         elif news.what in ("released", "left"):
             self._is_held, self._is_visited = False, news.what == "released"
             self._say("gdb has let it run. At SEND it stops again" if self._is_visited else "Running…")
@@ -99,8 +105,7 @@ class StageWindow(QWidget):
         view = self.views[number] = TerminalView(self._screens[number])
         view.typed.connect(lambda keys: self._order(Order("type", number, keys)))
         view.resized.connect(lambda rows, columns: self._order(Order("resize", number, size=(rows, columns))))
-        if self.panel.isHidden():
-            self.resize(*_ROOMY)
+        self._hint.hide()
         self.panel.add_page(title, view)
         self.panel.show_page(view)
         self.panel.show()

@@ -47,14 +47,17 @@ class SharedScreen:
         return answer
 
 
-def _inks(style: Style) -> tuple[QColor, QColor]:
-    def ink(colour: int | None, default: theme.Colour, black: theme.Colour) -> QColor:
-        if colour is not None and colour >= 2 * len(_ANSI):
-            return QColor(*rgb_of(colour))
-        return theme.ink(default if colour is None else black if colour == 0 else _ANSI[colour % len(_ANSI)])
+def _ink(colour: int | None, default: theme.Colour) -> QColor:
+    if colour is not None and colour >= 2 * len(_ANSI):
+        return QColor(*rgb_of(colour))
+    return theme.ink(default if colour is None else _ANSI[colour % len(_ANSI)])
 
-    behind = ink(style.background, theme.PANEL, theme.PANEL)
-    front = ink(style.foreground, theme.TEXT, theme.FAINT if style.background in (None, 0) else theme.ON_COLOUR)
+
+def _inks(style: Style) -> tuple[QColor, QColor]:
+    """The theme's colours are all about as bright, so none can be read on another."""
+    front, behind = _ink(style.foreground, theme.TEXT), _ink(style.background or None, theme.PANEL)
+    if style.background and style.background < 2 * len(_ANSI):
+        front = theme.ink(theme.ON_COLOUR)
     return (behind, front) if style.reverse else (front, behind)
 
 

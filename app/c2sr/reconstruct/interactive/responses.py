@@ -77,6 +77,8 @@ class Responses:
         place = named[1] if named else str(name)
         url = _SCHEMES.sub(r"http\1://", place, count=1) if place and _SCHEMES.match(place) else None
         event = self._model.event(int(named[2])) if named else _only(place, list(self._firsts(place, url)))
+        if (talk := event.conversation) and talk.ended is event and not event.messages:  # it read the end
+            event = next((message.event for message in reversed(talk.messages) if not message.sent), event)
         talks = [message.conversation for message in sorted(event.messages, key=lambda message: message.sent)]
         talks = [talk for talk in talks if url or place in (None, talk.resource.name)]
         if place and not talks:
