@@ -1,18 +1,44 @@
 """From a trace and the analyst's choice to a Scene. Of a large trace, only the rows that the scene needs are read."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from c2sr.model.builder import build
 from c2sr.model.model import Model
-from c2sr.reconstruct.scene import Scene, SceneOrder, choose_scene
+from c2sr.reconstruct.chatter import chatter_in
+from c2sr.reconstruct.scene import Scene, SceneOrder, Trial, Variants, choose_scene
 from c2sr.trace.frames import Progress
 from c2sr.trace.reader import Trace
 
 if TYPE_CHECKING:
     from c2sr.index.index import Index
+    from c2sr.reconstruct.outline import Outline
 
 WHOLE_RECORDS = 20_000  # up to here, the whole model is as quick as an index and an excerpt
+
+
+def _has_clients(model: Model) -> bool:
+    return any(talk.serving and not talk.datagrams for resource in model.resources for talk in resource.conversations)
+
+
+def _one_request(outline: "Outline") -> Scene | None:
+    from c2sr.reconstruct.guesses import Guesses
+    from c2sr.reconstruct.serving import Serving
+
+    serving = Serving(outline)
+    if not serving.chosen:
+        return None
+    return replace(serving.scene(), variants=lambda first: Guesses(serving, first).variants())
+
+
+def _unprompted(scene: Scene) -> Scene:
+    """What looks unprompted may be a slow reply, so the scene as it is remains to be tried."""
+
+    def plain(_: Trial) -> Variants:
+        yield scene
+
+    return replace(scene, unprompted=True, variants=plain) if chatter_in(scene) else scene
 
 
 def scene_in(
@@ -30,11 +56,16 @@ def scene_in(
             trace.load(progress)
         return choose_scene(whole() if whole else build(trace, progress), *order)
 
-    if trace.records <= WHOLE_RECORDS and trace.loadable:
-        return whole_scene()
+    has_edges = order.begin is not None and order.end is not None
+    small = whole_scene() if trace.records <= WHOLE_RECORDS and trace.loadable else None
+    if small and not (has_edges and _has_clients(small.model)):
+        return _unprompted(small)
     from c2sr.index.index import Index
     from c2sr.reconstruct.outline import Outline
 
     outline = Outline(indexed() if indexed else Index(trace, progress), order, progress)
-    rows = outline.task_rows()
-    return whole_scene() if outline.is_most(rows) else outline.scene(rows, outline.stream_rows(rows))
+    if has_edges and (scene := _one_request(outline)):
+        return scene
+    if small or outline.is_most(rows := outline.task_rows()):
+        return _unprompted(small or whole_scene())
+    return _unprompted(outline.scene(rows, outline.stream_rows(rows)))

@@ -114,6 +114,13 @@ class Sheet(IndexColumns):
         return np.flatnonzero(makes & (self.result >= 0))
 
     @cached_property
+    def connects(self) -> Rows:
+        """Pairs of a resource and a conversation in one number, and the row that opened it. They are sorted."""
+        rows = np.flatnonzero((self.family == Family.CONNECT) & (self.conversation > 0))
+        keys = (self.resource[rows].astype(np.intp) << 32) | self.conversation[rows].astype(np.intp)
+        return np.column_stack([keys, rows])[np.argsort(keys, kind="stable")]
+
+    @cached_property
     def structure(self) -> Rows:
         """The calls that start threads and programs, or change what paths mean to them."""
         shapes = self.of(Family.CLONE, Family.EXEC) | self.named(_MOVES_PROCESS)
@@ -132,8 +139,8 @@ def with_folders(names: Iterable[str]) -> set[str]:
 class Context:
     """`rows` are all that go into the model. After each row in `blurs`, that file's content is unknown."""
 
-    def __init__(self, sheet: Sheet, task: Rows, wanted: Iterable[int] = ()) -> None:
-        """`wanted` are files to be staged although the task's rows do not name them."""
+    def __init__(self, sheet: Sheet, task: Rows, wanted: Iterable[int] = (), aside: Rows | None = None) -> None:
+        """`wanted` are files to be staged although the task's rows do not name them. `aside` are more rows."""
         self._sheet, self._task, self._room = sheet, task, MAX_FOLLOWED_CHANGES
         self._kept = np.zeros(len(sheet), np.bool_)
         self._kept[task] = True
@@ -144,6 +151,7 @@ class Context:
         self._actors: set[int] = set()
         self._made: dict[tuple[int, int], Rows] = {}
         self._follow_files(set(wanted))
+        self._keep(task[:0] if aside is None else aside)
         self._follow_descriptors()
         self.rows: Rows = np.flatnonzero(self._kept)
 
@@ -186,7 +194,10 @@ class Context:
         left, uses = own[~kept], np.append(own[kept], self._until)
         self.interrupted.add(number)
         stored = np.intersect1d(left, sheet.snapshots, assume_unique=True)
-        needed = [stored if len(stored) <= _FEW else last_before(stored, uses), left[: _FEW * is_wanted]]
+        needed = [
+            stored if len(stored) <= _FEW else last_before(stored, uses),
+            left[sheet.resource[left] == number][: _FEW * is_wanted],
+        ]
         if number in sheet.changed:
             left = left[sheet.result[left] >= 0]
             opens, changes = left[sheet.family[left] == Family.OPEN], left[sheet.of(*_CHANGES, rows=left)]
@@ -217,6 +228,7 @@ class Context:
             found = {row for actor in actors for row in self._origins(actor)}
             for row in rows[np.isin(sheet.process[rows], list(lacking))].tolist():
                 found.update(self._makers(row))
+                found.update(self._opener(row))
             rows = self._keep(as_rows(found))
 
     def _origins(self, number: int) -> list[int]:
@@ -227,6 +239,14 @@ class Context:
         made = own[is_clone & (sheet.result[own] == actor.tid % (1 << PID_BITS))]
         started = sheet.tables.processes[actor.process].started
         return [*own[~is_clone].tolist(), *made.tolist(), *([] if started is None else [sheet.row_of(started)])]
+
+    def _opener(self, row: int) -> Iterable[int]:
+        """The connect that gave its socket a peer."""
+        sheet = self._sheet
+        if (number := sheet.conversation[row]) > 0 and len(connects := sheet.connects):
+            key = (int(sheet.resource[row]) << 32) | int(number)
+            at = min(int(np.searchsorted(connects[:, 0], key)), len(connects) - 1)
+            yield from connects[at, 1:].tolist() * bool(connects[at, 0] == key)
 
     def _makers(self, row: int) -> Iterable[int]:
         sheet, record = self._sheet, self._sheet.record(row)

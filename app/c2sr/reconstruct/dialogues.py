@@ -163,8 +163,20 @@ class Dialogue:
         self.conversation, self._next = exchange.conversation, exchange.index + 1
         for message in exchange.received:
             start = self.replies.size + message.position - exchange.received[0].position
-            self._expected.append(_Expected(start, start + message.data.size, message, is_draining(message.event)))
+            self.expect(start, start + message.data.size, message)
         self.replies.put(self.replies.size, exchange.reply)
+
+    def expect(self, start: int, end: int, message: Message) -> None:
+        """The recorded call is reproduced once this range of `replies` has been read."""
+        self._expected.append(_Expected(start, end, message, is_draining(message.event)))
+
+    @property
+    def can_go_on(self) -> bool:
+        """Whether the peer has more to say, should the program fall silent."""
+        return False
+
+    def go_on(self) -> None:
+        pass
 
     def _nearest_miss(self, actual: bytes) -> Difference:
         best = Difference(0, b"", actual[:EXCERPT_BYTES], None)

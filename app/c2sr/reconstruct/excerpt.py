@@ -121,6 +121,20 @@ def _zone_numbers(sheet: Sheet, model: Model) -> dict[int, int]:
     return found
 
 
+def _set_aside(event: Event) -> None:
+    """It anchors no zone, and what it sent to a client is no part of what that client is played."""
+    event.is_anchor, calls = False, event.thread.events
+    calls.pop()
+    if event.thread.anchor is event:
+        event.thread.anchor = next((call for call in reversed(calls) if call.is_anchor), None)
+    for message in reversed(event.messages):
+        if (talk := message.conversation).serving:
+            talk.messages.pop()
+            talk.sent, talk.received = (
+                (message.position, talk.received) if message.sent else (talk.sent, message.position)
+            )
+
+
 def _build(sheet: Sheet, task: Rows, context: Context, progress: Progress | None) -> tuple[Model, Excerpt]:
     builder, blurs, aside = _Builder(sheet, context), sorted(context.blurs, reverse=True), set[Event]()
     is_own = np.isin(context.rows, task).tolist()
@@ -132,10 +146,7 @@ def _build(sheet: Sheet, task: Rows, context: Context, progress: Progress | None
         event = builder.add_row(row)
         if not is_own[number]:
             aside.add(event)
-            event.is_anchor, calls = False, event.thread.events
-            calls.pop()
-            if event.thread.anchor is event:
-                event.thread.anchor = next((call for call in reversed(calls) if call.is_anchor), None)
+            _set_aside(event)
     model = builder.finish("")
     # Whether a gap ends, and where, may be told by a left-out event. Of a transfer's bytes, fewer may be known here.
     known = {(gap.kind, gap.pid) for gap in sheet.tables.gaps}
@@ -146,12 +157,12 @@ def _build(sheet: Sheet, task: Rows, context: Context, progress: Progress | None
 
 
 def excerpt_of(
-    sheet: Sheet, rows: Rows, wanted: Iterable[int] = (), progress: Progress | None = None
+    sheet: Sheet, rows: Rows, wanted: Iterable[int] = (), progress: Progress | None = None, aside: Rows | None = None
 ) -> tuple[Model, Excerpt]:
-    """The model also has the events that `rows` depend on, which the Excerpt lists. `wanted` is as for Context."""
+    """The model also has the events that `rows` depend on, which the Excerpt lists. The rest is as for Context."""
     wanted = set(wanted)
     while True:
-        context = Context(sheet, rows, wanted)
+        context = Context(sheet, rows, wanted, aside)
         model, excerpt = _build(sheet, rows, context, progress)
         # The columns do not say which libraries a program was started with.
         loaded = {sheet.numbers.get(r.name, -1) for i in model.images if i.event for r, _ in i.event.loaded}

@@ -16,6 +16,7 @@ from c2sr.reconstruct.lifted import LiftedDialogue
 _STEP_BYTES = 1 << 20
 _READ_BYTES = 1 << 16
 _PACING_PATIENCE_SECONDS = 0.05
+_SILENCE_SECONDS = 0.2
 
 
 class Link:
@@ -28,7 +29,7 @@ class Link:
         self.heard = bytearray()
         self.complete = True  # `heard` is all that the other side sent
         self._pushed = 0
-        self._moved = time.monotonic()
+        self._moved = self._stirred = time.monotonic()
         self._hung_up = False
         self._is_socket = hang_up is shut_down
 
@@ -43,7 +44,7 @@ class Link:
         try:
             while self.listens and self.fd >= 0 and len(self.heard) - before < 4 * _STEP_BYTES:
                 self.heard += (data := os.read(self.fd, _READ_BYTES))
-                self.listens = bool(data)
+                self.listens, self._stirred = bool(data), time.monotonic()
         except BlockingIOError:
             pass
         except OSError:
@@ -58,7 +59,8 @@ class Link:
     @property
     def unsent(self) -> bool:
         stream = None if isinstance(self.dialogue, Datagrams) or self._hung_up else self.dialogue
-        return stream is not None and self._pushed < stream.replies.size
+        has_more = isinstance(stream, Dialogue) and stream.can_go_on and self.listens
+        return has_more or (stream is not None and self._pushed < stream.replies.size)
 
     def speak(self, impatient: bool, horizon: int | None) -> int:
         """Replies arrive in their recorded pieces. An impatient link stops waiting for each piece to be read."""
@@ -79,6 +81,10 @@ class Link:
         return self._pushed - before
 
     def _push(self, dialogue: Dialogue | LiftedDialogue, everything: bool) -> None:
+        if not (isinstance(dialogue, Dialogue) and dialogue.can_go_on and dialogue.is_drained):
+            self._stirred = time.monotonic()
+        elif time.monotonic() - self._stirred > _SILENCE_SECONDS:
+            dialogue.go_on()
         due = dialogue.replies.size if everything else dialogue.due
         if self._pushed == dialogue.replies.size:
             self._moved = time.monotonic()

@@ -106,6 +106,8 @@ class Matcher:
         self.latest = recorded if in_step else self.latest
         self.owed.pop(recorded, None)
         self.pairing.use(event, recorded)
+        if self._scene.clients and recorded.conversation and recorded.conversation.serving:
+            self.pairing.track(event).thread = recorded.thread  # which thread takes a client is not repeated
         if recorded is self._scene.begin:
             for finding in self._latest.pop(event.id, ()):
                 self.report(finding)

@@ -60,8 +60,10 @@ class Outline:
         streams = (number for number in sheet.touched(rows) if sheet.resources[number].kind == Kind.SEQUENTIAL)
         return np.flatnonzero(sheet.touching(streams) & ~self.in_task)
 
-    def scene(self, rows: Rows, others: Rows | None = None, wanted: Iterable[int] = ()) -> Scene:
-        """`rows` are what the task consists of. `others` are of other processes, and `wanted` as for Context."""
+    def scene(
+        self, rows: Rows, others: Rows | None = None, wanted: Iterable[int] = (), aside: Rows | None = None
+    ) -> Scene:
+        """`rows` are what the task consists of. `others` are of other processes, and the rest as for Context."""
         sheet, sketch = self.sheet, self.sketch
         edges = np.array([self.start, self.begin, self.end])
         rows = np.unique(np.concatenate([self.ancestry, rows, edges, *([] if others is None else [others])]))
@@ -70,7 +72,7 @@ class Outline:
                 f"the scene is too large to be held in memory: it has {len(rows):,} events, "
                 f"and the limit is {format.MAX_LOADED_RECORDS:,}; choose an earlier SEND or a smaller task"
             )
-        model, excerpt = excerpt_of(sheet, rows, wanted, self._progress)
+        model, excerpt = excerpt_of(sheet, rows, wanted, self._progress, aside)
         # The verdict asks for the gaps of the task's processes, and does not know of those that are left out.
         pids = {actor.pid for actor, within in zip(sheet.tables.actors, self._is_in_task, strict=True) if within}
         for gap in model.gaps:

@@ -27,6 +27,12 @@ _CLIENT_PATIENCE_SECONDS = 0.2
 _MAX_SOCKETS = 800
 
 
+def _arrival(client: Conversation) -> int:
+    """The id of the first call that heard from it."""
+    heard = (message.event for message in client.messages if not message.sent)
+    return first.id if (first := next(heard, client.opened)) else 0
+
+
 class Peers:
     def __init__(self, script: Script, matcher: Matcher, sandbox: Sandbox, covers: Covers) -> None:
         self._script, self._matcher, self._sandbox, self._covers = script, matcher, sandbox, covers
@@ -116,6 +122,8 @@ class Peers:
             waiting = (
                 [c for c in peer.conversations if self._script.needs_client(c)] if peer and event.succeeded else []
             )
+            if self._script.scene.clients:
+                waiting.sort(key=_arrival)
             queued = {conversation for conversation, _ in self._clients} | self._dialled.keys()
             self._clients += [(c, kind.local) for c in waiting if c not in queued]
 
@@ -175,8 +183,11 @@ class Peers:
                 with contextlib.suppress(OSError, KeyError):  # nobody is there once the peer has been withdrawn
                     self._bound[talk.remote, True].sendto(reply, sender)
 
-    def _is_next_client_due(self) -> bool:
+    def _is_next_client_due(self, horizon: int | None) -> bool:
         """Clients come in their recorded order, and each after the replies that preceded it."""
+        if self._script.scene.clients:
+            is_accepted = not self._last_client or self._last_client[0] not in self._dialled
+            return is_accepted and (horizon is None or _arrival(self._clients[0][0]) <= horizon + 1)
         if self._last_client is None:
             return True
         (previous, since), opened = self._last_client, self._clients[0][0].opened
@@ -203,7 +214,7 @@ class Peers:
         self._unlinked = [talk for talk in self._unlinked if not self._link(talk)]
         if self._datagram_talks or self._strangers:
             self._answer_datagrams(horizon)
-        if self._clients and self._is_next_client_due():
+        if self._clients and self._is_next_client_due(horizon):
             self._dial()
         impatient, moved, ready = bool(self._script.scene.command), 0, dict(self._readable.poll(0))
         for talk, link in list(self._open.items()):

@@ -1,13 +1,15 @@
 """A scene: SBEGIN, SEND, and the command that should lead from one to the other."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 from c2sr.errors import Error
+from c2sr.model.content import Content
 from c2sr.model.entities import Event, Image, Process
 from c2sr.model.model import Model
+from c2sr.reconstruct.results import Finding
 from c2sr.trace.records import Flag
 
 
@@ -27,6 +29,37 @@ class Excerpt(NamedTuple):
     calls: int  # in the whole recording
 
 
+class Request(NamedTuple):
+    """One that is played to a server."""
+
+    read: Event  # of its first bytes
+    events: list[Event]  # the calls that were made for it
+    moment: dict[str, int]  # each clock as the server had last read it
+    chosen: bool  # by SBEGIN and SEND, and not added to them
+
+
+class Clients(NamedTuple):
+    """Where a server is played only some of its clients. The others are not in the model."""
+
+    requests: list[Request]  # in the order of their reads
+    ready: Event | None  # the last call of the server's start
+    timed: frozenset[Event]  # the calls that keep their own times when the clock is put forward
+    idle: frozenset[int]  # the pids of the workers that served none of them
+    end_moment: dict[str, int]  # if SEND came after the requests were dealt with
+    shares: dict[Event, Content]  # the played requests' lines, of a write that logged several
+
+
+class Trial(NamedTuple):
+    """How an attempt at a variant went."""
+
+    is_good: bool  # no other variant could do better
+    has_begun: bool  # SBEGIN was reproduced
+    findings: tuple[Finding, ...]
+
+
+Variants = Generator["Scene", Trial, None]
+
+
 @dataclass(frozen=True, eq=False)
 class Scene:
     model: Model
@@ -37,6 +70,10 @@ class Scene:
     begin_given: bool
     end_given: bool
     excerpt: Excerpt | None = None
+    clients: Clients | None = None
+    unprompted: bool = False  # SBEGIN's peer starts speaking from there
+    notes: tuple[Finding, ...] = ()  # on what is left out and added
+    variants: Callable[[Trial], Variants] | None = None  # other ways to play it, given how this one went
 
     @property
     def argv(self) -> list[bytes]:

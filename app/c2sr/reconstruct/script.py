@@ -36,6 +36,7 @@ _SYNONYMS = {
 _ABOUT_THE_HOST = tuple(
     f"/proc/self/{name}" for name in ("mount", "cgroup", "status", "limits", "loginuid", "attr/", "net/", "uid_map")
 )
+_IDLE_SECONDS = 2.0
 _TELLING_MODE = 0o7755  # programs differ in whether they leave the write bits to the umask
 _MEANINGFUL_OPEN_FLAGS = os.O_ACCMODE | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 
@@ -212,6 +213,8 @@ class Script:
         scene, opened = self.scene, conversation.opened
         if opened is None or opened.id > scene.end.id or not scene.includes(opened):
             return False
+        if scene.clients:
+            return True
         last = conversation.messages[-1].event if conversation.messages else opened
         return last.id >= scene.begin.id and not self.runs_for_real(conversation)
 
@@ -247,7 +250,14 @@ class Script:
         return next((e for e in reversed(alike) if e.id < end.id and (reads(e) or writes(e))), None)
 
     @cached_property
+    def pauses(self) -> list[float]:
+        """Between two calls of the task, up to SEND, in seconds. The clock jumps to a played request."""
+        scene = self.scene
+        calls = [event for event in scene.task if event.id <= scene.end.id]
+        waited = {e for r in scene.clients.requests for e in r.events[1:]} if scene.clients else None
+        pauses = ((later, (later.time - earlier.time) / 1e9) for earlier, later in pairwise(calls))
+        return [s if waited is None or e in waited else min(s, _IDLE_SECONDS) for e, s in pauses]
+
+    @property
     def longest_pause(self) -> float:
-        """Between two calls of the task, up to SEND, in seconds."""
-        times = [event.time for event in self.scene.task if event.id <= self.scene.end.id]
-        return max((later - earlier for earlier, later in pairwise(times)), default=0) / 1e9
+        return max(self.pauses, default=0)

@@ -1,5 +1,6 @@
 """Runs attempts until one is consistent, the budget is spent, or timing turns out not to matter."""
 
+import contextlib
 import copy
 import gc
 import math
@@ -13,7 +14,7 @@ from functools import partial
 
 from c2sr.errors import Error
 from c2sr.model.entities import Zone
-from c2sr.reconstruct import edits
+from c2sr.reconstruct import edits, findings
 from c2sr.reconstruct.comparison import compare, size_of
 from c2sr.reconstruct.description import describe, sharing_zones, timeline_of
 from c2sr.reconstruct.interactive.attendance import Analyst, Attendance
@@ -22,11 +23,12 @@ from c2sr.reconstruct.interactive.interaction import Interaction
 from c2sr.reconstruct.interactive.variation import Variation
 from c2sr.reconstruct.keep import TOOL_OUTPUT, Keeper, heard_on, stream_of
 from c2sr.reconstruct.lifting import LEVELS
+from c2sr.reconstruct.moments import Moments
 from c2sr.reconstruct.pins import CallKey, Pins, call_name, edge_zone
 from c2sr.reconstruct.projection import Projection
 from c2sr.reconstruct.proposals import Proposal, Run, Search, Steps
 from c2sr.reconstruct.results import Attempt, Comparison, Reconstruction, Verdict
-from c2sr.reconstruct.scene import Scene
+from c2sr.reconstruct.scene import Scene, Trial
 from c2sr.reconstruct.script import Script
 from c2sr.reconstruct.supervisor import Setting, run_attempt
 from c2sr.reconstruct.verdict import Judgement, judge
@@ -80,6 +82,12 @@ def _merit(judgement: Judgement) -> tuple[int, ...]:
     )
 
 
+def _trial(run: Run) -> Trial:
+    judgement, lacking = run.judgement, (findings.MISSING, findings.UNRECORDED_ACCESS)
+    is_good = not run.mendable and not any(finding.kind in lacking for finding in judgement.deviations)
+    return Trial(is_good, judgement.begin_reproduced, (*judgement.deviations, *judgement.notes))
+
+
 def _check(options: Options) -> None:
     if options.projection not in PROJECTIONS:
         raise Error(f"the projection is {' or '.join(PROJECTIONS)}, not {options.projection}")
@@ -101,6 +109,8 @@ class Series:
         self._keeper = Keeper(options.keep, options.force) if options.keep is not None else None
         self._options, self._script = options, Script(scene, options.level)
         self._setting = Setting(self._script, options.timeout, real_time=options.real_time)
+        self._variants = scene.variants
+        self._settings: list[Setting] = []  # each attempt's, since a scene's variants have their own
         self.attempts: list[Attempt] = []
         self.comparisons: dict[int, Comparison] = {}
         self._assignments: list[dict[CallKey, int]] = []  # what repeats each attempt
@@ -127,7 +137,8 @@ class Series:
         if watcher.on_start:
             watcher.on_start(number)
         setting.cancel, setting.reached = watcher.cancel, None
-        started, projection = time.monotonic_ns(), Projection(script, options.projection, proposal.adjusted, held)
+        kind = Moments if script.scene.clients else Projection
+        started, projection = time.monotonic_ns(), kind(script, options.projection, proposal.adjusted, held)
         trace = displaced() if displaced else run_attempt(setting, projection, watcher.on_position)
         time_to_end = (setting.reached or time.monotonic_ns()) - started
         run = Run(proposal, judge(script, trace, options.strict), projection.calls, pins, held)
@@ -135,12 +146,13 @@ class Series:
         if options.compare:
             self.comparisons[number] = compare(number, script, run.judgement, trace, watcher.cancel)
         self.attempts.append(attempt)
+        self._settings.append(self._setting)
         chosen = {call.key: call.taken for call in run.calls if call.key in held.zones and call.taken is not None}
         self._assignments.append(proposal.adjusted | chosen)
         if setting is not self._setting:
             self._interactive = self._result("", (attempt, run.judgement, trace))
         other = self._best
-        if other is None or _merit(run.judgement) > _merit(other[1]):
+        if other is None or self._rank(attempt, run.judgement) > self._rank(*other[:2]):
             self._best = attempt, run.judgement, trace
         assert self._best is not None
         if other:
@@ -149,6 +161,31 @@ class Series:
         if watcher.on_attempt:
             watcher.on_attempt(attempt)
         return run
+
+    def _rank(self, attempt: Attempt, judgement: Judgement) -> tuple[int, ...]:
+        clients = self._settings[attempt.number - 1].script.scene.clients
+        return *_merit(judgement), -len(clients.requests) if clients else 0
+
+    def _use(self, setting: Setting) -> None:
+        setting.deadline, self._setting, self._script = self._setting.deadline, setting, setting.script
+
+    def _vary(self, base: Run, pins: Mapping[str, int], watcher: Watcher, last: int) -> Run:
+        """Tries the scene's variants, once, and goes on with the best."""
+        variants, self._variants = self._variants, None
+        if variants is None or _trial(base).is_good:
+            return base
+        steps = variants(_trial(base))
+        with contextlib.suppress(StopIteration):
+            scene = next(steps)
+            while len(self.attempts) < last and time.monotonic() < self._setting.deadline:
+                self._use(replace(self._setting, script=Script(scene, self._options.level)))
+                fixed = Pins.named(self._script, pins)
+                run = self._attempt(Proposal("variant", {}), fixed, fixed, watcher)
+                base = run if self.best is self.attempts[-1] else base
+                scene = steps.send(_trial(run))
+        assert self.best
+        self._use(self._settings[self.best.number - 1])
+        return base
 
     def _discard(self, trace: Trace) -> None:
         """A model is full of cycles, so its trace's file stays open until the collector comes round."""
@@ -194,6 +231,9 @@ class Series:
         deadline, last = time.monotonic() + options.budget, len(self.attempts) + options.attempts
         self._setting.deadline = deadline
         base = run = self._attempt(Proposal("projection", {}), fixed, fixed, watcher)
+        if not moved:
+            base = run = self._vary(base, pins, watcher, last)
+            fixed = base.pins
         idle: list[str] = []
         if moved and (further := self._past_edges(run, moved, idle)).zones != fixed.zones:
             fixed = further
@@ -218,6 +258,7 @@ class Series:
 
     def adjust(self, watcher: Watcher, base: int, zones: Mapping[str, int], pins: Mapping[str, int]) -> Reconstruction:
         """One attempt: that with the number `base` again, but with these zones and pins."""
+        self._use(self._settings[base - 1])
         fixed, held = Pins.named(self._script, pins), Pins.named(self._script, {**zones, **pins})
         self._setting.deadline = time.monotonic() + self._options.budget
         self._attempt(Proposal("manual", self._assignments[base - 1]), fixed, held, watcher)

@@ -22,6 +22,7 @@ MAX_LEFT_FILE_BYTES = 256 << 20
 MAX_LEFT_BYTES = 1 << 30
 _PAGE_BYTES = 4096
 _MAX_DEPTH = 100
+_TOO_MANY_GUARDED = f"the scene has more than {MAX_GUARDED:,} files that are not wholly known, which is the limit"
 _KINDS = {stat.S_IFLNK: "a link", stat.S_IFIFO: "a named pipe", stat.S_IFSOCK: "a socket"}
 
 
@@ -29,6 +30,16 @@ def _without_holes(block: bytes) -> Iterator[tuple[int, bytes]]:
     """Programs such as cp ask where a file's holes are."""
     pages = ((start, block[start : start + _PAGE_BYTES]) for start in range(0, len(block), _PAGE_BYTES))
     return ((start, page) for start, page in pages if page.count(0) < len(page))
+
+
+def _fill(fd: int, entry: Staged) -> None:
+    assert entry.content
+    is_sparse = entry.status is not None and entry.status.blocks * 512 < entry.status.size
+    for offset, block in entry.content.blocks(zeros=False):
+        for start, piece in _without_holes(block) if is_sparse else [(0, block)]:
+            os.pwrite(fd, piece, offset + start)
+    os.ftruncate(fd, entry.content.size)
+    os.utime(fd, ns=(entry.status.atime, entry.status.mtime) if entry.status else (0, 0))
 
 
 class Stage:
@@ -53,7 +64,7 @@ class Stage:
             self._register(entry)
         self.guarded = [inode for inode, entry in self.staged.items() if entry.guarded]
         if len(self.guarded) > MAX_GUARDED:
-            raise Error(f"the scene has more than {MAX_GUARDED:,} files that are not wholly known, which is the limit")
+            raise Error(_TOO_MANY_GUARDED)
 
     def by_inode(self, identity: tuple[int, int] | None) -> Staged | None:
         return self.staged.get(identity[1]) if identity and identity[0] == self.device else None
@@ -94,15 +105,25 @@ class Stage:
             os.link(files[entry.node], path, src_dir_fd=self._root, dst_dir_fd=self._root, follow_symlinks=False)
         elif entry.content:
             files[entry.node] = path
-            is_sparse = entry.status is not None and entry.status.blocks * 512 < entry.status.size
             with open(self._sandbox.create(path, mode | 0o600 | 0o100 * bool(mode & 0o111)), "wb", buffering=0) as file:
-                for offset, block in entry.content.blocks(zeros=False):
-                    for start, piece in _without_holes(block) if is_sparse else [(0, block)]:
-                        os.pwrite(file.fileno(), piece, offset + start)
-                file.truncate(entry.content.size)
-                os.utime(file.fileno(), ns=(entry.status.atime, entry.status.mtime) if entry.status else (0, 0))
+                _fill(file.fileno(), entry)
             return
         self._sandbox.hand_over(path)
+
+    def refill(self, fd: int, entry: Staged) -> None:
+        """Gives an open file of the stage another version, while the attempt runs."""
+        before = Stat.of(os.fstat(fd))
+        os.ftruncate(fd, 0)
+        _fill(fd, entry)
+        status = Stat.of(os.fstat(fd))
+        self.staged[status.inode] = entry
+        if not before.size or self._as_staged.get(status.inode, status).version == before.version:
+            self._as_staged[status.inode] = status  # unless the attempt has written it, which is to be confirmed
+        if entry.content and (blob := entry.content.blob):
+            self.blobs[status.version] = blob
+        self.guarded = [inode for inode, each in self.staged.items() if each.guarded]
+        if len(self.guarded) > MAX_GUARDED:
+            raise Error(_TOO_MANY_GUARDED)
 
     def _register(self, entry: Staged) -> None:
         status = Stat.of(os.stat(entry.path or b".", dir_fd=self._root, follow_symlinks=False))

@@ -9,6 +9,7 @@ from c2sr.model.content import Content
 from c2sr.model.entities import Event
 from c2sr.model.files import is_generated
 from c2sr.model.tree import Node, walk
+from c2sr.reconstruct.needs import needed_earlier
 from c2sr.reconstruct.scene import Scene
 from c2sr.reconstruct.script import alters, reads, writes
 from c2sr.reconstruct.trust import Trust
@@ -42,6 +43,7 @@ class Staged:
     open_ended: bool = False  # what lies past the content is unknown too
     edited: bool = False  # the analyst put it there
     supplied: bool = False  # the recording has no such name
+    moment: int = 0  # the event that found it so
 
     @property
     def stands_in(self) -> bool:
@@ -62,9 +64,12 @@ class Staging:
         self._first_touch: dict[Node, int] = {}
         self._first_use: dict[Node, int] = {}
         self._made: set[int] = set()
+        self._otherwise = scene.begin.id if scene.clients else scene.origin  # for what the task does not touch
         for event in scene.task:
             if event.id >= scene.origin:
                 self._note(event)
+        for event in needed_earlier(scene, self._first_by_path):
+            self._note(event)
         root = scene.model.root
         self.root = Staged(b"", stat.S_IFDIR, root)
         self.entries = [Staged(name, stat.S_IFDIR, root.child(name) or Node()) for name in (b"dev", b"proc")]
@@ -80,6 +85,7 @@ class Staging:
     def _note(self, event: Event) -> None:
         self._made.add(event.id)
         uses = reads(event) or writes(event) or alters(event) or event.family in (Family.MAP, Family.EXEC)
+        uses &= not (self._scene.clients and writes(event) and not event.source)  # a log is as the server opened it
         for resource, node in ((event.resource, event.node), (event.source, event.source_node), *event.loaded):
             path = encode(resource.name) if resource else b""
             while path.startswith(b"/") and path not in self._first_by_path:
@@ -92,7 +98,7 @@ class Staging:
 
     def _occupant(self, folder: Node, name: bytes, path: bytes) -> Node | None:
         """What the name led to when the task first came to it, leaving out whatever the task itself put there."""
-        moment, found = self._first_by_path.get(b"/" + path, self._scene.origin), None
+        moment, found = self._first_by_path.get(b"/" + path, self._otherwise), None
         for binding in folder.entries[name]:
             if binding.event > moment or (binding.made and (binding.event == moment or binding.event in self._made)):
                 break
@@ -114,13 +120,13 @@ class Staging:
                     continue
                 is_folder = node.type == stat.S_IFDIR or (node.type == 0 and bool(node.entries))
                 if path not in (b"dev", b"proc"):
-                    self.entries.append(self._entry(path, node, is_folder))
+                    moment = self._first_use.get(node) or self._first_touch.get(node) or self._otherwise
+                    self.entries.append(self.entry(path, node, moment, is_folder))
                 if is_folder and node not in seen:
                     seen.add(node)
                     ahead.append((node, path + b"/"))
 
-    def _entry(self, path: bytes, node: Node, is_folder: bool) -> Staged:
-        moment = self._first_use.get(node) or self._first_touch.get(node) or self._scene.origin
+    def entry(self, path: bytes, node: Node, moment: int, is_folder: bool = False) -> Staged:
         earlier = [status for event, status in node.stats if event <= moment]
         status = earlier[-1] if earlier else node.stats[0][1] if node.stats else None
         if is_folder or node.type == stat.S_IFIFO:
@@ -130,7 +136,7 @@ class Staging:
         if node.history is None:
             return Staged(path, stat.S_IFREG, node, status, Content(), open_ended=True)
         content = node.history.at(moment, before=True)
-        return Staged(path, stat.S_IFREG, node, status, content, open_ended=node.history.open_ended)
+        return Staged(path, stat.S_IFREG, node, status, content, open_ended=node.history.open_ended, moment=moment)
 
     def copy(self) -> "Staging":
         """For `put` and `provide` to change."""

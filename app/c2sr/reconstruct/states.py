@@ -45,9 +45,12 @@ def _is_the_tasks_alone(scene: Scene, history: History) -> bool:
     """Whether all that happened to the file up to SEND was done by the task, and was over by then."""
     for version in history.versions:
         if scene.origin <= version.event <= scene.end.id and version.origin != Origin.FOUND:
+            if version.origin == Origin.OUTSIDE:  # in an excerpt, its event may be left out
+                return False
             event = scene.model.event(version.event)
             running = event is not scene.end and ended(event) > scene.end.time
-            if version.origin == Origin.OUTSIDE or not scene.includes(event) or running:
+            is_shared = scene.clients is not None and event in scene.clients.shares
+            if not scene.includes(event) or running or is_shared:
                 return False
     return True
 

@@ -21,10 +21,13 @@ from c2sr.reconstruct.answer import PROCEED, Piece
 from c2sr.reconstruct.answers import Answers, affects_others, watch_table
 from c2sr.reconstruct.attendant import Attendant
 from c2sr.reconstruct.covers import Covers
+from c2sr.reconstruct.entrances import Entrances
 from c2sr.reconstruct.inheritance import Inheritance
 from c2sr.reconstruct.matcher import Matcher
+from c2sr.reconstruct.moments import Moments
 from c2sr.reconstruct.peers import Peers
 from c2sr.reconstruct.projection import Projection
+from c2sr.reconstruct.restaging import Restaging, changes_for
 from c2sr.reconstruct.script import Script
 from c2sr.reconstruct.stage import MAX_LEFT_FILE_BYTES, Stage
 from c2sr.reconstruct.staging import Staging
@@ -81,7 +84,8 @@ class Setting:
         netlink = scene.model.find_resource("netlink")
         replies = (talk.content(sent=False).head(1 << 16) for talk in (netlink.conversations[:16] if netlink else ()))
         self.addresses = {address for reply in replies for address in network.addresses_in(reply)}
-        recorded = max(scene.end.time - scene.start.time, 0) / 1e9
+        self.changes = changes_for(scene, self.staging)
+        recorded = max(sum(self.script.pauses), 0)
         self.seconds = self.timeout or 20 + 3 * recorded + len(scene.task) / 1000
         self.silence = _SILENCE_SECONDS + 1.5 * self.script.longest_pause
 
@@ -128,6 +132,9 @@ class _Attempt:
             self._collector.emit(entry)
         self._matcher = Matcher(script, self._builder.model.keys)
         self._turns = Turns(script, self._matcher)
+        if scene.clients and isinstance(projection, Moments):
+            restaging = Restaging(setting.changes, self._stage, sandbox, self._guard)
+            self._turns = Entrances(script, self._matcher, scene.clients, projection, restaging.before)
         self._turns.given_up |= self._attendant.is_driven
         covers = Covers(lambda: script.trust.authority, lambda lines: self._collector.emit(TlsKeys(lines)))
         cleanup.callback(covers.close)
@@ -152,6 +159,11 @@ class _Attempt:
         self._untimed = 0.0  # the virtual seconds that count against no limit
         self._ticks = 0
         self._told: tuple[Event | None, float] = None, 0  # the position, and when
+
+    def _guard(self) -> None:
+        stage = self._stage
+        self._ring.set_stage(watch_table(self._setting.script), stage.guarded, stage.proc_device)
+        self._collector.snapshots.withheld = {(stage.device, inode) for inode in stage.guarded}
 
     def launch(self) -> None:
         setting, scene = self._setting, self._setting.script.scene
@@ -246,6 +258,9 @@ class _Attempt:
             self._restart_limits()
         if now > setting.deadline:
             return "it was stopped when the search's budget of time was spent"
+        idle = self._waits.seconds - max(self._advanced, self._untimed)
+        if idle > self._turns.patience and setting.timeout is None:
+            return f"it was stopped {idle:.0f} s after the server had done with the played requests"
         is_over = setting.timeout is None and self._waits.seconds - self._untimed > setting.seconds
         if now - self._checked < _WATCHDOG_SECONDS and not is_over:
             return ""
@@ -301,6 +316,7 @@ class _Attempt:
                 self._hold_at_begin(self._matcher.begin_at)
                 if reason := self._attendant.reason_to_stop():
                     return reason
+            self._turns.advance()
             self._heard += (moved := self._peers.pump(self._turns.horizon))
             try:
                 self._waiting = [n for n in self._waiting if n.record.id >= limit or not self._answer(n)]

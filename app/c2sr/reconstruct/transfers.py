@@ -10,6 +10,7 @@ from c2sr.model.entities import Conversation, Event, Medium, Message, Process, R
 from c2sr.model.tree import Node
 from c2sr.protocols.keylog import Keys
 from c2sr.reconstruct import findings
+from c2sr.reconstruct.chatter import chatter_in
 from c2sr.reconstruct.dialogues import Datagrams, Dialogue, Peer
 from c2sr.reconstruct.ledgers import Outcome, RangeLedger, StreamLedger
 from c2sr.reconstruct.lifted import LiftedDialogue
@@ -17,6 +18,8 @@ from c2sr.reconstruct.pairing import Pairing
 from c2sr.reconstruct.repertoire import Repertoire
 from c2sr.reconstruct.results import Finding
 from c2sr.reconstruct.script import Script, is_supplied, reads, writes
+from c2sr.reconstruct.unprompted import Unprompted
+from c2sr.text import byte_count
 
 
 def _appends(event: Event) -> bool:
@@ -68,6 +71,9 @@ class Transfers:
         serving = peer.conversations[0].serving
         if repertoire := self._repertoire(peer, recorded if serving else None):
             return LiftedDialogue(repertoire, recorded, self._keys, self._report)
+        scene = self._scene
+        if scene.unprompted and recorded is scene.begin.conversation and (chatter := chatter_in(scene)):
+            return Unprompted(peer, chatter)
         return Dialogue(peer, recorded, serving)
 
     def _repertoire(self, peer: Peer, client: Conversation | None) -> Repertoire | None:
@@ -154,7 +160,8 @@ class Transfers:
             else:
                 messages = (m for m in key.messages if m.sent == sent and not m.peeked and m.event.id >= scene.origin)
                 transfers = [(m.event, m.position, m.data) for m in messages if scene.includes(m.event)]
-            self._streams[key, sent] = StreamLedger(transfers)
+            shares = scene.clients.shares if scene.clients else {}
+            self._streams[key, sent] = StreamLedger((e, at, shares.get(e, data)) for e, at, data in transfers)
         ledger, thread = self._streams[key, sent], self._pairing.track(event).thread
         outcome = ledger.pay(thread.process if thread else None, data)
         if outcome.reordered and sent and (isinstance(key, str) or self._script.is_checked(key)):
@@ -211,6 +218,9 @@ class Transfers:
             return Outcome()
         if not message.sent:
             outcome = dialogue.receive(message.data, message.peeked)
+            if isinstance(dialogue, Unprompted) and self._scene.begin in outcome.reproduced:
+                text = f"{name} spoke unprompted from SBEGIN on, leaving out {byte_count(dialogue.left_out)} up to SEND"
+                self._report(Finding(findings.SKIPPED, text, name, self._scene.begin.id, event.id))
             if outcome.difference:
                 subject = f"what was received from {name}"
                 self._report(findings.differing(findings.OTHER_BYTES, subject, name, event, outcome.difference))

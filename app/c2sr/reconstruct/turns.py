@@ -5,6 +5,7 @@ has done its part, or do what it only did after SEND.
 """
 
 import errno
+import math
 import select
 from itertools import chain
 
@@ -65,6 +66,14 @@ class Turns:
         new, self._findings_seen = self._matcher.findings[self._findings_seen :], len(self._matcher.findings)
         self.given_up |= any(finding.kind in findings.BY_BYTES for finding in new)
         return not self.given_up
+
+    def advance(self) -> None:
+        """Is called once the matcher has seen all new calls, before any question is answered."""
+
+    @property
+    def patience(self) -> float:
+        """For how many seconds without a step forward SEND may still come."""
+        return math.inf
 
     def must_wait(self, event: Event) -> bool:
         """Of a call that has yet to run."""

@@ -168,6 +168,7 @@ def judge(script: Script, trace: Trace, strict: bool = False) -> Judgement:
         for finding in others
         if not _is_within(finding, matcher)
     ]
+    notes[:0] = scene.notes
     gaps = list(_gaps(script, attempt, begin_at or 0, end_at or OPEN_END))
     unconfirmed = list(_unconfirmed(trace, attempt, matcher))
     deviations += [*(_missing(matcher, script, end_at) if end_at is not None else ()), *gaps, *unconfirmed]
@@ -190,7 +191,8 @@ def judge(script: Script, trace: Trace, strict: bool = False) -> Judgement:
     else:
         verdict, cause = Verdict.CONSISTENT, None
     pure = not unknown and not gaps and not handled and not any(f.kind in findings.FOREIGN for f in deviations)
-    progress = sum(map(writes, matcher.reproduced))
+    first = scene.begin.id if scene.clients else 0  # or each client that is added would count as getting further
+    progress = sum(writes(event) for event in matcher.reproduced if event.id >= first)
     return Judgement(
         verdict,
         cause,
