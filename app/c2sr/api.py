@@ -170,6 +170,13 @@ class Beginning:
     reason: str
 
 
+@dataclass(frozen=True)
+class Page:
+    url: str
+    event: int  # the request for it
+    command: list[str]
+
+
 def _words(data: bytes | None) -> list[str]:
     return [decode(word) for word in strings(data)]
 
@@ -403,6 +410,13 @@ class Trace:
         found = likely_beginnings(model, self._library.order, model.event(end))
         return [Beginning(e.id, e.call.name, e.resource.name if e.resource else None, why) for e, why in found]
 
+    def page(self, begin: int) -> Page | None:
+        """The page that a browser's call seems to belong to, by Referer and Origin, and the command that opens it."""
+        from c2sr.reconstruct.browsers import page_of
+
+        page = page_of(self._library, self._library.model.event(begin))
+        return page and Page(page.url, page.event, [decode(word) for word in page.command])
+
     @cached_property
     def _readings(self) -> "Readings":
         from c2sr.readings import Readings
@@ -521,6 +535,7 @@ class Trace:
         compare: bool = False,
         on_position: Callable[[int], None] | None = None,
         real_time: bool = False,
+        level: Literal["auto", "protocol", "wire"] = "auto",
         interaction: "Interaction | None" = None,
         on_hold: "Callable[[Hold], None] | None" = None,
         on_terminal: "Callable[[Terminal], None] | None" = None,
@@ -542,7 +557,7 @@ class Trace:
         order = SceneOrder(begin, end, [os.fsencode(word) for word in command or ()])
         scene = scene_in(self._trace, order, whole=lambda: self._model, indexed=lambda: self._index)
         folder = None if keep is None else os.fspath(keep)
-        options = Options(strict, projection, attempts, seconds, timeout, folder, force, compare, real_time)
+        options = Options(strict, projection, attempts, seconds, timeout, folder, force, compare, real_time, level)
         return reconstruct(
             scene,
             options,

@@ -1,17 +1,17 @@
 /* Asks a loopback server for a path made from the clock, and prints the reply.
  * usage: ticket PORT PLAN
  * Each letter of PLAN is a step: '.' sleeps 10 ms, 's' stirs the clock into the path, and 'n' reads
- * the clock for nothing. */
+ * the clock for nothing. 'p' puts the clock into the path as it is, and 'o' reads it elsewhere. */
 #include <arpa/inet.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
 
-static long nanoseconds(void) {
+static __attribute__((noinline)) long nanoseconds(void) {
   struct timespec now;
   clock_gettime(CLOCK_REALTIME, &now);
-  return now.tv_nsec;
+  return now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
 int main(int argc, char **argv) {
@@ -24,8 +24,10 @@ int main(int argc, char **argv) {
   unsigned long long path = 0;
   for (char *plan = argv[2]; *plan; plan++) {
     switch (*plan) {
-    case 's': path = (path << 17 | path >> 47) ^ nanoseconds(); break;
+    case 's': path = (path << 17 | path >> 47) ^ nanoseconds() % 1000000000; break;
     case 'n': nanoseconds(); break;
+    case 'p': path = nanoseconds(); break;
+    case 'o': clock_gettime(CLOCK_REALTIME, &(struct timespec){0}); break;
     default: usleep(10000);
     }
   }

@@ -31,6 +31,7 @@ _MODULES = {
     "diff": "contents",
     "verify": "verify",
     "beginnings": "triage",
+    "page": "triage",
     "reconstruct": "reconstruct",
     "doctor": "doctor",
 }

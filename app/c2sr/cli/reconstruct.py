@@ -29,7 +29,7 @@ def report_attempt(attempt: Attempt) -> None:
     what = f"{attempt.purpose} {zones}, distance {text.duration(attempt.distance_ns)}" if zones else attempt.purpose
     cause = f": {text.printable(attempt.cause.message, 110)}" if attempt.cause else ""
     say(f"attempt {attempt.number} ({what}) took {text.duration(attempt.duration_ns)}, {attempt.label}{cause}")
-    for line in attempt.not_applied[:_LISTED]:
+    for line in (*filter(None, [attempt.reason]), *attempt.not_applied[:_LISTED]):
         say(f"attempt {attempt.number}: {line}")
 
 
@@ -151,6 +151,12 @@ def _as_json(result: Reconstruction, comparison: Comparison | None) -> dict[str,
     help="The time limit of one attempt. By default it follows from the recording.",
 )
 @click.option("--real-time", is_flag=True, help="Let sleeps and timeouts take their real time, and skip none.")
+@click.option(
+    "--level",
+    type=click.Choice(["auto", "protocol", "wire"]),
+    default="auto",
+    help="Match peers by their requests or byte for byte. auto takes requests for TLS, HTTP/2 and WebSocket.",
+)
 @click.option(
     "--pin",
     "pins",

@@ -68,3 +68,22 @@ def beginnings_command(path: str, end: int, as_json: bool) -> int:
     else:
         say(f"nothing before event {end} stands out as SBEGIN")
     return 0 if found else 1
+
+
+@click.command("page")
+@trace_argument
+@click.option("--begin", type=int, metavar="EVENT", required=True, help="SBEGIN: a browser's lookup, request or read.")
+@json_option
+def page_command(path: str, begin: int, as_json: bool) -> int:
+    """Suggest the command that opens only SBEGIN's page.
+
+    The page is found by following Referer and Origin headers. Give the command to `reconstruct`, after `--`.
+    """
+    page = open_trace(path).page(begin)
+    if page is None:
+        say(f"event {begin} is not a browser's call on a page whose requests can be read")
+    elif as_json:
+        print_json([page])
+    else:
+        print_line(text.command_line(list(map(text.encode, page.command))))
+    return 0 if page else 1

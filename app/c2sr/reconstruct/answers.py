@@ -18,7 +18,7 @@ from c2sr.reconstruct.stage import Stage
 from c2sr.record import ring
 from c2sr.sandbox.holder import Sandbox
 from c2sr.syscalls.structs import Address
-from c2sr.syscalls.table import MAX_NUMBER, SYSCALLS, Capture, Family
+from c2sr.syscalls.table import MAX_NUMBER, SYSCALLS, Capture, Family, Syscall
 from c2sr.trace.records import Part, Side
 
 # Refusals that depend on who asks or on the file system, which the stage does not rebuild.
@@ -43,20 +43,25 @@ def _found_nobody(talk: Conversation) -> bool:
     return refused and all(message.sent for message in talk.messages)
 
 
+def is_like_end(script: Script, call: Syscall) -> bool:
+    """Whether such a call could be SEND."""
+    end = script.scene.end
+    alike = {"write": (Family.WRITE, Family.SEND, Family.TRANSFER), "read": (Family.READ, Family.RECEIVE)}
+    is_alike = call.family in alike.get(verb_of(end), (end.family,))
+    return is_alike and (call.family != Family.DESCRIPTOR or call is end.call)
+
+
 def watch_table(script: Script) -> bytes:
     """Which calls the runtime stops at."""
-    end = script.scene.end
     failing = {e.call.number for e in script.scene.task if e.family == Family.STAT and e.result in _REPEATED_ERRORS}
-    alike = {"write": (Family.WRITE, Family.SEND, Family.TRANSFER), "read": (Family.READ, Family.RECEIVE)}
-    like_end = alike.get(verb_of(end), (end.family,))
     table = bytearray(MAX_NUMBER)
     for call in SYSCALLS:
-        is_like_end = call.family in like_end and (call.family != Family.DESCRIPTOR or call is end.call)
-        if call.family in _AFFECT_OTHERS or call.family in _ANSWERED or call.number in failing or is_like_end:
+        like_end = is_like_end(script, call)
+        if call.family in _AFFECT_OTHERS or call.family in _ANSWERED or call.number in failing or like_end:
             table[call.number] |= ring.WATCH_BEFORE
         if call.family == Family.STAT:
             table[call.number] |= ring.WATCH_AMEND
-        if call.family in (Family.CONNECT, Family.ACCEPT, Family.BIND, Family.EXEC) or is_like_end:
+        if call.family in (Family.CONNECT, Family.ACCEPT, Family.BIND, Family.EXEC) or like_end:
             table[call.number] |= ring.WATCH_AFTER
         if call.family in (Family.READ, Family.RECEIVE, Family.WRITE, Family.SEND, Family.TRANSFER, Family.CLONE):
             table[call.number] |= ring.WATCH_AFTER_STREAM

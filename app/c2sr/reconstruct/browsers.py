@@ -8,10 +8,10 @@ from c2sr.index.library import Library
 from c2sr.model.entities import Conversation, Event, Image, Kind, Resource
 from c2sr.model.plaintext import plaintext
 from c2sr.model.web import WebExchange, decode
+from c2sr.reconstruct.scene import is_browser
 from c2sr.text import encode
 from c2sr.trace.frames import Progress
 
-_PROGRAMS = re.compile(r"firefox(-esr|-bin)?|librewolf|chromium(-browser)?|chrome|google-chrome(-stable)?")
 _ADDRESS = re.compile(rb"https?://", re.IGNORECASE)
 _PLAIN_URL = re.compile(r"https?://[\w.:\[\]-]+/[!-~]*", re.ASCII)
 _OPENS_ADDRESS = (b"--new-tab", b"--new-window", b"--url", b"-new-tab", b"-new-window", b"-url")
@@ -45,10 +45,6 @@ class _Visit(NamedTuple):
     @property
     def is_page(self) -> bool:
         return self.is_document and self.exchange.request.header("sec-fetch-dest") in (None, "document")
-
-
-def is_browser(image: Image) -> bool:
-    return bool(_PROGRAMS.fullmatch(image.name))
 
 
 def started_browser(image: Image | None) -> Image | None:

@@ -58,12 +58,16 @@ def scene_in(
 
     has_edges = order.begin is not None and order.end is not None
     small = whole_scene() if trace.records <= WHOLE_RECORDS and trace.loadable else None
-    if small and not (has_edges and _has_clients(small.model)):
+    if small and not small.is_free and not (has_edges and _has_clients(small.model)):
         return _unprompted(small)
     from c2sr.index.index import Index
     from c2sr.reconstruct.outline import Outline
 
     outline = Outline(indexed() if indexed else Index(trace, progress), order, progress)
+    if outline.sketch.is_free:
+        from c2sr.reconstruct.free_rows import free_rows
+
+        return outline.scene(free_rows(outline.sheet, outline.in_task))
     if has_edges and (scene := _one_request(outline)):
         return scene
     if small or outline.is_most(rows := outline.task_rows()):

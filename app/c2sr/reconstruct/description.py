@@ -20,7 +20,7 @@ _SHOWN_RANDOM_BYTES = 16
 
 
 def _is_chosen(run: Run, call: TimingCall) -> bool:
-    return call.key in run.proposal.adjusted or call.key in run.held.zones
+    return call.lent or call.key in run.proposal.adjusted or call.key in run.held.zones
 
 
 def _choice(script: Script, run: Run, call: TimingCall) -> Choice:
@@ -70,7 +70,7 @@ def sharing_zones(run: Run) -> list[list[TimingCall]]:
     """The calls that have the same zones to choose from: random bytes come only from calls of the same size."""
     by_first: dict[Event, list[TimingCall]] = {}
     for call in run.calls:
-        if call.zones:
+        if call.zones and call.zones[0].anchor.id == call.key[0]:  # zones that are lent make no timeline
             by_first.setdefault(call.zones[0].event, []).append(call)
     return list(by_first.values())
 
@@ -115,7 +115,7 @@ def _reached(script: Script, run: Run) -> int | None:
 
 def describe(number: int, script: Script, run: Run, duration: int, time_to_end: int | None = None) -> Attempt:
     judgement, timelines = run.judgement, _timelines(run)
-    in_play = {call.number for call in chain(*run.groups()[:1])} if run.mendable else set()
+    in_play = {call.number for call in chain(*run.groups[:1])} if run.mendable else set()
     chosen = [call for call in run.calls if _is_chosen(run, call)]
     in_play = in_play or {call.number for call in (run.held.zones and chosen) or run.calls[-_MAX_LISTED:]}
     listed = [call for call in run.calls if call.number in in_play or _is_chosen(run, call)]
@@ -143,4 +143,5 @@ def describe(number: int, script: Script, run: Run, duration: int, time_to_end: 
         sum(event.is_call for event in judgement.model.events) / max(script.scene.recorded_calls, 1),
         time_to_end if judgement.end_reproduced else None,
         tuple(judgement.model.header.altered.splitlines()),
+        run.proposal.reason,
     )

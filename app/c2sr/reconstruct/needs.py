@@ -28,7 +28,7 @@ def needed_earlier(scene: Scene, used_later: Container[bytes]) -> Iterator[Event
     """The task's last read of each such file, unless it came to that path again from SBEGIN on."""
     last: dict[bytes, Event] = {}
     for event in scene.task:
-        if event.id >= scene.origin:
+        if event.id >= scene.file_origin:
             break
         if event.resource and (reads(event) or event.family in (Family.MAP, Family.EXEC)):
             last[encode(event.resource.name)] = event

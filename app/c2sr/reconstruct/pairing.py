@@ -3,8 +3,7 @@
 import posixpath
 import re
 from bisect import bisect_left, bisect_right
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, field
 
 from c2sr.model.entities import Event, Resource, Thread
 from c2sr.reconstruct.script import Key, Script, key_of
@@ -13,7 +12,7 @@ from c2sr.syscalls.table import Family
 from c2sr.text import encode
 
 _NEAR_ANCHORS = 8
-_RANDOM_RUN = re.compile(r"\w{6,}", re.ASCII)
+_RANDOM_RUN = re.compile(r"[\w-]{6,}", re.ASCII)
 
 
 @dataclass(slots=True)
@@ -23,6 +22,7 @@ class Track:
     thread: Thread | None
     anchor: Event  # the recorded call that it last matched on an external resource
     since: int  # when it did, by the attempt's clock
+    all: "dict[Thread, Track]" = field(default_factory=dict, repr=False, compare=False)
 
 
 def _id(event: Event) -> int:
@@ -34,7 +34,7 @@ class Pairing:
         self._script, self._scene = script, script.scene
         self._tracks: dict[Thread, Track] = {}
         self._used: set[Event] = set()
-        self._first_unused: dict[int, int] = {}  # by the identity of a list in the script
+        self._onward: dict[tuple[int, int], int] = {}  # by the identity of a list in the script, and a used index
         self.pipes: dict[Resource, Resource] = {}
         self.aliases: dict[str, str] = {}  # temporary names: the attempt's to the recording's
         self.floor = self._scene.start.id  # a call is matched before this only if it has no match after it
@@ -43,7 +43,7 @@ class Pairing:
         if event.thread not in self._tracks:
             first = not self._tracks
             self._tracks[event.thread] = Track(
-                self._scene.start.thread if first else None, self._scene.start, event.time
+                self._scene.start.thread if first else None, self._scene.start, event.time, self._tracks
             )
         return self._tracks[event.thread]
 
@@ -51,7 +51,7 @@ class Pairing:
         """Pairs the thread that a clone made."""
         if event.child:
             thread, anchor = (recorded.child, recorded) if recorded else (None, self.track(event).anchor)
-            self._tracks[event.child] = Track(thread, anchor, event.time)
+            self._tracks[event.child] = Track(thread, anchor, event.time, self._tracks)
 
     def recorded_pid(self, pid: int) -> int | None:
         """A negative one is a process group, named by its leader."""
@@ -84,11 +84,12 @@ class Pairing:
         return recorded in self._used
 
     def _unused(self, events: list[Event], start: int = 0) -> Event | None:
-        first = self._first_unused.get(id(events), 0)
-        while first < len(events) and events[first] in self._used:
-            first += 1
-        self._first_unused[id(events)] = first
-        return next((events[i] for i in range(max(first, start), len(events)) if events[i] not in self._used), None)
+        passed, at = [], start
+        while at < len(events) and events[at] in self._used:
+            passed.append((id(events), at))
+            at = self._onward.get(passed[-1], at + 1)
+        self._onward.update(dict.fromkeys(passed, at))
+        return events[at] if at < len(events) else None
 
     def _next_on_track(self, track: Track, own: list[Event]) -> Event | None:
         upcoming = self._unused(own, bisect_right(own, track.anchor.id, key=_id))
@@ -114,7 +115,7 @@ class Pairing:
             if events is everyone and track.thread and not scene.command:
                 # Which of a pool's threads does a job differs between runs; which process does it does not.
                 start = bisect_left(everyone, track.anchor.id, key=_id)
-                nearby = islice(everyone, max(0, start - 64), start + 64)
+                nearby = everyone[max(0, start - 64) : start + 64]
                 found = next((e for e in nearby if e.process is track.thread.process and e not in self._used), None)
             elif events:
                 found = self._unused(events, bisect_left(events, self.floor, key=_id)) or self._unused(events)
@@ -177,7 +178,8 @@ class Pairing:
         name = self.name_of(event.resource)
         if self._scene.model.find_resource(name):
             return False
-        for recorded in thread.events[bisect_left(thread.events, self.floor, key=_id) :] if thread else ():
+        own = thread.events[bisect_left(thread.events, self.floor, key=_id) :] if thread else []
+        for recorded in self._scene.task if self._scene.is_free else own:
             if (
                 recorded.resource
                 and _looks_temporary(recorded)

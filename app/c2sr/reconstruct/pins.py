@@ -83,7 +83,7 @@ def edge_zone(script: Script, name: str, delta: int) -> Zone:
     return zone
 
 
-def _index(zones: Sequence[Zone], zone: Zone) -> int | None:
+def index_of(zones: Sequence[Zone], zone: Zone) -> int | None:
     at = bisect_left(zones, zone.event.id, key=lambda each: each.event.id)
     return at if at < len(zones) and zones[at] is zone else None
 
@@ -119,9 +119,9 @@ class Pins:
 
     def allowed(self, key: CallKey, zones: Sequence[Zone]) -> range:
         """The indices into `zones` that the call may take."""
-        if key in self.zones and (index := _index(zones, self.zones[key])) is not None:
+        if key in self.zones and (index := index_of(zones, self.zones[key])) is not None:
             return range(index, index + 1)
         earlier = self._neighbour(key, bisect_left(self._keys, key) - 1)
         later = self._neighbour(key, bisect_right(self._keys, key))
-        low, high = (_index(zones, zone) if zone else None for zone in (earlier, later))
+        low, high = (index_of(zones, zone) if zone else None for zone in (earlier, later))
         return range(low or 0, len(zones) if high is None else high + 1)

@@ -71,8 +71,7 @@ class Timeline:
 @dataclass(frozen=True)
 class Attempt:
     number: int
-    purpose: str  # "projection", "adjustment", "manual", "probe" (does timing matter?) or "control" (the first again)
-    # or "interactive" (the analyst took part)
+    purpose: str  # such as "projection", "clue" or "adjustment"; docs/reconstruction.md lists them
     assignment: tuple[Choice, ...]  # the adjusted calls, and the last ones before the outcome
     distance_ns: int
     duration_ns: int
@@ -91,6 +90,7 @@ class Attempt:
     share: float = 0.0  # its system calls, as a part of those in the whole recording; it can be above 1
     time_to_end_ns: int | None = None  # from its start, with setting the stage, until SEND
     altered: tuple[str, ...] = ()  # what the analyst changed for it. Such an attempt is never consistent
+    reason: str = ""  # the clue that it follows
 
     @property
     def label(self) -> str:

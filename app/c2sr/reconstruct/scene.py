@@ -1,5 +1,6 @@
 """A scene: SBEGIN, SEND, and the command that should lead from one to the other."""
 
+import re
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +12,12 @@ from c2sr.model.entities import Event, Image, Process
 from c2sr.model.model import Model
 from c2sr.reconstruct.results import Finding
 from c2sr.trace.records import Flag
+
+_BROWSERS = re.compile(r"firefox(-esr|-bin)?|librewolf|chromium(-browser)?|chrome|google-chrome(-stable)?")
+
+
+def is_browser(image: Image) -> bool:
+    return bool(_BROWSERS.fullmatch(image.name))
 
 
 class SceneOrder(NamedTuple):
@@ -81,8 +88,18 @@ class Scene:
 
     @property
     def origin(self) -> int:
-        """The event from which files and automata are counted."""
+        """The event from which automata are counted."""
         return self.begin.id if self.command else self.start.id
+
+    @property
+    def file_origin(self) -> int:
+        """A browser's profile is only whole as it was at its start."""
+        return self.start.id if self.is_free else self.origin
+
+    @cached_property
+    def is_free(self) -> bool:
+        """Whether its attempts run free: see `free`."""
+        return any(is_browser(image) and image.event and image.event.id <= self.end.id for image in self.images)
 
     @cached_property
     def task(self) -> list[Event]:

@@ -179,7 +179,8 @@ class Script:
 
     def supplies(self, name: str) -> bool:
         """Like `is_supplied`, but what /proc/self says of the host is repeated if it was recorded."""
-        resource = self.scene.model.find_resource(name) if name.startswith(_ABOUT_THE_HOST) else None
+        is_repeated = name.startswith(_ABOUT_THE_HOST) and not self.scene.is_free
+        resource = self.scene.model.find_resource(name) if is_repeated else None
         return is_supplied(name) and not (resource and any(event.data for event in resource.events))
 
     def is_checked(self, conversation: Conversation) -> bool:
@@ -236,11 +237,12 @@ class Script:
             return event.thread is scene.end.thread or ended(event) <= scene.end.time
 
         within = (event for event in scene.task if scene.begin.id <= event.id <= scene.end.id)
-        return [] if scene.command else [event for event in within if self.is_effect(event) and is_over(event)]
+        return [] if scene.command or scene.is_free else [e for e in within if self.is_effect(e) and is_over(e)]
 
     def is_after_end(self, event: Event) -> bool:
         end = self.scene.end
-        return event.id > end.id and (event.thread is end.thread or event.time > ended(end))
+        is_later = event.id > end.id and not self.scene.is_free
+        return is_later and (event.thread is end.thread or event.time > ended(end))
 
     @cached_property
     def before_end(self) -> Event | None:

@@ -15,6 +15,7 @@ from functools import partial
 from c2sr.errors import Error
 from c2sr.model.entities import Zone
 from c2sr.reconstruct import edits, findings
+from c2sr.reconstruct.clues import Clues
 from c2sr.reconstruct.comparison import compare, size_of
 from c2sr.reconstruct.description import describe, sharing_zones, timeline_of
 from c2sr.reconstruct.interactive.attendance import Analyst, Attendance
@@ -24,7 +25,7 @@ from c2sr.reconstruct.interactive.variation import Variation
 from c2sr.reconstruct.keep import TOOL_OUTPUT, Keeper, heard_on, stream_of
 from c2sr.reconstruct.lifting import LEVELS
 from c2sr.reconstruct.moments import Moments
-from c2sr.reconstruct.pins import CallKey, Pins, call_name, edge_zone
+from c2sr.reconstruct.pins import Pins, call_name, edge_zone
 from c2sr.reconstruct.projection import Projection
 from c2sr.reconstruct.proposals import Proposal, Run, Search, Steps
 from c2sr.reconstruct.results import Attempt, Comparison, Reconstruction, Verdict
@@ -113,7 +114,7 @@ class Series:
         self._settings: list[Setting] = []  # each attempt's, since a scene's variants have their own
         self.attempts: list[Attempt] = []
         self.comparisons: dict[int, Comparison] = {}
-        self._assignments: list[dict[CallKey, int]] = []  # what repeats each attempt
+        self._proposals: list[Proposal] = []  # what repeats each attempt
         self._best: tuple[Attempt, Judgement, Trace] | None = None
         self._interactive: Reconstruction | None = None  # the last, taken before its trace may be discarded
         self._spent: weakref.WeakSet[Frames] = weakref.WeakSet()
@@ -138,7 +139,8 @@ class Series:
             watcher.on_start(number)
         setting.cancel, setting.reached = watcher.cancel, None
         kind = Moments if script.scene.clients else Projection
-        started, projection = time.monotonic_ns(), kind(script, options.projection, proposal.adjusted, held)
+        started = time.monotonic_ns()
+        projection = kind(script, options.projection, proposal.adjusted, held, proposal.loans, proposal.by_site)
         trace = displaced() if displaced else run_attempt(setting, projection, watcher.on_position)
         time_to_end = (setting.reached or time.monotonic_ns()) - started
         run = Run(proposal, judge(script, trace, options.strict), projection.calls, pins, held)
@@ -148,7 +150,7 @@ class Series:
         self.attempts.append(attempt)
         self._settings.append(self._setting)
         chosen = {call.key: call.taken for call in run.calls if call.key in held.zones and call.taken is not None}
-        self._assignments.append(proposal.adjusted | chosen)
+        self._proposals.append(replace(proposal, adjusted=proposal.adjusted | chosen, distance=None, reason=""))
         if setting is not self._setting:
             self._interactive = self._result("", (attempt, run.judgement, trace))
         other = self._best
@@ -240,13 +242,15 @@ class Series:
             base = run = self._attempt(Proposal("manual", {}), fixed, fixed, watcher)
         steps: Steps | None = None
         reason = ""
-        while base.mendable:
+        if base.mendable and self._script.scene.is_free:
+            reason = "TPA has nothing to adjust, since a browser's clocks and random numbers run free."
+        while base.mendable and not reason:
             if len(self.attempts) >= last or time.monotonic() > deadline:
                 spent = count(options.attempts, "attempt") if len(self.attempts) >= last else f"{options.budget:g} s"
                 reason = f"The budget of {spent} is spent."
                 break
             try:
-                proposal = steps.send(run) if steps else next(steps := Search(run).steps())
+                proposal = steps.send(run) if steps else next(steps := Search(run, Clues(self._script)).steps())
             except StopIteration as end:
                 reason = end.value
                 break
@@ -261,7 +265,7 @@ class Series:
         self._use(self._settings[base - 1])
         fixed, held = Pins.named(self._script, pins), Pins.named(self._script, {**zones, **pins})
         self._setting.deadline = time.monotonic() + self._options.budget
-        self._attempt(Proposal("manual", self._assignments[base - 1]), fixed, held, watcher)
+        self._attempt(replace(self._proposals[base - 1], purpose="manual"), fixed, held, watcher)
         return self._result("")
 
     def vary(self, interaction: Interaction) -> Variation:
@@ -276,7 +280,7 @@ class Series:
         setting.attendant = attendance = Attendance(variation, analyst, setting.caps, watcher.cancel)
         under = list(variation.interaction.under)
         displaced = partial(run_displaced, setting, attendance, under) if under else None
-        proposal = Proposal("interactive", self._assignments[base - 1] if base else {})
+        proposal = replace(self._proposals[base - 1], purpose="interactive") if base else Proposal("interactive", {})
         self._attempt(proposal, fixed, fixed, watcher, setting, displaced)
         assert self._interactive
         return self._interactive

@@ -4,6 +4,7 @@ import contextlib
 import os
 import stat
 from collections.abc import Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 
 from c2sr.errors import Error
 from c2sr.model.tree import Node
@@ -22,6 +23,8 @@ MAX_LEFT_FILE_BYTES = 256 << 20
 MAX_LEFT_BYTES = 1 << 30
 _PAGE_BYTES = 4096
 _MAX_DEPTH = 100
+_FILLERS = 2
+_FILLED_ASIDE_BYTES = 16 << 20
 _TOO_MANY_GUARDED = f"the scene has more than {MAX_GUARDED:,} files that are not wholly known, which is the limit"
 _KINDS = {stat.S_IFLNK: "a link", stat.S_IFIFO: "a named pipe", stat.S_IFSOCK: "a socket"}
 
@@ -42,6 +45,20 @@ def _fill(fd: int, entry: Staged) -> None:
     os.utime(fd, ns=(entry.status.atime, entry.status.mtime) if entry.status else (0, 0))
 
 
+@contextlib.contextmanager
+def _placing(entry: Staged) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, OverflowError) as error:
+        reason = error.strerror if isinstance(error, OSError) else "its size or time is impossible"
+        raise Error(f"cannot put /{decode(entry.path)} on the stage: {reason}") from None
+
+
+def _fill_and_close(fd: int, entry: Staged) -> None:
+    with open(fd, "wb", buffering=0), _placing(entry):
+        _fill(fd, entry)
+
+
 class Stage:
     def __init__(self, sandbox: Sandbox, staging: Staging) -> None:
         self._sandbox, self._root, self._staging = sandbox, sandbox.root, staging
@@ -52,12 +69,14 @@ class Stage:
         self.links: list[PathFact] = []
         self._as_staged: dict[int, Stat] = {}
         files: dict[Node | None, bytes] = {}
+        with ThreadPoolExecutor(_FILLERS) as fillers:
+            filled = [self._place(entry, files, fillers) for entry in staging.entries]
+            for future in filter(None, filled):
+                future.result()
         for entry in staging.entries:
-            try:
-                self._place(entry, files)
-            except (OSError, OverflowError) as error:
-                reason = error.strerror if isinstance(error, OSError) else "its size or time is impossible"
-                raise Error(f"cannot put /{decode(entry.path)} on the stage: {reason}") from None
+            if entry.type == stat.S_IFDIR and entry.status:  # or a cache that goes by them is made anew
+                with _placing(entry):
+                    os.utime(entry.path, ns=(entry.status.atime, entry.status.mtime), dir_fd=self._root)
         for name in DEVICES:
             os.close(sandbox.create(b"dev/" + name, 0o644))
         for entry in (staging.root, *staging.entries):
@@ -91,24 +110,28 @@ class Stage:
     def by_path(self, path: bytes) -> Staged | None:
         return self._staging.by_path.get(path)
 
-    def _place(self, entry: Staged, files: dict[Node | None, bytes]) -> None:
+    def _place(self, entry: Staged, files: dict[Node | None, bytes], fillers: Executor) -> Future[None] | None:
         # The target owns everything and may open it; a refusal that was recorded is repeated by the supervisor.
-        path, mode = entry.path, entry.status.mode & 0o777 if entry.status else 0o644
-        if entry.type == stat.S_IFDIR:
-            os.mkdir(path, dir_fd=self._root)
-            os.chmod(path, mode | 0o700, dir_fd=self._root)
-        elif entry.type == stat.S_IFLNK:
-            os.symlink(entry.target, path, dir_fd=self._root)
-        elif entry.type == stat.S_IFIFO:
-            os.mkfifo(path, 0o600, dir_fd=self._root)
-        elif entry.node in files:
-            os.link(files[entry.node], path, src_dir_fd=self._root, dst_dir_fd=self._root, follow_symlinks=False)
-        elif entry.content:
-            files[entry.node] = path
-            with open(self._sandbox.create(path, mode | 0o600 | 0o100 * bool(mode & 0o111)), "wb", buffering=0) as file:
-                _fill(file.fileno(), entry)
-            return
-        self._sandbox.hand_over(path)
+        path, mode, root = entry.path, entry.status.mode & 0o777 if entry.status else 0o644, self._root
+        with _placing(entry):
+            if entry.type == stat.S_IFDIR:
+                os.mkdir(path, dir_fd=root)
+                os.chmod(path, mode | 0o700, dir_fd=root)
+            elif entry.type == stat.S_IFLNK:
+                os.symlink(entry.target, path, dir_fd=root)
+            elif entry.type == stat.S_IFIFO:
+                os.mkfifo(path, 0o600, dir_fd=root)
+            elif entry.node in files:
+                os.link(files[entry.node], path, src_dir_fd=root, dst_dir_fd=root, follow_symlinks=False)
+            elif entry.content:
+                files[entry.node] = path
+                fd = self._sandbox.create(path, mode | 0o600 | 0o100 * bool(mode & 0o111))
+                if entry.content.size >= _FILLED_ASIDE_BYTES:
+                    return fillers.submit(_fill_and_close, fd, entry)
+                _fill_and_close(fd, entry)
+                return None
+            self._sandbox.hand_over(path)
+        return None
 
     def refill(self, fd: int, entry: Staged) -> None:
         """Gives an open file of the stage another version, while the attempt runs."""

@@ -64,9 +64,9 @@ class Staging:
         self._first_touch: dict[Node, int] = {}
         self._first_use: dict[Node, int] = {}
         self._made: set[int] = set()
-        self._otherwise = scene.begin.id if scene.clients else scene.origin  # for what the task does not touch
+        self._otherwise = scene.begin.id if scene.clients else scene.file_origin  # for what the task does not touch
         for event in scene.task:
-            if event.id >= scene.origin:
+            if event.id >= scene.file_origin:
                 self._note(event)
         for event in needed_earlier(scene, self._first_by_path):
             self._note(event)

@@ -44,7 +44,7 @@ def _history(model: Model, name: str, at: int) -> History | None:
 def _is_the_tasks_alone(scene: Scene, history: History) -> bool:
     """Whether all that happened to the file up to SEND was done by the task, and was over by then."""
     for version in history.versions:
-        if scene.origin <= version.event <= scene.end.id and version.origin != Origin.FOUND:
+        if scene.file_origin <= version.event <= scene.end.id and version.origin != Origin.FOUND:
             if version.origin == Origin.OUTSIDE:  # in an excerpt, its event may be left out
                 return False
             event = scene.model.event(version.event)

@@ -22,6 +22,7 @@ from c2sr.reconstruct.answers import Answers, affects_others, watch_table
 from c2sr.reconstruct.attendant import Attendant
 from c2sr.reconstruct.covers import Covers
 from c2sr.reconstruct.entrances import Entrances
+from c2sr.reconstruct.free import FreeAnswers, free_watch_table, not_stored_again
 from c2sr.reconstruct.inheritance import Inheritance
 from c2sr.reconstruct.matcher import Matcher
 from c2sr.reconstruct.moments import Moments
@@ -116,13 +117,14 @@ class _Attempt:
         cleanup.callback(self._ring.close)
         self._porter = Porter(self._ring, sandbox.socket(socket.AF_UNIX, socket.SOCK_STREAM), contained=True)
         cleanup.callback(self._porter.close)
-        self._ring.set_stage(self._attendant.watch(watch_table(script)), self._stage.guarded, self._stage.proc_device)
+        if scene.is_free:
+            self._ring.shift_realtime(scene.begin.time - header.started)
         self._collector = Collector(self._ring, self._writer, sandbox.root, sandbox.proc, self._builder.add_entry)
         cleanup.callback(self._collector.close)
         snapshots = self._collector.snapshots
         snapshots.known, snapshots.only_device = self._stage.blobs, self._stage.device
         snapshots.contents, snapshots.max_bytes = contents, MAX_LEFT_FILE_BYTES
-        snapshots.withheld = {(self._stage.device, inode) for inode in self._stage.guarded}
+        self._guard()
 
         self._inheritance = Inheritance(script, staging, sandbox, self._attendant.terminal)
         cleanup.callback(self._inheritance.close)
@@ -140,7 +142,7 @@ class _Attempt:
         cleanup.callback(covers.close)
         self._peers = Peers(script, self._matcher, sandbox, covers)
         cleanup.callback(self._peers.close)
-        self._answers = Answers(
+        self._answers = (FreeAnswers if scene.is_free else Answers)(
             script, self._builder.streams, self._matcher, projection, self._peers, self._stage, sandbox
         )
 
@@ -161,9 +163,11 @@ class _Attempt:
         self._told: tuple[Event | None, float] = None, 0  # the position, and when
 
     def _guard(self) -> None:
-        stage = self._stage
-        self._ring.set_stage(watch_table(self._setting.script), stage.guarded, stage.proc_device)
-        self._collector.snapshots.withheld = {(stage.device, inode) for inode in stage.guarded}
+        stage, script = self._stage, self._setting.script
+        table = free_watch_table(script) if script.scene.is_free else watch_table(script)
+        self._ring.set_stage(self._attendant.watch(table), stage.guarded, stage.proc_device)
+        large = not_stored_again(stage) if script.scene.is_free else set()
+        self._collector.snapshots.withheld = {(stage.device, inode) for inode in stage.guarded} | large
 
     def launch(self) -> None:
         setting, scene = self._setting, self._setting.script.scene
@@ -292,7 +296,7 @@ class _Attempt:
 
     @property
     def _is_real_time(self) -> bool:
-        return self._setting.real_time or self._attendant.is_untimed
+        return self._setting.real_time or self._setting.script.scene.is_free or self._attendant.is_untimed
 
     def _tell(self, on_position: Callable[[int], None]) -> None:
         latest, now = self._matcher.latest, time.monotonic()

@@ -134,8 +134,8 @@ class Transfers:
 
     def _recorded(self, resource: Resource | None, written: bool) -> list[Event]:
         scene, moves = self._scene, writes if written else reads
-        events = resource.events if resource else []
-        return [e for e in events if e.resource is resource and moves(e) and e.id >= scene.origin and scene.includes(e)]
+        events = (e for e in (resource.events if resource else ()) if e.id >= scene.file_origin)
+        return [e for e in events if e.resource is resource and moves(e) and scene.includes(e)]
 
     def _write_ledger(self, name: str) -> RangeLedger:
         if name not in self._written:

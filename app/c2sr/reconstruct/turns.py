@@ -31,7 +31,7 @@ def _may_wait_for(write: Event, later: Event) -> bool:
 class Turns:
     def __init__(self, script: Script, matcher: Matcher) -> None:
         self._script, self._scene, self._matcher = script, script.scene, matcher
-        self.given_up = bool(script.scene.command)
+        self.given_up = bool(script.scene.command) or script.scene.is_free
         self._findings_seen = 0
         self._follows: dict[Event, Event] = {}  # a write, and another thread's write just before it on that resource
         last: dict[str, Event] = {}

@@ -22,6 +22,10 @@ from c2sr.trace.entries import OPEN_END, Ending, Handled, Heard, Inherited, Left
 from c2sr.trace.reader import Trace
 
 _SYMPTOMS = ("stderr", "stdout")  # a program that fails says so here, which is seldom the cause
+_FREE_RUNNING = (
+    "the browser ran free: its files and peers were the recorded ones, but its clocks and random numbers were not, "
+    "and what its processes said to each other was not compared"
+)
 
 
 @dataclass(frozen=True)
@@ -91,7 +95,13 @@ def _unconfirmed(trace: Trace, attempt: Model, matcher: Matcher) -> Iterator[Fin
     left = {decode(entry.path): entry for entry in trace.of_type(Left)}
     for resource in attempt.resources:
         found = held(attempt, resource) if resource.nodes and any(map(writes, resource.events)) else None
-        if found and not found.gone and found.node.history and found.node.history.modified:
+        if (
+            found
+            and not found.gone
+            and found.node.history
+            and found.node.history.modified
+            and not found.node.history.generated
+        ):
             entry = left.get(resource.name)
             if entry is None or (not entry.skipped and differs(found.node.history.current, entry.chunks, entry.size)):
                 yield finding(matcher.pairing.name_of(resource))
@@ -179,6 +189,8 @@ def judge(script: Script, trace: Trace, strict: bool = False) -> Judgement:
         text = "the analyst gave a command but no SEND, so only its exit status was required of it"
         deviations.append(Finding(findings.NO_SEND, text))
 
+    if scene.is_free:
+        deviations.insert(0, Finding(findings.FREE_RUNNING, _FREE_RUNNING))
     deviations, notes = handled + deviations, remarks + notes
 
     forged = [finding for finding in unconfirmed if finding.resource == _name(scene.end) and reached]

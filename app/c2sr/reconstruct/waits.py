@@ -18,7 +18,7 @@ class VirtualTime:
     """From the real times that an attempt's trace has, in nanoseconds."""
 
     def __init__(self) -> None:
-        self._changes, self._ahead = [0], [0]
+        self._changes, self._ahead, self._skipped = [0], [0], [0]
 
     @property
     def ahead(self) -> int:
@@ -26,7 +26,12 @@ class VirtualTime:
 
     def move(self, real: int, virtual: int) -> None:
         self._changes.append(max(real, self._changes[-1]))
+        self._skipped.append(self._skipped[-1] + max(virtual - real - self.ahead, 0))
         self._ahead.append(virtual - real)
+
+    def skipped(self, start: int = 0, end: int = FOR_EVER) -> int:
+        before, after = (self._skipped[max(bisect_right(self._changes, real) - 1, 0)] for real in (start, end))
+        return after - before
 
     def at(self, real: int) -> int:
         following = max(bisect_right(self._changes, real), 1)
@@ -43,13 +48,16 @@ class Waits:
         self._ring, self._virtual, self.timers = ring, virtual, Timers()
         self._sleepers = Sleepers(ring, proc, self.timers)
         self._lease = self._activity = 0
-        self.skipped = 0.0  # in seconds
         self._started = self._now = self._stirred = self._peers_stirred = time.time_ns()
 
     @property
     def seconds(self) -> float:
         """Since the start, as of the last `keep_time`."""
         return (self._now - self._started) / SECOND
+
+    @property
+    def skipped(self) -> float:
+        return self._virtual.skipped() / SECOND
 
     @property
     def may_skip_soon(self) -> bool:
@@ -89,7 +97,6 @@ class Waits:
         self.keep_time(real_time=False)
         real, target = time.time_ns(), min(deadline, self._started + int(min(limit, _MAX_SECONDS) * SECOND) + 1000)
         if target > real + self._virtual.ahead and self._ring.activity() == activity:
-            self.skipped += (target - real - self._virtual.ahead) / SECOND
             self._virtual.move(real, target)
             self._now, self._lease, self._stirred = target, target + _LEASE, real
             self._ring.set_time(self._virtual.ahead, self._lease)

@@ -15,13 +15,18 @@ _SIGNS = {Verdict.CONSISTENT: "✓", Verdict.DEVIATED: "≈", Verdict.FAILED: "�
 _MET = {True: theme.GREEN, False: theme.RED, None: theme.YELLOW}
 PURPOSES = {
     "projection": "This attempt was a projection, before any adjustment by TPA.",
+    "clue": "TPA followed a clue.",
+    "variant": "This attempt played other clients, or played a peer in another way.",
     "adjustment": "TPA chose this attempt's zones, as the next by distance.",
     "manual": "You chose this attempt's zones.",
     "probe": "This attempt was a probe, to learn whether timing matters at all.",
     "control": "This attempt was a control: the first one again.",
     "interactive": "You took part in this attempt.",
 }
-_TAGS = {"interactive": " (interactive)", "manual": " (yours)", "probe": " (probe)", "control": " (control)"}
+_TAGS = {
+    "manual": " (yours)",
+    **{each: f" ({each})" for each in ("interactive", "probe", "control", "clue", "variant")},
+}
 _CONTEXT_CHARACTERS, _LINE_CHARACTERS, _ROW_CHARACTERS = 24, 56, 5
 _LISTED = 20
 NOT_KEPT = "This attempt's calls and output had to make room for later ones"
@@ -80,7 +85,8 @@ def scene_of(run: Run) -> str:
         [f"{which} attempt {run.deciding.number} of {ended}"] if run.deciding and ended > 1 and not run.active else []
     )
     words += [f"events {scene.begin.id} to {scene.end.id}", *["strict"] * options.strict]
-    words += ["nearest zone"] * (options.projection == "nearest")
+    words += ["nearest zone"] * (options.projection == "nearest") + ["real time"] * options.real_time
+    words += [f"{options.level} level"] * (options.level != "auto")
     return " · ".join([*words, "your command: " * bool(scene.command) + command_line(scene.argv)[:1000]])
 
 
@@ -143,7 +149,7 @@ def details(run: Run, attempt: Attempt | None) -> Iterator[Span]:
         if cause and has_bytes:
             yield _line(_full_stop(cause.message))
         if len(run.attempts) > 1:
-            yield _line(PURPOSES[attempt.purpose], theme.MUTED)
+            yield _line(f"Clue: {attempt.reason}." if attempt.reason else PURPOSES[attempt.purpose], theme.MUTED)
     if run.result and run.options.keep:
         yield _line(f"The files of attempt {run.result.deciding.number} are kept in {run.options.keep}")
         yield from (_line(f"Not kept: {reason}", theme.YELLOW) for reason in run.result.not_kept[:_LISTED])
