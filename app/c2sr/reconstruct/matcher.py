@@ -140,7 +140,9 @@ class Matcher:
     def _on_refusal(self, event: Event) -> None:
         subject = event.source or event.resource
         name = self.pairing.name_of(subject) if subject else None
-        if event.family in _TAKES_BYTES:
+        # A browser's chores run on timers, so it may get to one that the recording ended before.
+        is_chore = self._scene.is_free and not (name and self._scene.model.find_resource(name))
+        if event.family in _TAKES_BYTES and not is_chore:
             offset = event.record.offset(Side.SOURCE) or 0
             what = f"from byte {offset:,} on" if event.family != Family.EXEC else "as a program"
             text = f"{name} was to be read {what}, but the recording does not hold all of those bytes"

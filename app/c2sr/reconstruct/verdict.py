@@ -1,6 +1,7 @@
 """The verdict: a function of the recording and the attempt's trace, and of nothing else."""
 
 import errno
+import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -154,6 +155,17 @@ def _by_the_analyst(scene: Scene, trace: Trace) -> tuple[list[Finding], list[Fin
     return [f for f in found if f.kind not in findings.NOTES], [f for f in found if f.kind in findings.NOTES]
 
 
+def _chores_last(scene: Scene, deviations: list[Finding]) -> list[Finding]:
+    """A browser rewrites dozens of its profile's files in every run, and never with the same bytes."""
+    beside_end = posixpath.dirname(_name(scene.end) or "") + "/"
+
+    def rank(finding: Finding) -> tuple[bool, bool]:
+        name = finding.resource or ""
+        return name.startswith("/") and not name.startswith(beside_end), finding.kind == findings.GAP
+
+    return sorted(deviations, key=rank)
+
+
 def judge(script: Script, trace: Trace, strict: bool = False) -> Judgement:
     scene, attempt = script.scene, build(trace)
     matcher = Matcher(script, attempt.keys)
@@ -190,7 +202,7 @@ def judge(script: Script, trace: Trace, strict: bool = False) -> Judgement:
         deviations.append(Finding(findings.NO_SEND, text))
 
     if scene.is_free:
-        deviations.insert(0, Finding(findings.FREE_RUNNING, _FREE_RUNNING))
+        deviations = [Finding(findings.FREE_RUNNING, _FREE_RUNNING), *_chores_last(scene, deviations)]
     deviations, notes = handled + deviations, remarks + notes
 
     forged = [finding for finding in unconfirmed if finding.resource == _name(scene.end) and reached]
