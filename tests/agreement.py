@@ -3,7 +3,6 @@
 import random
 
 import c2sr
-from c2sr.api import event_value
 from c2sr.index import rows
 from c2sr.index.index import Index
 from c2sr.index.library import Library
@@ -15,6 +14,7 @@ from c2sr.model.entities import Kind
 from c2sr.model.summary import short_name, summarise
 from c2sr.model.versions import path_versions
 from c2sr.trace.reader import Trace
+from c2sr.values import event_value
 
 
 def _bytes(event):

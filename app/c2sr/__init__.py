@@ -25,7 +25,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from c2sr.api import Event, Trace
+    from c2sr.api import Trace
     from c2sr.demo import record_demo
     from c2sr.doctor import check_machine
     from c2sr.errors import Cancelled, Error, NotKnown
@@ -33,12 +33,13 @@ if TYPE_CHECKING:
     from c2sr.reconstruct.results import Attempt, Reconstruction
     from c2sr.record.spawn import record_command, record_process
     from c2sr.trace.verify import verify_trace
+    from c2sr.values import Event
 
 _HOMES = {
     "Attempt": "reconstruct.results",
     "Cancelled": "errors",
     "Error": "errors",
-    "Event": "api",
+    "Event": "values",
     "Interaction": "reconstruct.interactive.interaction",
     "NotKnown": "errors",
     "Reconstruction": "reconstruct.results",

@@ -4,31 +4,39 @@ import os
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
 from c2sr.errors import Error, NotKnown
-from c2sr.model import entities, summary
+from c2sr.model import summary
 from c2sr.model.builder import build
 from c2sr.model.content import Content
 from c2sr.model.contents import content_of
-from c2sr.model.decoded import arguments_of, flattened
 from c2sr.model.model import Model
 from c2sr.reconstruct.results import Attempt, Reconstruction
-from c2sr.syscalls.arguments import error_name
-from c2sr.syscalls.structs import strings
-from c2sr.syscalls.table import Family
 from c2sr.text import decode, encode
 from c2sr.trace import reader
 from c2sr.trace.entries import OPEN_END
+from c2sr.values import (
+    Alike,
+    Beginning,
+    Event,
+    Gap,
+    Hit,
+    Info,
+    Page,
+    Process,
+    Resource,
+    Search,
+    conversation_value,
+    event_value,
+    process_value,
+)
 
 if TYPE_CHECKING:
     from c2sr.index.columns import IndexColumns
     from c2sr.index.index import Index
     from c2sr.index.library import Library
-    from c2sr.index.rows import Told
-    from c2sr.index.tables import ProcessRow, Tables
     from c2sr.index.traffic import Account, Traffic
     from c2sr.index.transfers import Transfer
     from c2sr.index.triage import Triage
@@ -44,177 +52,6 @@ Direction = Literal["sent", "received"]
 Caveats = Callable[[str], None] | None  # is told what could not be read. Without one, that is a warning
 _SMALL_RECORDS, _LARGE_RECORDS = 20_000, 500_000  # the whole model takes about 2 kB for each
 _ROWS_PER_QUESTION = 100  # that the index's loop makes in the time that the model takes for one event
-
-
-@dataclass(frozen=True)
-class Gap:
-    kind: str
-    message: str
-    first: int
-    last: int | None  # None if it lasts to the end
-    pid: int | None
-
-
-@dataclass(frozen=True)
-class Info:
-    path: str
-    format: int
-    bytes: int
-    sha256: str
-    complete: bool
-    flaw: str | None  # why it is not complete
-    command: list[str]
-    folder: str
-    host: str
-    user: str
-    kernel: str
-    tool: str
-    started_ns: int
-    ended_ns: int | None
-    status: int | None
-    attempt: bool  # it is the trace of a reconstruction
-    isolated: bool  # it was recorded in the sandbox
-    attached: int | None  # the process that was running already
-    signed_by: str | None  # the fingerprint of the key that the seal names; `verify` checks it against one of yours
-    events: int
-    calls: int  # the events that are system calls
-    processes: int
-    resources: int
-    gaps: list[Gap]
-    altered: list[str]  # what the analyst changed, if it is the trace of a what-if
-
-
-@dataclass(frozen=True)
-class Event:
-    id: int
-    time_ns: int
-    pid: int
-    tid: int
-    process: str
-    call: str
-    resource: str | None
-    source: str | None
-    conversation: int | None
-    offset: int | None
-    size: int | None  # of the bytes that it read or wrote
-    result: int | None
-    error: str | None
-    summary: str
-    argv: list[str] | None
-    env: list[str] | None
-    arguments: dict[str, str] | None = None  # decoded, if they were asked for
-
-
-@dataclass(frozen=True)
-class Hit:
-    event: int  # the call that moved its last byte, or at which the file was stored
-    resource: str | None
-    where: str  # sent, received, read, written, stored, argv or env
-    conversation: int | None
-    offset: int
-    before: bytes
-    match: bytes
-    after: bytes
-    under: list[str] = field(default_factory=list)  # such as TLS and gzip; the offset counts in what the last gave
-
-
-@dataclass(frozen=True)
-class Search:
-    hits: list[Hit]
-    truncated: bool  # there are more
-    searched: int  # bytes
-    caveats: list[str]  # what could not be searched
-    unread_streams: int | None = None  # that hold more than could be decrypted or decoded; None if that was not tried
-
-
-@dataclass(frozen=True)
-class Process:
-    pid: int
-    parent: int | None
-    name: str
-    argv: list[str]
-    folder: str
-    first_event: int | None
-    last_event: int | None
-    status: int | None  # 128 + N for signal N
-    signal: int | None
-    uid: int | None = None  # the effective one, in the end
-
-
-@dataclass(frozen=True)
-class Conversation:
-    number: int
-    host: str | None
-    protocol: str | None  # None at the wire level
-    internal: bool
-    first_event: int | None
-    sent: int
-    received: int
-
-
-@dataclass(frozen=True)
-class Resource:
-    name: str
-    kind: str
-    label: str | None
-    events: int
-    summary: str
-    conversations: list[Conversation]
-
-
-@dataclass(frozen=True)
-class Beginning:
-    event: int
-    call: str
-    resource: str | None
-    reason: str
-
-
-@dataclass(frozen=True)
-class Page:
-    url: str
-    event: int  # the request for it
-    command: list[str]
-
-
-def _words(data: bytes | None) -> list[str]:
-    return [decode(word) for word in strings(data)]
-
-
-def event_value(event: entities.Event, told: "Told | None" = None, arguments: bool = False) -> Event:
-    is_exec = event.family == Family.EXEC
-    offset, size, text = told or (event.offset, event.data.size if event.data else None, summary.summarise(event))
-    return Event(
-        event.id,
-        event.time,
-        event.record.pid,
-        event.record.tid,
-        event.image.name,
-        event.call.name,
-        event.resource.name if event.resource else None,
-        event.source.name if event.source else None,
-        event.conversation.number if event.conversation else None,
-        offset,
-        size,
-        None if event.family == Family.EXIT else event.result,
-        error_name(event.result),
-        text,
-        _words(event.pointed("argv")) if is_exec else None,
-        _words(event.pointed("env")) if is_exec else None,
-        flattened(arguments_of(event)) if arguments else None,
-    )
-
-
-def _process_value(tables: "Tables", row: "ProcessRow") -> Process:
-    image, parent = tables.images[row.image], None if row.parent is None else tables.processes[row.parent].pid
-    program = image.name, [decode(word) for word in image.argv], decode(image.folder)
-    return Process(row.pid, parent, *program, row.first, row.last, row.status, row.signal or None, row.uid)
-
-
-def _conversation_value(talk: entities.Conversation) -> Conversation:
-    first = talk.opened or (talk.messages[0].event if talk.messages else None)
-    names = talk.host or None, talk.protocol or None
-    return Conversation(talk.number, *names, talk.internal, first.id if first else None, talk.sent, talk.received)
 
 
 def _is_sent(direction: str | None) -> bool | None:
@@ -364,7 +201,7 @@ class Trace:
 
     def processes(self) -> list[Process]:
         tables = self._index.tables
-        return [_process_value(tables, row) for row in tables.processes]
+        return [process_value(tables, row) for row in tables.processes]
 
     def _prefers_model(self) -> bool:
         """A pass of the index answers one question. The whole model costs more, and answers all."""
@@ -387,7 +224,7 @@ class Trace:
                 resource.label or None,
                 events,
                 summary.describe_resource(model, resource),
-                [_conversation_value(talk) for talk in resource.conversations],
+                [conversation_value(talk) for talk in resource.conversations],
             )
             for resource, events in zip(model.resources, counts, strict=True)
         ]
@@ -409,6 +246,14 @@ class Trace:
         model = self._library.model
         found = likely_beginnings(model, self._library.order, model.event(end))
         return [Beginning(e.id, e.call.name, e.resource.name if e.resource else None, why) for e, why in found]
+
+    def alike(self, begin: int, end: int | None = None) -> list[Alike]:
+        """The recorded requests that are like SBEGIN's, each with the scene moved to it."""
+        from c2sr.reconstruct.alike import alike_of
+
+        model = self._library.model
+        found = alike_of(self._library, model.event(begin), None if end is None else model.event(end))
+        return [Alike(*each) for each in found]
 
     def page(self, begin: int) -> Page | None:
         """The page that a browser's call seems to belong to, by Referer and Origin, and the command that opens it."""

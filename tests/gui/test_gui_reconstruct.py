@@ -12,7 +12,7 @@ from PySide6.QtCore import QPointF
 from PySide6.QtWidgets import QApplication, QFileDialog
 
 from c2sr.gui.investigation import Edge
-from incidents import Recording
+from incidents import Recording, Site
 
 
 def children(of=None):
@@ -169,3 +169,20 @@ def test_the_demo_takes_two_clicks_and_its_second_scene_several_attempts(analyst
     analyst.choose(QApplication.activePopupWidget(), "The advert alone, which needs TPA")
     attempts = analyst.reconstruct()
     assert attempts.headline.text() == "✓ Consistent" and len(texts(attempts.table)) >= 3
+
+
+def test_choosing_another_of_the_alike_requests_moves_the_scene(analyst, tmp_path):
+    replies = iter([b"first", b"second"])
+    with Site({"/news": lambda: next(replies)}) as site:
+        recording = Recording(tmp_path, f"curl -s {site.url}/news; curl -s {site.url}/news")
+    connects, writes = recording.events("connect", site.resource), recording.events("write", "stdout")
+    workspace = analyst.open(recording.path, connects[0].id, writes[0].id)
+    offer = workspace.timeline.scene_bar.alike
+    analyst.until(offer.isVisible)
+    analyst.click(offer.chooser)
+    menu = QApplication.activePopupWidget()
+    assert [action.isChecked() for action in menu.actions()] == [True, False]
+    assert "another reply" in menu.actions()[1].text()
+    analyst.choose(menu, menu.actions()[1].text())
+    scene = workspace.investigation.scene
+    assert (scene.begin.id, scene.end.id) == (connects[1].id, writes[1].id)

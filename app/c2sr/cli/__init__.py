@@ -30,8 +30,9 @@ _MODULES = {
     "versions": "contents",
     "diff": "contents",
     "verify": "verify",
-    "beginnings": "triage",
-    "page": "triage",
+    "beginnings": "scenes",
+    "alike": "scenes",
+    "page": "scenes",
     "reconstruct": "reconstruct",
     "doctor": "doctor",
 }

@@ -9,13 +9,14 @@ from itertools import starmap
 import click
 
 from c2sr import text
-from c2sr.api import Event, Process, Trace
+from c2sr.api import Trace
 from c2sr.cli import say
 from c2sr.cli.output import json_option, print_json, print_line, print_table, trace_argument
 from c2sr.clock import Clock
 from c2sr.errors import Error, NotKnown
 from c2sr.model.decoding import Payload
 from c2sr.syscalls.arguments import signal_name
+from c2sr.values import Event, Process
 
 _LISTED_RANGES = 5
 

@@ -2,11 +2,12 @@
 
 import click
 
-from c2sr.api import Hit, Trace
+from c2sr.api import Trace
 from c2sr.cli import say
 from c2sr.cli.output import json_option, print_json, print_table, trace_argument
 from c2sr.index.search.hits import MAX_HITS, Needle
 from c2sr.text import byte_count, count, printable
+from c2sr.values import Hit
 
 
 def _row(hit: Hit, is_hex: bool) -> tuple[object, ...]:

@@ -8,6 +8,7 @@ from PySide6.QtGui import QRegularExpressionValidator
 from PySide6.QtWidgets import QLineEdit, QWidget
 
 from c2sr.gui import theme
+from c2sr.gui.alike_offer import AlikeOffer
 from c2sr.gui.commands import Command, Menu
 from c2sr.gui.investigation import Draft, Edge, Investigation
 from c2sr.gui.likely import Likely
@@ -40,14 +41,14 @@ class SceneBar(QWidget):
         self.command.textEdited.connect(self._edit_command)
         self.command.editingFinished.connect(self._show_command)
         self.reset = link("Reset", self._reset, "The whole run, with its recorded command")
-        self.page = PageOffer(investigation)
+        self.page, self.alike = PageOffer(investigation), AlikeOffer(investigation)
         self.problem, self.likely = Label(colour=theme.RED, wrap=True), Likely(investigation)
         self.problem.setMinimumHeight(self.likely.minimumHeight())  # so that the lanes stay put during a drag
         self._typing = object()  # one spell of typing is undone as one
         for field in (self.command, *self.ids.values()):
             field.editingFinished.connect(lambda: setattr(self, "_typing", object()))
         fields = [part for edge in Edge for part in (*self._captions(edge), self.ids[edge])]
-        line = row(*fields, self.whose, self.command, self.page, self.reset, grow=self.command)
+        line = row(*fields, self.whose, self.command, self.page, self.alike, self.reset, grow=self.command)
         self.setLayout(column(line, self.problem, self.likely, margins=(10, 5, 5, 0), gap=3))
         investigation.commands += self._commands()
         investigation.scene_changed.connect(self._show)
