@@ -3,6 +3,7 @@
 import http.client
 import runpy
 import shutil
+import ssl
 import subprocess
 import sys
 import tempfile
@@ -14,19 +15,21 @@ import pytest
 
 import c2sr
 from incidents import ENV, PROGRAMS, PYTHON, Site, kinds
+from secure import certificate
 
 SERVERS = runpy.run_path(Path(__file__).parents[1] / "packaging/scenes/servers.py")
 
 
 class Desk:
-    def __init__(self, folder, style, drive, backend=0):
+    def __init__(self, folder, style, drive, backend=0, secure=False):
+        self._secure, pem = secure, [certificate(folder)] if secure else []
         self.work, self.kept, self._host = folder / "work", folder / "kept", 10
         self.work.mkdir()
         (self.work / "page").write_text("first edition")
         (self.work / "lazy").write_text("loaded once")
         words = "record", "-o", folder / "t.c2sr", "--", PYTHON, "-S", PROGRAMS / "desk.py", style, str(backend)
         options = {"cwd": self.work, "env": ENV, "stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
-        with subprocess.Popen([sys.executable, "-m", "c2sr", *words], **options) as server:
+        with subprocess.Popen([sys.executable, "-m", "c2sr", *words, *pem], **options) as server:
             self.port = int(server.stdout.readline())
             try:
                 drive(self)
@@ -39,7 +42,11 @@ class Desk:
 
     def connect(self):
         self._host += 1
-        return http.client.HTTPConnection("127.0.0.1", self.port, 30, (f"127.0.0.{self._host}", 0))
+        options = {"timeout": 30, "source_address": (f"127.0.0.{self._host}", 0)}
+        if self._secure:
+            context = ssl._create_unverified_context()
+            return http.client.HTTPSConnection("127.0.0.1", self.port, context=context, **options)
+        return http.client.HTTPConnection("127.0.0.1", self.port, **options)
 
     def ask(self, path, connection=None):
         client = connection or self.connect()
@@ -59,6 +66,9 @@ class Desk:
         read = [event for event in read if event.resource.endswith(f":{self.port}")][-1]
         later = self.trace.events(f"id > {read.id} and call == sendto")
         end = end or next(e for e in later if (e.resource, e.conversation) == (read.resource, read.conversation))
+        return self.play(read, end, **options)
+
+    def play(self, read, end, **options):
         result = self.trace.reconstruct(read.id, end.id, keep=self.kept, force=True, **options)
         log = self.kept / "files" / self.work.relative_to("/") / "desk.log"
         return result, log.read_bytes().splitlines(True) if log.exists() else []
@@ -126,6 +136,29 @@ def test_a_program_that_the_request_started_is_its_own(desk):
     result, _ = desk.rerun("run/that", write)
     assert (result.verdict, len(result.attempts)) == ("consistent", 1)
     assert (desk.kept / "files" / desk.work.relative_to("/") / "ran").read_text() == "that\n"
+
+
+def test_a_request_under_tls_comes_with_its_handshake_and_finds_its_login(tmp_path):
+    def drive(desk):
+        token = desk.ask("login/1")
+        desk.others(9)
+        kept = desk.connect()
+        for path in ("hello/first", f"secret/{token}"):
+            desk.ask(path, kept)
+
+    desk = Desk(tmp_path, "threads", drive, secure=True)
+
+    def last(text):
+        return list(desk.trace.events(f'decoded contains "{text}" and resource contains "tcp:"', on_caveat=print))[-1]
+
+    logged = next(iter(desk.trace.events('call == write and data contains "GET /hello/first"')))
+    result, log = desk.play(last("GET /hello/first"), logged)
+    assert (result.verdict, len(result.attempts), added(result)) == ("consistent", 1, [])
+    assert log == desk.logged("hello/first")
+    result, log = desk.play(last("GET /secret/"), last("first edition"))
+    assert (result.verdict, log) == ("consistent", desk.logged("login/1", "hello/first", "secret/"))
+    login, earlier = added(result)
+    assert "repeats bytes of its reply" in login and "same connection of TLS" in earlier
 
 
 def test_a_process_for_each_client(tmp_path):

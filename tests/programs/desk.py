@@ -1,4 +1,4 @@
-"""A web server with state. usage: desk.py threads|forks|loop BACKEND_PORT"""
+"""A web server with state. usage: desk.py threads|forks|loop BACKEND_PORT [PEM]"""
 
 import asyncio
 import os
@@ -86,5 +86,11 @@ if sys.argv[1] == "loop":
     asyncio.run(loop())
 kind = socketserver.ThreadingTCPServer if sys.argv[1] == "threads" else socketserver.ForkingTCPServer
 with kind(("127.0.0.1", 0), Handler) as server:
+    if sys.argv[3:]:
+        import ssl
+
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(sys.argv[3])
+        server.socket = context.wrap_socket(server.socket, True)
     print(server.server_address[1], flush=True)
     server.serve_forever()

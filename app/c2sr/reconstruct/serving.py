@@ -8,8 +8,11 @@ import numpy as np
 from c2sr.index import rows as forms
 from c2sr.model.content import Content
 from c2sr.model.entities import Event
+from c2sr.model.plaintext import plaintext
 from c2sr.model.summary import describe_event
 from c2sr.model.timelines import clock_value
+from c2sr.protocols.keylog import Keys
+from c2sr.protocols.tls_hellos import START_BYTES, starts_tls
 from c2sr.reconstruct import findings
 from c2sr.reconstruct.attribution import NOBODY, Attribution
 from c2sr.reconstruct.context import Rows, as_rows
@@ -24,6 +27,7 @@ _LATE_START_ROWS = 20_000  # of a worker that was still starting, or idle, when 
 _WARMING_REQUESTS, _WARMING_FILES = 3, 400
 _BACKEND_ROWS = 2000
 _LISTED = 8
+_SAME_TLS = "since a later request came on the same connection of TLS"
 
 
 class Serving:
@@ -33,6 +37,7 @@ class Serving:
         self.outline, self.sheet = outline, outline.sheet
         self.visits = visits = Attribution(self.sheet, outline.in_task)
         self.chosen: set[int] = set()
+        self._secure: dict[int, bool] = {}
         first, last = (int(visits.owner[row]) for row in (outline.begin, outline.end))
         if first == NOBODY or self._calls_itself():
             return
@@ -59,6 +64,23 @@ class Serving:
     def connection(self, visit: int) -> range:
         opening = self.visits.opening
         return range(int(opening[visit]), int(np.searchsorted(opening, opening[visit], "right")))
+
+    def is_secure(self, visit: int) -> bool:
+        """Whether its connection began with TLS."""
+        visits, own = self.visits, self.connection(visit)
+        if own.start not in self._secure and len(own) > 1:
+            first, last = np.searchsorted(visits.asked, [visits.first[own[1]], visits.last[own[1]] + 1])
+            rows = visits.asked[first:last][visits.owner[visits.asked[first:last]] == own[1]][:START_BYTES].tolist()
+            pieces = [(self.sheet.record(row).part(Part.DATA) or b"")[: self.sheet.result[row]] for row in rows]
+            # The first call may only have peeked.
+            self._secure[own.start] = any(starts_tls(b"".join(pieces[at:])) for at in (0, 1))
+        return self._secure.get(own.start, False)
+
+    def played(self, added: Iterable[int]) -> set[int]:
+        """A record of TLS can be read only after the handshake and all of its connection's earlier records."""
+        found = self.chosen | set(added)
+        last = {self.connection(visit).start: visit for visit in sorted(found)}
+        return found.union(*(range(first + 1, visit) for first, visit in last.items() if self.is_secure(visit)))
 
     def overlapping(self, rounds: int = 1) -> set[int]:
         """The visits that overlap the scene, and in each further round those that overlap them."""
@@ -162,7 +184,7 @@ class Serving:
     def scene(self, added: Iterable[int] = (), wanted: Iterable[int] = (), why: str = "") -> Scene:
         """With the `added` visits played too, for the reason `why`. `wanted` is as for Context."""
         sheet, visits, outline = self.sheet, self.visits, self.outline
-        played = as_rows(self.chosen | set(added))
+        played = as_rows(self.played(added := set(added)))
         played = np.union1d(played, visits.opening[played])
         requests = visits.requests[np.isin(visits.requests, played)]
         workers = set(np.unique(sheet.process[visits.first[played]]).tolist())
@@ -205,23 +227,42 @@ class Serving:
             {} if visits.owner[outline.end] in played and scene.end not in shares else moment(outline.end),
             shares,
         )
-        return replace(scene, clients=clients, notes=tuple(self._notes(scene, clients, why)))
+        reasons = {event(visits.first[visit]): why for visit in added}
+        return replace(scene, clients=clients, notes=tuple(self._notes(scene, clients, played, reasons)))
 
-    def _notes(self, scene: Scene, clients: Clients, why: str) -> Iterable[Finding]:
+    def _notes(self, scene: Scene, clients: Clients, played: Rows, reasons: dict[Event, str]) -> Iterable[Finding]:
         visits, name = self.visits, scene.begin.resource.name if scene.begin.resource else None
-        before = int(np.count_nonzero(visits.first[visits.requests] <= self.outline.end))
-        if (left := before - sum(request.read.id <= scene.end.id for request in clients.requests)) > 0:
-            text = f"{count(left, 'other request')} before SEND, and the calls that seem made for them, are left out"
+        # Which turns of TLS are requests shows only in their plaintext.
+        is_secure = self.is_secure(min(self.chosen))
+        what, each = (
+            ("other connection", np.unique(visits.opening)) if is_secure else ("other request", visits.requests)
+        )
+        if left := int(np.count_nonzero(visits.first[np.setdiff1d(each, played)] <= self.outline.end)):
+            text = f"{count(left, what)} before SEND, and the calls that seem made for them, are left out"
             yield Finding(findings.SKIPPED, text, name)
         if share := clients.shares.get(scene.end):
             lines = share.read().count(b"\n")
             text = f"SEND logged a line for each of several requests; only those of the {lines:,} played were required"
             yield Finding(findings.SKIPPED, text, scene.end.resource.name if scene.end.resource else None, scene.end.id)
-        added = [request.read for request in clients.requests if not request.chosen]
+        added = _beyond_handshakes([request for request in clients.requests if not request.chosen], scene.model.keys)
         for read in added[:_LISTED]:
-            yield Finding(findings.ADDED, f"{describe_event(read)} was played too, {why}", name, read.id)
+            text = f"{describe_event(read)} was played too, {reasons.get(read, _SAME_TLS)}"
+            yield Finding(findings.ADDED, text, name, read.id)
         if rest := added[_LISTED:]:
             yield Finding(findings.ADDED, f"that goes for {count(len(rest), 'more request')} too", name, rest[0].id)
+
+
+def _heard(request: Request) -> Iterable[Event]:
+    return (event for event in request.events if event.messages and event.conversation is request.read.conversation)
+
+
+def _beyond_handshakes(requests: list[Request], keys: Keys) -> list[Event]:
+    """The reads of those that carried something."""
+    idle: set[Event] = set()
+    for talk in {request.read.conversation for request in requests}:
+        if talk and (plain := plaintext(talk, keys)) and plain.conversation:
+            idle |= {m.event for m in talk.messages} - {m.event for m in plain.conversation.messages if not m.sent}
+    return [request.read for request in requests if not idle.issuperset(_heard(request))]
 
 
 def _values(readings: list[Event]) -> dict[str, int]:
