@@ -274,3 +274,6 @@ def test_a_connection_without_keys_says_why(tmp_path, way):
     with pytest.raises(NotKnown, match=way):
         trace.cat(site.resource, direction="received", decoded=True)
     assert all(way in each.problem for each in trace.transfers(on_caveat=quiet))
+    if "Go" not in way:
+        other = [*command[:-1], "--tls-max", "1.2", command[-1]]
+        assert way in trace.reconstruct(command=other, attempts=1).deciding.cause.message

@@ -5,12 +5,15 @@ from collections import Counter
 from functools import cached_property
 
 from c2sr.model.content import Content
-from c2sr.model.entities import Conversation, Event, Medium, Message, Resource
+from c2sr.model.entities import Conversation, Event, Image, Medium, Message, Resource
+from c2sr.model.keyless import why_no_keys
 from c2sr.model.plaintext import first_bytes, is_tls, plaintext
 from c2sr.model.web import Recorded, Web, WebExchange, decode
 from c2sr.protocols.http2 import PREFACE
 from c2sr.protocols.keylog import Keys
+from c2sr.protocols.tls import NO_KEYS
 from c2sr.protocols.web import HTTP2
+from c2sr.trace.entries import Header
 
 LEVELS = ("auto", "wire", "protocol")
 _SWITCH = b"HTTP/1.1 101"
@@ -91,6 +94,11 @@ def _changes_protocol(conversation: Conversation) -> bool:
     return _SWITCH in first_bytes(conversation, False, _LOOK_BYTES) or _SWITCH in heads
 
 
+def _program(image: Image) -> Content | None:
+    event = image.event
+    return event.node.history.at(event.id) if event and event.node and event.node.history else None
+
+
 class Lifting:
     def __init__(self, level: str, keys: Keys, inherited: set[Conversation]) -> None:
         self.level, self._keys, self._inherited = level, keys, inherited
@@ -128,7 +136,7 @@ class Lifting:
         lifted = self.of(event.conversation) if event.conversation else None
         return lifted is not None and lifted.is_control(event)
 
-    def obstacle(self, conversation: Conversation | None) -> str:
+    def obstacle(self, conversation: Conversation | None, header: Header) -> str:
         """Why a recorded connection of TLS is not matched by its plaintext, as a sentence to follow a finding."""
         plain = plaintext(conversation, self._keys) if conversation and is_tls(conversation) else None
         if conversation is None or plain is None or (self.of(conversation) and plain.conversation):
@@ -137,4 +145,7 @@ class Lifting:
         if self.level == "wire":
             return f". {bytewise}, and the wire level was asked for"
         why = "it was inherited" if conversation in self._inherited else plain.problem or "it carried nothing"
+        if why == NO_KEYS:
+            image = conversation.messages[0].event.image
+            why = why_no_keys(header, image, _program(image))
         return f". {bytewise}, and it is not decrypted: {why}"

@@ -240,7 +240,8 @@ class Transfers:
             )
             finding = findings.differing(kind, f"the {what} {name}", name, event, outcome.difference)
             nearest = outcome.difference.event.conversation if outcome.difference.event else dialogue.conversation
-            self._report(replace(finding, message=finding.message + self._script.lifting.obstacle(nearest)))
+            obstacle = self._script.lifting.obstacle(nearest, self._script.scene.model.header)
+            self._report(replace(finding, message=finding.message + obstacle))
         self._report_skips(event, name, dialogue)
         return outcome
 
