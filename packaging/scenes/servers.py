@@ -123,6 +123,9 @@ class Scene:
                     time.sleep(0.01)
                 time.sleep(0.2)
                 _drive(work, port, requests)
+                # Or lighttpd writes its last lines as it shuts down, and their scenes include that.
+                while self._log.read_bytes().count(b"\n") < requests and run.poll() is None:
+                    time.sleep(0.1)
             finally:
                 with contextlib.suppress(FileNotFoundError, ValueError):
                     os.kill(int((work / "pid").read_text()), signal.SIGQUIT if server == "nginx" else signal.SIGINT)
