@@ -30,6 +30,9 @@ class Attendant:
     def watch(self, table: bytes) -> bytes:
         return table
 
+    def arguments(self, argv: list[bytes]) -> list[bytes]:
+        return argv
+
     def environment(self, env: list[bytes]) -> list[bytes]:
         return env
 

@@ -28,6 +28,7 @@ _ON_A_DESCRIPTOR = (
     *(Family.MAP, Family.RESIZE, Family.DESCRIPTOR),
 )
 _STORED_AGAIN_BYTES = 1 << 20
+HEADLESS = b"MOZ_HEADLESS=1"
 
 
 def _is_unlogged(call: Syscall) -> bool:
@@ -48,6 +49,12 @@ def free_watch_table(script: Script) -> bytes:
         if call.family in (Family.CONNECT, Family.ACCEPT, Family.BIND) or is_like_end(script, call):
             table[call.number] |= ring.WATCH_AFTER
     return bytes(table)
+
+
+def without_display(env: list[bytes]) -> list[bytes]:
+    """What a display's server said cannot be played to a browser that runs free, so Firefox is told to need none."""
+    has_display = any(each.startswith((b"DISPLAY=", b"WAYLAND_DISPLAY=")) for each in env)
+    return [*env, HEADLESS] if has_display and HEADLESS not in env else env
 
 
 def not_stored_again(stage: Stage) -> set[tuple[int, int]]:

@@ -24,6 +24,7 @@ from c2sr.trace.records import Flag, Part, Side
 
 _MAX_FINDINGS = 500  # of one kind
 _TAKES_BYTES = (Family.READ, Family.MAP, Family.TRANSFER, Family.EXEC)
+_OPENS = (Family.OPEN, *_TAKES_BYTES)
 
 
 class Pair(NamedTuple):
@@ -137,12 +138,15 @@ class Matcher:
             self._on_other(event)
         self._check_content(event)
 
+    def _was_opened(self, name: str | None) -> bool:
+        resource = self._scene.model.find_resource(name) if name else None
+        return resource is not None and any(e.succeeded and e.family in _OPENS for e in resource.events)
+
     def _on_refusal(self, event: Event) -> None:
         subject = event.source or event.resource
         name = self.pairing.name_of(subject) if subject else None
         # A browser's chores run on timers, so it may get to one that the recording ended before.
-        is_chore = self._scene.is_free and not (name and self._scene.model.find_resource(name))
-        if event.family in _TAKES_BYTES and not is_chore:
+        if event.family in _TAKES_BYTES and (not self._scene.is_free or self._was_opened(name)):
             offset = event.record.offset(Side.SOURCE) or 0
             what = f"from byte {offset:,} on" if event.family != Family.EXEC else "as a program"
             text = f"{name} was to be read {what}, but the recording does not hold all of those bytes"
@@ -234,7 +238,7 @@ class Matcher:
         if pairing.alias(event) and event.resource:
             text = f"the temporary {pairing.name_of(event.resource)} was made as {event.resource.name}"
             self._note(findings.TEMPORARY_NAME, text, event)
-        found = pairing.find_own(event)
+        found = self._scene.end if self._names_the_download(event) else pairing.find_own(event)
         if is_timing(event) and not (found and _same_outcome(event, found)):
             found = self._zone_taken(event) or found
         if found and self._is_same_call(event, found):
@@ -248,6 +252,15 @@ class Matcher:
         elif found and found.resource and event.resource and verb_of(event) == "pipe":
             pairing.pipes[event.resource] = found.resource
         self._check_access(event, found)
+
+    def _names_the_download(self, event: Event) -> bool:
+        """Through which temporary names a browser's download goes is a race, so only its last name and bytes count."""
+        end = self._scene.end
+        if not (self._scene.is_free and event.call is end.call and event.source and self.could_be_end(event)):
+            return False
+        ours, theirs = (each.node.history if each.node else None for each in (event, end))
+        is_known = ours and theirs and ours.at(event.id).complete and theirs.at(end.id).complete
+        return bool(is_known and theirs and theirs.modified) and end.family == Family.CHANGE and self.end_at is None
 
     def _zone_taken(self, event: Event) -> Event | None:
         """An adjusted timing call stands for the recorded one whose value it got, and not for the next in turn."""

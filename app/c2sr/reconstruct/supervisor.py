@@ -22,7 +22,7 @@ from c2sr.reconstruct.answers import Answers, affects_others, watch_table
 from c2sr.reconstruct.attendant import Attendant
 from c2sr.reconstruct.covers import Covers
 from c2sr.reconstruct.entrances import Entrances
-from c2sr.reconstruct.free import FreeAnswers, free_watch_table, not_stored_again
+from c2sr.reconstruct.free import FreeAnswers, free_watch_table, not_stored_again, without_display
 from c2sr.reconstruct.inheritance import Inheritance
 from c2sr.reconstruct.matcher import Matcher
 from c2sr.reconstruct.moments import Moments
@@ -179,9 +179,11 @@ class _Attempt:
         plan.limit(resource.RLIMIT_DATA, 2 * setting.caps.memory)
         plan.limit(resource.RLIMIT_CORE, 1)  # 1, since the kernel pipes a core to the host's handler even at 0
         plan.confine()
-        env = [*self._attendant.environment(image.env), *setting.script.trust.env]
+        argv = self._attendant.arguments(scene.argv)
+        env = without_display(image.env) if scene.is_free else image.env
+        env = [*self._attendant.environment(env), *setting.script.trust.env]
         who = header.uid, header.gid, header.host
-        fd = plan.execute(self._porter.ticket(enter_sandboxes=True), setting.program, scene.argv, env)
+        fd = plan.execute(self._porter.ticket(enter_sandboxes=True), setting.program, argv, env)
         try:
             self._sandbox.launch(
                 fd, self._inheritance.fds, scene.start.process.pid, *who, devices=self._attendant.devices

@@ -12,6 +12,7 @@ from c2sr.model.entities import Event
 from c2sr.model.model import Model
 from c2sr.model.summary import describe_event
 from c2sr.reconstruct import findings
+from c2sr.reconstruct.free import HEADLESS
 from c2sr.reconstruct.matcher import Matcher
 from c2sr.reconstruct.results import Finding, Verdict
 from c2sr.reconstruct.scene import Scene
@@ -118,6 +119,16 @@ def _how_it_ended(trace: Trace, attempt: Model) -> str:
     return f"the command exited with status {ending.status}"
 
 
+def _is_beside_end(scene: Scene, finding: Finding) -> bool:
+    name = _name(scene.end) or ""
+    return name.startswith("/") and (finding.resource or "").startswith(posixpath.dirname(name) + "/")
+
+
+def _is_chore(scene: Scene, finding: Finding) -> bool:
+    """A browser rewrites dozens of its profile's files in every run, and never with the same bytes."""
+    return (finding.resource or "").startswith("/") and not _is_beside_end(scene, finding)
+
+
 def _not_reproduced(script: Script, matcher: Matcher, ending: str, gaps: list[Finding]) -> Finding:
     scene = script.scene
     role, goal = ("SBEGIN", scene.begin) if matcher.begin_at is None else ("SEND", scene.end)
@@ -126,6 +137,10 @@ def _not_reproduced(script: Script, matcher: Matcher, ending: str, gaps: list[Fi
     status = f" with status {goal.value('status') & 0xFF}" if goal.family == Family.EXIT else ""
     lacking = f"{role}, {describe_event(goal)}{status}, was not reproduced"
     departures = [finding for finding in matcher.findings if finding.kind not in findings.NOTES]
+    if scene.is_free:
+        departures = [f for f in departures if _is_beside_end(scene, f)] or [
+            f for f in departures if not _is_chore(scene, f)
+        ]
 
     def weight(finding: Finding) -> tuple[int, int]:
         """The first differing bytes explain the most. Of refused lookups, the last is likeliest to have mattered."""
@@ -153,17 +168,6 @@ def _by_the_analyst(scene: Scene, trace: Trace) -> tuple[list[Finding], list[Fin
     if scene.model.header.altered:
         found.append(Finding(findings.ALTERED, "the recording is itself that of an altered attempt"))
     return [f for f in found if f.kind not in findings.NOTES], [f for f in found if f.kind in findings.NOTES]
-
-
-def _chores_last(scene: Scene, deviations: list[Finding]) -> list[Finding]:
-    """A browser rewrites dozens of its profile's files in every run, and never with the same bytes."""
-    beside_end = posixpath.dirname(_name(scene.end) or "") + "/"
-
-    def rank(finding: Finding) -> tuple[bool, bool]:
-        name = finding.resource or ""
-        return name.startswith("/") and not name.startswith(beside_end), finding.kind == findings.GAP
-
-    return sorted(deviations, key=rank)
 
 
 def judge(script: Script, trace: Trace, strict: bool = False) -> Judgement:
@@ -202,7 +206,10 @@ def judge(script: Script, trace: Trace, strict: bool = False) -> Judgement:
         deviations.append(Finding(findings.NO_SEND, text))
 
     if scene.is_free:
-        deviations = [Finding(findings.FREE_RUNNING, _FREE_RUNNING), *_chores_last(scene, deviations)]
+        deviations.sort(key=lambda finding: (_is_chore(scene, finding), finding.kind == findings.GAP))
+        deviations.insert(0, Finding(findings.FREE_RUNNING, _FREE_RUNNING))
+        if HEADLESS not in scene.start.image.env and any(HEADLESS in image.env for image in attempt.images):
+            notes.insert(0, Finding(findings.SUPPLIED, "MOZ_HEADLESS was set, since the stage had no display"))
     deviations, notes = handled + deviations, remarks + notes
 
     forged = [finding for finding in unconfirmed if finding.resource == _name(scene.end) and reached]

@@ -32,7 +32,8 @@ _WATCHDOG_SECONDS = 0.2
 _PARTING_SECONDS = 5.0
 _LAST_OUTPUT_SECONDS = 0.1
 _ALIKE = {"write": (Family.WRITE, Family.SEND, Family.TRANSFER), "read": (Family.READ, Family.RECEIVE)}
-_OTHER_DISPLAYS = (b"DISPLAY=", b"WAYLAND_DISPLAY=")
+_OTHER_DISPLAYS = (b"DISPLAY=", b"WAYLAND_DISPLAY=", b"MOZ_HEADLESS=")
+_HEADLESS = (b"--headless", b"-headless")
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,8 @@ class Attendance(Attendant):
             cleanup.callback(self._display.close)
             text = "the X connection was supplied by a nested server, so what was shown and done there is not matched"
             writer.add(Handled(findings.BY_HAND, text, "display"))
+            if self.arguments(self._scene.argv) != self._scene.argv:
+                writer.add(Handled(findings.BY_HAND, "the browser was started without --headless, so that it shows"))
         if wish.terminal:
             self._terminal = Terminal("program")
             sandbox.hand_over(self._terminal.inner)
@@ -102,6 +105,10 @@ class Attendance(Attendant):
             if call.family in _ALIKE.get(verb_of(begin), (begin.family,)):
                 watched[call.number] |= ring.WATCH_AFTER
         return bytes(watched)
+
+    def arguments(self, argv: list[bytes]) -> list[bytes]:
+        shows_browser = self._wish.display and self._scene.is_free
+        return [word for word in argv if word.partition(b"=")[0] not in _HEADLESS] if shows_browser else argv
 
     def environment(self, env: list[bytes]) -> list[bytes]:
         if self._wish.display:
