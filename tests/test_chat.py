@@ -58,3 +58,21 @@ def test_a_binary_stream_starts_once_the_program_is_silent(record):
     begin, end = recording.events("recvfrom", holding=b"\0\2")[0], recording.events("write", holding=b"x03")[0]
     result = c2sr.Trace(recording.path).reconstruct(begin.id, end.id, [PYTHON, "-S", "-c", script])
     assert result.verdict == "consistent" and result.stdout.split() == [rb"b'\x00\x0%d'" % n for n in (0, 2, 3)]
+
+
+def test_unrecorded_bytes_are_a_deviation_although_their_line_never_ends(record):
+    def serve():
+        with listener.accept()[0] as client:
+            client.recv(9)
+            for line in (b"welcome\n", b"old\n", b"new\n"):
+                client.sendall(line)
+                time.sleep(0.3)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        script = f"import socket, sys; s = socket.create_connection({listener.getsockname()}); s.send(b'hi\\n')\n"
+        script += "while b'new' not in s.recv(99): pass\nsys.argv[1:] and s.send(b'secret'); print('done')"
+        recording = record([PYTHON, "-S", "-c", script])
+    begin, end = recording.events("recvfrom", holding=b"new")[0], recording.events("write", "stdout")[0]
+    result = c2sr.Trace(recording.path).reconstruct(begin.id, end.id, [PYTHON, "-S", "-c", script, "leak"], attempts=1)
+    assert (result.verdict, result.deciding.cause and result.deciding.cause.kind) == ("deviated", "unrecorded-request")

@@ -89,7 +89,9 @@ class Unprompted(Dialogue):
             size = pending.find(b"\n") + 1
         else:
             size = next((len(data) for data in self._sendable if pending.startswith(data)), 0)
-            size = size or (0 if any(data.startswith(pending) for data in self._sendable) else len(pending))
+        # Once the peer speaks, what can grow into no recorded line is judged at once: its end may never come.
+        if pending and not size and (self._cursor is not None or not self._chatter.is_text):
+            size = 0 if any(data.startswith(pending) and data != pending for data in self._sendable) else len(pending)
         del self._request[:size]
         return pending[:size] or None
 
