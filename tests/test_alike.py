@@ -28,3 +28,4 @@ def test_each_of_the_alike_requests_gets_its_own_reply(record, script):
     listed = c2sr("alike", recording.path, "--begin", begin.id, "--json").stdout.splitlines()
     assert [json.loads(line)["begin"] for line in listed] == [each.begin for each in found]
     assert c2sr("alike", recording.path, "--begin", 1).returncode == 1
+    assert c2sr("alike", recording.path, "--begin", begin.id, "--end", 1).returncode == 2

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
+from c2sr.errors import Error
 from c2sr.index.library import Library
 from c2sr.model import automata
 from c2sr.model.entities import Conversation, Event, Medium
@@ -77,6 +78,8 @@ def _end_in(library: Library, turn: _Turn, own: _Turn, end: Event) -> Event | No
 
 def alike_of(library: Library, begin: Event, end: Event | None, progress: Progress = lambda _: None) -> list[Alike]:
     """In the recorded order, with SBEGIN's own. It is empty unless SBEGIN is on a connection that the program made."""
+    if end and end.id < begin.id:
+        raise Error(f"SEND (event {end.id}) comes before SBEGIN (event {begin.id})")
     talk = begin.conversation
     if talk is None or talk.serving or talk.medium != Medium.SOCKET:
         return []
