@@ -14,7 +14,7 @@ from web_site import WebSite, certificates
 
 import c2sr
 from c2sr.reconstruct.authority import Authority
-from incidents import PROGRAMS, PYTHON, Recording, kinds
+from incidents import PROGRAMS, PYTHON, Recording, Site, kinds
 
 AUTHORITY, LEAF = certificates()
 PAGES = https.PAGES
@@ -247,3 +247,22 @@ def test_a_closed_udp_port_and_an_unknown_name_server_answer_at_once(record):
     result = recording.reconstruct(attempts=1)
     assert (result.verdict, result.stdout) == ("consistent", b"nobody\n")
     assert recording.reconstruct(*words, "look up", attempts=1).stdout == b"nobody\n5\n"
+
+
+@pytest.mark.parametrize(
+    ("unfinished", "verdict"),
+    [
+        ("POST /up HTTP/1.1\r\nHost: a\r\nContent-Length: 99\r\n\r\nsecret", "deviated"),
+        ("GET /secret HTTP/1.1\r\nHo", "deviated"),
+        ("GET /a HTTP/1.1\r\nHo", "consistent"),
+    ],
+)
+def test_an_unfinished_request_must_begin_a_recorded_one(record, unfinished, verdict):
+    with Site({"/a": b"x"}) as site:
+        script = f"import socket, sys; connect = lambda: socket.create_connection(('127.0.0.1', {site.port}))\n"
+        script += "s = connect(); s.send(b'GET /a HTTP/1.1\\r\\nHost: a\\r\\n\\r\\n'); s.recv(999)\n"
+        script += "sys.argv[1:] and connect().send(sys.argv[1].encode()); print('done')"
+        recording = record([PYTHON, "-S", "-c", script])
+    edges = {"begin": recording.events("sendto")[0], "end": recording.events("write", "stdout")[0]}
+    result = recording.reconstruct(PYTHON, "-S", "-c", script, unfinished, **edges, attempts=1, level="protocol")
+    assert result.verdict == verdict, result.deciding.cause

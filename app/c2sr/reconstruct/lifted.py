@@ -202,6 +202,10 @@ class LiftedDialogue:
         self._row += len(idle)
         return Outcome(self._new([message.event for message in idle]))
 
+    def conclude(self) -> None:
+        if isinstance(self._talk, WebTalk):
+            self._talk.conclude()
+
     def _release(self, data: bytes) -> None:
         self.replies.put(self.replies.size, Content.of(data))
 

@@ -2,13 +2,13 @@
 
 import errno
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 from c2sr.model.automata import Exchange
 from c2sr.model.entities import Event
 from c2sr.model.web import Recorded, WebExchange, WebSocketMessage
-from c2sr.protocols.messages import CLOSE, PING, PONG, SocketMessage, Trip
+from c2sr.protocols.messages import CLOSE, MAX_HEAD_BYTES, PING, PONG, SocketMessage, Trip
 from c2sr.protocols.web import HTTP2, Decoder
 from c2sr.reconstruct import findings
 from c2sr.reconstruct.dialogues import Dialogue, Peer
@@ -92,6 +92,8 @@ class WebTalk:
         self._served: dict[Trip, _Served | None] = {}
         self._continued: set[Trip] = set()
         self._is_broken = False
+        self._last_send: Event | None = None
+        self._latest, self._sent_size = bytearray(), 0  # of all that the program sent
         self.level = ""
 
     def go_live(self, origins: list[Lifted], alpn: str) -> None:
@@ -125,6 +127,9 @@ class WebTalk:
         self.level = "HTTP/2" if self._decoder.protocol == HTTP2 else "HTTP/1.1"
         if sent:
             self._hear(data)
+            self._last_send, self._sent_size = event, self._sent_size + len(data)
+            self._latest += data
+            del self._latest[:-MAX_HEAD_BYTES]
         for trip in trips:
             if trip not in self._served and trip.request.complete:
                 self._served[trip] = self._answer(event, trip, outcome)
@@ -138,6 +143,36 @@ class WebTalk:
             text = f"the recording holds no reply to what was sent to {self._name}: {why}"
             self._report(Finding(findings.UNRECORDED_REQUEST, text, self._name, None, event.id))
         return outcome
+
+    def _unfinished_head(self) -> bytes:
+        last = next(reversed(self._decoder.trips), None)
+        if self._decoder.protocol == HTTP2 or (last and (last.request.upgrade or not last.request.complete)):
+            return b""
+        left = self._sent_size - (last.request.spans[-1].end if last and last.request.spans else 0)
+        return bytes(self._latest[-left:]).strip() if left > 0 else b""
+
+    def _unfinished(self) -> Iterator[tuple[bytes, Iterator[bytes]]]:
+        """What was sent of each request or message that is not whole, and the recorded ones that it may begin."""
+        exchanges = [
+            exchange for each in self._repertoire.lifted.values() if each.web for exchange in each.web.exchanges
+        ]
+        for trip in self._decoder.trips:
+            if not trip.request.complete and not trip.pushed:
+                yield spelled(trip.request, self._secure), (spelled(e.request, self._secure) for e in exchanges)
+            for message in trip.messages:
+                if message.from_client and not message.complete:
+                    yield message.payload, (m.payload for e in exchanges for m in e.messages if m.from_client)
+
+    def conclude(self) -> None:
+        """Only whole requests have been matched, but unrecorded bytes have left the program all the same."""
+        strange = [sent for sent, recorded in self._unfinished() if not any(r.startswith(sent) for r in recorded)]
+        if head := self._unfinished_head():
+            plains = (each.plain.content(sent=True) for each in self._repertoire.lifted.values() if each.plain)
+            strange += [head] * (not any(head in content.head() for content in plains))
+        if strange and self._last_send and not self._is_broken:
+            sent = findings.quoted(strange[0])
+            text = f"what was sent to {self._name} is unfinished, and begins nothing recorded: {sent}"
+            self._report(Finding(findings.UNRECORDED_REQUEST, text, self._name, None, self._last_send.id))
 
     def _encourage(self, trip: Trip) -> None:
         """The client waits for a 100 before it sends the body, by which its request will be matched."""

@@ -67,6 +67,12 @@ class Transfers:
         self.dialogues[talk] = Datagrams(peer, recorded) if talk.datagrams else self.stream(peer, recorded)
         return recorded
 
+    def conclude(self) -> None:
+        """Once the attempt's last call has been matched."""
+        for dialogue in self.dialogues.values():
+            if isinstance(dialogue, LiftedDialogue):
+                dialogue.conclude()
+
     def stream(self, peer: Peer, recorded: Conversation | None) -> Dialogue | LiftedDialogue:
         serving = peer.conversations[0].serving
         if repertoire := self._repertoire(peer, recorded if serving else None):

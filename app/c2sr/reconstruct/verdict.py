@@ -181,6 +181,7 @@ def judge(script: Script, trace: Trace, strict: bool = False) -> Judgement:
         matcher.feed(event)
         if matcher.end_at is not None:
             break
+    matcher.transfers.conclude()
     begin_at, end_at = matcher.begin_at, matcher.end_at
     if end_at is None:  # then nothing came before SEND
         matcher.findings = [f for f in matcher.findings if f.kind not in (findings.TOO_EARLY, findings.CONCURRENT)]
