@@ -21,11 +21,13 @@ __all__ = [
     "record_command",
     "record_demo",
     "record_process",
+    "unpack_case",
     "verify_trace",
 ]
 
 if TYPE_CHECKING:
     from c2sr.api import Trace
+    from c2sr.case.packs import unpack_case
     from c2sr.demo import record_demo
     from c2sr.doctor import check_machine
     from c2sr.errors import Cancelled, Error, NotKnown
@@ -48,6 +50,7 @@ _HOMES = {
     "record_command": "record.spawn",
     "record_demo": "demo",
     "record_process": "record.spawn",
+    "unpack_case": "case.packs",
     "verify_trace": "trace.verify",
 }
 

@@ -34,12 +34,14 @@ from c2sr.values import (
 )
 
 if TYPE_CHECKING:
+    from c2sr.case.case import Case
     from c2sr.index.columns import IndexColumns
     from c2sr.index.index import Index
     from c2sr.index.library import Library
     from c2sr.index.traffic import Account, Traffic
     from c2sr.index.transfers import Transfer
     from c2sr.index.triage import Triage
+    from c2sr.leads.finder import Lead
     from c2sr.model.decoding import Payload
     from c2sr.model.differences import Difference
     from c2sr.readings import Automaton, Readings, Turn, Version
@@ -58,6 +60,10 @@ def _is_sent(direction: str | None) -> bool | None:
     if direction not in (None, "sent", "received"):
         raise Error(f"the direction is sent or received, not {direction}")
     return direction == "sent" if direction else None
+
+
+def _listed(paths: Sequence[Path] | Path) -> Sequence[Path]:
+    return [paths] if isinstance(paths, str | os.PathLike) else paths
 
 
 def _tell(account: "Account | None", on_caveat: Caveats) -> None:
@@ -239,6 +245,52 @@ class Trace:
             return found
         return triage.hash_files(found, library.whole() if library.is_small else focus.resources(self._index)[0])
 
+    def leads(self, rules: Sequence[Path] = (), *, on_caveat: Caveats = None) -> "list[Lead]":
+        """What deserves a look, the highest first. `rules` are further files of rules."""
+        from c2sr.leads.finder import find_leads, rules_for
+
+        found = find_leads(self._library, self._traffic, rules_for(self._library.model, _listed(rules)))
+        for caveat in found.caveats:
+            (on_caveat or warnings.warn)(caveat)
+        return found.leads
+
+    @cached_property
+    def case(self) -> "Case":
+        """The analyst's notes and attempts. It is made on the disk at its first change."""
+        from c2sr.case.case import Case
+
+        return Case(self._trace, lambda id: self._library.model.event(id))
+
+    def report(
+        self,
+        output: Path,
+        *,
+        sections: Sequence[str] | None = None,
+        findings: Sequence[int] | None = None,
+        runs: Sequence[int] | None = None,
+        number: str | None = None,
+        examiner: str | None = None,
+        summary: str | None = None,
+        time_zone: str = "UTC",
+        show_secrets: bool = False,
+        rules: Sequence[Path] = (),
+        force: bool = False,
+        on_caveat: Caveats = None,
+    ) -> None:
+        """Writes an incident report, as HTML or PDF by the name's ending. None stands for all, or for the case's."""
+        from c2sr.clock import Clock
+        from c2sr.report import gather, render
+        from c2sr.saving import refuse_early
+
+        path, fd = os.fspath(output), self._trace.file.fd
+        is_pdf, clock = render.format_of(path) == "pdf", Clock.in_zone(time_zone)
+        refuse_early(path, force, fd)
+        order = gather.Order(sections, findings, runs, number, examiner, summary, clock, show_secrets, _listed(rules))
+        html = render.as_html(gather.Report(self._library, self._traffic, self.case, order, lambda _: None))
+        data = render.as_pdf(html) if is_pdf else html.encode()
+        if problem := render.write(data, path, force, fd, self.case, show_secrets):
+            (on_caveat or warnings.warn)(problem)
+
     def beginnings(self, end: int) -> list[Beginning]:
         """Likely SBEGINs for this SEND, the likeliest first."""
         from c2sr.reconstruct.beginnings import likely_beginnings
@@ -385,13 +437,18 @@ class Trace:
         on_hold: "Callable[[Hold], None] | None" = None,
         on_terminal: "Callable[[Terminal], None] | None" = None,
         stop: threading.Event | None = None,
+        scene: str | None = None,
+        again: int | None = None,
+        case: bool = True,
     ) -> Reconstruction:
         """Re-executes the scene from event `begin` to event `end`. Raises Cancelled once `cancel` is set.
 
         `pins` is such as {"realtime@412.2": 3}, for TZ3. `edges` is such as {"realtime:TZ3": 2_500_000}, in ns.
         `seconds` is the budget of the whole search: by default 120, or twice `timeout` if that is more.
         With an `interaction`, the last attempt is the analyst's and decides. Setting `stop` ends that one early.
+        `scene` names one in the case, and `again` repeats a stored attempt. Attempts are stored unless `case` is off.
         """
+        from c2sr.case.runs import Clerk, recipe_of
         from c2sr.reconstruct.casting import scene_in
         from c2sr.reconstruct.interactive.attendance import Analyst
         from c2sr.reconstruct.scene import SceneOrder
@@ -399,13 +456,20 @@ class Trace:
 
         if isinstance(command, str | bytes):
             raise Error("the command is a list of words, such as ['curl', '-s', url]")
-        order = SceneOrder(begin, end, [os.fsencode(word) for word in command or ()])
-        scene = scene_in(self._trace, order, whole=lambda: self._model, indexed=lambda: self._index)
+        if (scene is not None) + (again is not None) + bool(begin is not None or end is not None or command) > 1:
+            raise Error("a named scene and a stored attempt each have their own SBEGIN, SEND and command")
+        if again is not None and (pins or edges or interaction):
+            raise Error("a stored attempt is repeated as it was, so it takes no pins, edges or interaction")
+        if scene is not None:
+            named = self.case.named_scene(scene)
+            begin, end, command = named.begin, named.end, named.command
+        recipe = None if again is None else recipe_of(self.case.folder, again)
+        order = recipe.order if recipe else SceneOrder(begin, end, [os.fsencode(word) for word in command or ()])
         folder = None if keep is None else os.fspath(keep)
         options = Options(strict, projection, attempts, seconds, timeout, folder, force, compare, real_time, level)
         return reconstruct(
-            scene,
-            options,
+            scene_in(self._trace, order, whole=lambda: self._model, indexed=lambda: self._index),
+            options.following(recipe) if recipe else options,
             pins=pins,
             edges=edges,
             on_position=on_position,
@@ -413,4 +477,6 @@ class Trace:
             cancel=cancel,
             interaction=interaction,
             analyst=Analyst(on_hold, on_terminal, stop or threading.Event()),
+            clerk=(Clerk(again), self._trace) if case else None,
+            recipe=recipe,
         )

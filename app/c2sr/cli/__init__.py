@@ -19,6 +19,7 @@ _MODULES = {
     "record": "record",
     "info": "inspect",
     "triage": "triage",
+    "leads": "triage",
     "processes": "inspect",
     "resources": "inspect",
     "events": "inspect",
@@ -34,6 +35,8 @@ _MODULES = {
     "alike": "scenes",
     "page": "scenes",
     "reconstruct": "reconstruct",
+    "case": "case",
+    "report": "report",
     "doctor": "doctor",
 }
 _RECORD_FAILED = 125

@@ -121,6 +121,7 @@ def _as_json(result: Reconstruction, comparison: Comparison | None) -> dict[str,
         "not_kept": result.not_kept,
         "attempts": result.attempts,
         "not_applied": result.not_applied,
+        "not_stored": result.not_stored,
         "tool_output": result.tool_output or None,
         "comparison": comparison and replace(comparison, rows=list(comparison.rows)),
     }
@@ -130,6 +131,9 @@ def _as_json(result: Reconstruction, comparison: Comparison | None) -> dict[str,
 @trace_argument
 @click.option("--begin", type=int, metavar="EVENT", help="SBEGIN, the first call. By default the first event.")
 @click.option("--end", type=int, metavar="EVENT", help="SEND, the last call. By default the command's exit.")
+@click.option("--scene", metavar="NAME", help="A scene that the case has, in place of --begin, --end and a command.")
+@click.option("--again", type=int, metavar="N", help="Repeat the case's attempt N, with its scene, options and zones.")
+@click.option("--no-case", "case", flag_value=False, default=True, help="Do not store the attempts in the case.")
 @click.option("--strict", is_flag=True, help="Count any deviation as a failure.")
 @click.option(
     "--projection",
@@ -198,7 +202,7 @@ def reconstruct_command(
     options |= take_interaction(options)
     result = open_trace(path).reconstruct(command=command, on_attempt=report_attempt, compare=bool(compared), **options)
     comparison = _comparison(result, compared) if compared else None
-    for line in result.not_kept[:_LISTED]:
+    for line in (*filter(None, [result.not_stored]), *result.not_kept[:_LISTED]):
         say(line)
     if len(result.not_kept) > _LISTED:
         say(f"{len(result.not_kept) - _LISTED:,} more files were not kept, which --json lists")

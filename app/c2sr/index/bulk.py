@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from socket import MSG_ERRQUEUE, MSG_TRUNC
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,14 +63,37 @@ class Bulk(Store):
             return None
         return [record.part(Part.DATA, number) or b"" for number in range(result)]
 
+    def pointed(
+        self, among: NDArray[np.bool_], calls: NDArray[Any], tags: NDArray[np.int8]
+    ) -> Iterator[tuple[int, list[bytes]]]:
+        """What one argument of each row's call points to. `tags` has its position for each call."""
+        for start in range(0, len(among), _ROWS_AT_ONCE):
+            batch = np.flatnonzero(among[start : start + _ROWS_AT_ONCE]) + start
+            places, wanted, left = (
+                self._place[batch].astype(np.int64),
+                tags[calls[batch]],
+                np.ones(len(batch), np.bool_),
+            )
+            frames = np.where(places < lib.GROUPED, np.searchsorted(self._first_records, places, "right") - 1, -1)
+            for frame in np.unique(frames[frames >= 0]).tolist():
+                own = np.flatnonzero(frames == frame)
+                payloads, starts, lengths = self._parts(frame, places[own], wanted[own])
+                left[own] = lengths < 0
+                for row, first, size in zip(batch[own].tolist(), starts.tolist(), lengths.tolist(), strict=True):
+                    if size > 0:
+                        yield row, [payloads[first : first + size].tobytes()]
+            for row, tag in zip(batch[left].tolist(), wanted[left].tolist(), strict=True):
+                if part := self._index.record(self, row).part(tag):
+                    yield row, [part]
+
     def _logged(self, batch: Rows, sizes: NDArray[np.int64]) -> list[bytes]:
         data = np.full(len(batch), b"", object)
         places, left = self._place[batch].astype(np.int64), sizes > 0
         frames = np.where(left & (places < lib.GROUPED), np.searchsorted(self._first_records, places, "right") - 1, -1)
         for frame in np.unique(frames[frames >= 0]).tolist():
             own = np.flatnonzero(frames == frame)
-            payloads, starts = self._data_parts(frame, places[own], sizes[own])
-            own, starts = own[starts >= 0], starts[starts >= 0]
+            payloads, starts, lengths = self._parts(frame, places[own], np.full(len(own), Part.DATA))
+            own, starts = own[lengths >= sizes[own]], starts[lengths >= sizes[own]]
             spans = zip(starts.tolist(), (starts + sizes[own]).tolist(), strict=True)
             data[own] = np.fromiter([payloads[start:end].tobytes() for start, end in spans], object, len(own))
             left[own] = False
@@ -77,21 +101,21 @@ class Bulk(Store):
             data[at] = (self._index.record(self, int(batch[at])).part(Part.DATA) or b"")[: sizes[at]]
         return list(data.tolist())
 
-    def _data_parts(
-        self, frame: int, places: NDArray[np.int64], sizes: NDArray[np.int64]
-    ) -> tuple[memoryview, NDArray[np.int64]]:
-        """The frame's payloads, and where each record's data starts if it lies there in one piece, or else -1."""
+    def _parts(
+        self, frame: int, places: NDArray[np.int64], tags: NDArray[Any]
+    ) -> tuple[memoryview, NDArray[np.int64], NDArray[np.int64]]:
+        """The frame's payloads, and where each record's first part with its tag starts, and its size or else -1."""
         _, payloads, bounds, _ = self._held.get(frame) or self.unpack(frame)
         records, edges = places - self._firsts[frame], np.asarray(bounds)
         at, end = edges[records].astype(np.int64), edges[records + 1].astype(np.int64)
         words: NDArray[np.uint32] = np.ndarray(max(len(payloads) - 3, 0), "<u4", payloads, strides=(1,))
-        starts, seeking = np.full(len(places), -1, np.int64), np.arange(len(places))
+        starts, sizes, seeking = np.zeros_like(at), np.full(len(places), -1, np.int64), np.arange(len(places))
         for _ in range(_PARTS_LOOKED_AT):
             seeking = seeking[at[seeking] + _PART_HEAD <= end[seeking]]
             here = at[seeking]
-            size, is_data = words[here], words[here + 4] == Part.DATA
+            size, is_wanted = words[here], words[here + 4] == tags[seeking]
             at[seeking] = here + _PART_HEAD + size
-            whole = is_data & (size >= sizes[seeking]) & (at[seeking] <= end[seeking])
-            starts[seeking[whole]] = here[whole] + _PART_HEAD
-            seeking = seeking[~is_data]
-        return payloads, starts
+            whole = is_wanted & (at[seeking] <= end[seeking])
+            starts[seeking[whole]], sizes[seeking[whole]] = here[whole] + _PART_HEAD, size[whole]
+            seeking = seeking[~is_wanted]
+        return payloads, starts, sizes

@@ -15,7 +15,7 @@ from c2sr.index.excerpts import Excerpt, excerpt_of, pass_for_events
 from c2sr.index.index import Index
 from c2sr.model import dns
 from c2sr.model.content import Content
-from c2sr.model.entities import Resource
+from c2sr.model.entities import Event, Resource
 from c2sr.model.model import Model
 from c2sr.syscalls.structs import strings
 from c2sr.syscalls.table import SYSCALLS, Family
@@ -95,6 +95,8 @@ class BaseColumns:
     conversation: Column
     program_names: list[str]
     resources: list[Resource]
+    marks: list[int]  # by resource
+    images: tuple[Column, list[list[bytes]]]  # a code for each row, and each code's argv
     file_size: float
 
     def __len__(self) -> int:
@@ -119,6 +121,12 @@ class BaseColumns:
 
     def arguments(self, among: Mask) -> Iterator[tuple[int, list[bytes]]]:
         raise NotImplementedError
+
+    def events(self, among: Mask) -> Iterator[tuple[int, Event]]:
+        raise NotImplementedError
+
+    def paths(self, among: Mask) -> Iterator[tuple[int, list[bytes]]]:
+        return ((row, [path]) for row, event in self.events(among) if (path := event.pointed("path")))
 
     def lookups(self, among: Mask) -> Iterator[tuple[int, list[bytes]]]:
         raise NotImplementedError
@@ -155,12 +163,16 @@ class Columns(BaseColumns):
         names: dict[str, int] = {}
         self.program = column(names.setdefault(event.image.name, len(names)) for event in events)
         self.program_names = list(names)
+        self.images = column(event.image.index for event in events), [image.argv for image in model.images]
 
     def data(self, among: Mask, reading: Reading, programs: bool = False) -> Iterator[Datum]:
         return _excerpted(((row, excerpt_of(self.model.events[row])) for row in rows_in(among)), programs)
 
     def arguments(self, among: Mask) -> Iterator[tuple[int, list[bytes]]]:
         return ((row, strings(self.model.events[row].pointed("argv"))) for row in rows_in(among))
+
+    def events(self, among: Mask) -> Iterator[tuple[int, Event]]:
+        return ((row, self.model.events[row]) for row in rows_in(among))
 
     def lookups(self, among: Mask) -> Iterator[tuple[int, list[bytes]]]:
         return ((row, [encode(each.name) for each in dns.lookups(self.model.events[row])]) for row in rows_in(among))
@@ -252,6 +264,24 @@ class IndexColumns(BaseColumns):
         runs = among & self.calls(EXECS)
         for row, (event, _) in zip(rows_in(runs), self.index.events(rows_in(runs)), strict=True):
             yield row, strings(event.pointed("argv"))
+
+    def events(self, among: Mask) -> Iterator[tuple[int, Event]]:
+        return zip(rows_in(among), (event for event, _ in self.index.events(rows_in(among))), strict=True)
+
+    def paths(self, among: Mask) -> Iterator[tuple[int, list[bytes]]]:
+        places = np.full(1 << 16, NONE, np.int8)
+        for call in SYSCALLS:
+            places[call.number] = call.positions.get("path", NONE)
+        return Bulk(self.index).pointed(among & self.calls(np.flatnonzero(places >= 0).tolist()), self.call, places)
+
+    @cached_property
+    def images(self) -> tuple[Column, list[list[bytes]]]:  # type: ignore[override]
+        tables = self.index.tables
+        return self.actors("image")[1].take(self.actor), [image.argv for image in tables.images]
+
+    @cached_property
+    def marks(self) -> list[int]:  # type: ignore[override]
+        return [row.marks for row in self.index.tables.resources]
 
     def lookups(self, among: Mask) -> Iterator[tuple[int, list[bytes]]]:
         for id, group in groupby(self.index.tables.lookups, key=lambda pair: pair[0]):

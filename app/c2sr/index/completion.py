@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from c2sr.index.columns import IndexColumns
-from c2sr.index.fields import FIELDS, NumberField, NumbersField
+from c2sr.index.fields import FIELDS, NameField, NumberField, NumbersField
 from c2sr.index.filter import unescaped
 from c2sr.index.phrases import literal
 from c2sr.index.requests import FIELD_NAMES, survey
@@ -106,6 +106,8 @@ class Vocabulary:
             return sorted((errno.errorcode.get(n, str(-n)), error_meaning(-n)) for n in errors)
         if field in ("pid", "tid"):
             return ((str(getattr(actor, field)), tables.programs[actor.program]) for actor in tables.actors)
+        if field in ("action", "file") and isinstance(named := FIELDS[field], NameField):
+            return ((name, "") for name in named.allowed)
         if field == "process.name":
             return ((name, "") for name in sorted(tables.programs))
         if field == "kind":

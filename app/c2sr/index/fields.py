@@ -12,10 +12,12 @@ import numpy as np
 from c2sr.errors import Error
 from c2sr.index.columns import NONE, BaseColumns, Column, Datum, Mask, Reading
 from c2sr.index.requests import survey
+from c2sr.index.tables import CHANGED, Mark
 from c2sr.index.traffic import Account
+from c2sr.model.decoded import arguments_of, flattened
 from c2sr.model.entities import Kind
 from c2sr.model.texts import Texts
-from c2sr.syscalls.table import BY_NAME, by_number
+from c2sr.syscalls.table import BY_NAME, Family, Syscall, by_number
 from c2sr.text import encode
 
 _SEARCHED_BYTES, _SEARCHED_PER_BYTE = 2 << 30, 100_000  # holes and repeated reads take no room in a trace
@@ -28,6 +30,7 @@ class Names(NamedTuple):
     codes: Column  # by row
     names: Sequence[bytes]
     owners: Sequence[int]  # each name's code
+    size: int = 0  # how many codes there are, if more than names
 
 
 @dataclass(frozen=True)
@@ -85,9 +88,49 @@ def _programs(columns: BaseColumns) -> Names:
     return Names(columns.program, names, range(len(names)))
 
 
+def _program_arguments(columns: BaseColumns) -> Names:
+    codes, images = columns.images
+    pairs = [(word, number) for number, argv in enumerate(images) for word in argv[1:]]
+    return Names(codes, [word for word, _ in pairs], [number for _, number in pairs], len(images))
+
+
 def _kinds(columns: BaseColumns) -> Names:
     names = {kind: kind.encode() for kind in Kind}
     return Names(columns.resource, [names[r.kind] for r in columns.resources], range(len(columns.resources)))
+
+
+ACTIONS = ("read", "write", "open", "execute", "delete", "rename", "link", "truncate", "connect", "accept")
+_BY_FAMILY = {
+    **dict.fromkeys((Family.READ, Family.RECEIVE), "read"),
+    **dict.fromkeys((Family.WRITE, Family.SEND, Family.TRANSFER, Family.STORES), "write"),
+    Family.OPEN: "open",
+    Family.EXEC: "execute",
+    Family.CONNECT: "connect",
+    Family.ACCEPT: "accept",
+}
+_BY_NAME = {"unlink": "delete", "rmdir": "delete", "rename": "rename", "link": "link", "symlink": "link"}
+_BY_NAME |= {"truncate": "truncate", "ftruncate": "truncate"}
+_FATES = {mark.name.lower().encode(): mark for mark in CHANGED & ~Mark.ALTERED | Mark.EXECUTED if mark.name}
+
+
+def action_of(call: Syscall) -> str | None:
+    return _BY_FAMILY.get(call.family) or _BY_NAME.get(call.name.removesuffix("2").removesuffix("at"))
+
+
+def _actions(columns: BaseColumns) -> Names:
+    named = [(action.encode(), call.number) for call in BY_NAME.values() if (action := action_of(call))]
+    return Names(columns.call, [name for name, _ in named], [number for _, number in named], 1 << 16)
+
+
+def _fates(columns: BaseColumns) -> Names:
+    marked = [(number, marks) for number, marks in enumerate(columns.marks) if marks & (CHANGED | Mark.EXECUTED).value]
+    pairs = [(name, number) for name, mark in _FATES.items() for number, marks in marked if marks & mark.value]
+    return Names(columns.resource, [name for name, _ in pairs], [number for _, number in pairs], len(columns.marks))
+
+
+def _decoded_arguments(columns: BaseColumns, among: Mask, reading: Reading) -> Iterator[Values]:
+    for row, event in columns.events(among):
+        yield row, [encode(f"{name}={text}") for name, text in flattened(arguments_of(event)).items()], None
 
 
 def _unseen(name: str, columns: BaseColumns, data: Iterable[Datum]) -> Iterator[tuple[Datum, bool]]:
@@ -182,12 +225,14 @@ FIELDS: dict[str, Field] = {
         'nanoseconds since 1970, or a date such as "2026-03-04 14:02:09.5" in UTC', lambda c: (c.time, None)
     ),
     "call": NameField("the system call's name", _calls, BY_NAME),
+    "action": NameField(f"what the call does, whichever it is: {', '.join(ACTIONS)}", _actions, ACTIONS),
     "result": NumberField(
         "its result; an error is negative, or a name such as ENOENT", lambda c: (c.result, c.has_result)
     ),
     "pid": NumberField("the process id", lambda c: (c.pid, None), of_actor=True),
     "tid": NumberField("the thread id", lambda c: (c.tid, None), of_actor=True),
     "process.name": NameField("the running program's file name", _programs),
+    "process.argv": NameField("any of that program's arguments, without its own name", _program_arguments),
     "resource": NameField(
         "the resource's name; a peer also goes by HOST:PORT", lambda c: Names(c.resource, *c.resource_names)
     ),
@@ -195,6 +240,13 @@ FIELDS: dict[str, Field] = {
         "the resource that a transfer, rename or link takes from", lambda c: Names(c.source, *c.resource_names)
     ),
     "kind": NameField("random-access, sequential or timing", _kinds, list(Kind)),
+    "file": NameField(
+        "what befell that path anywhere in the trace: created, written, deleted, renamed, executed",
+        _fates,
+        [name.decode() for name in _FATES],
+    ),
+    "path": BytesField("a path as the call gave it, with any ..", lambda c, among, _: _keyless(c.paths(among))),
+    "argument": BytesField("any argument as NAME=VALUE, such as fd=0. It is slow, so put it last", _decoded_arguments),
     "conversation": NumberField("its number within the resource", lambda c: (c.conversation, c.conversation != NONE)),
     "data": BytesField("the bytes that the call read or wrote", _data),
     "sha256": BytesField("the hash of those bytes, or of the program that an execve ran", _sha256, folded=True),

@@ -183,10 +183,10 @@ def _name_test(name: str, field: NameField, verb: Token | None, values: list[Tok
     court = _court(name, verb, values, folded=False)
 
     def test(columns: BaseColumns, rows: Mask, reading: Reading) -> Mask:
-        codes, names, owners = field.read(columns)
+        codes, names, owners, size = field.read(columns)
         # The last place is where the code for "none", -1, lands. An event without a resource is not of the
         # kind `timing`, so `kind != timing` keeps it.
-        table = np.zeros(len(names) + 1, np.bool_)
+        table = np.zeros(max(len(names), size) + 1, np.bool_)
         with court(lambda: reading.progress(0)) as judge:
             table[list(compress(owners, judge(list(names))))] = True
         return rows & where(~table if verb == "!=" else table, codes)
@@ -259,6 +259,8 @@ def _compile(tree: Tree[Token], depth: int) -> _Test:
         for part in parts:
             if len(parts) > _FEW_PARTS:
                 reading.progress(0)
+            if part is not parts[0] and not left.any():
+                break
             passed = part(columns, left, reading)
             left = passed if tree.data == "both" else left & ~passed
         return rows & ~left if tree.data == "either" else left

@@ -145,9 +145,9 @@ class _Everything(_Uses):
             self.zone = event.resource.zones[-1]
 
 
-def resources(index: Index) -> tuple[Model, list[int]]:
+def resources(index: Index, progress: Progress | None = None) -> tuple[Model, list[int]]:
     """A model that is good for describing its resources, and how many events each has."""
-    done, focus = run_passes(index.trace, lambda: _Everything(index))
+    done, focus = run_passes(index.trace, lambda: _Everything(index), progress)
     model = done.model
     del done
     own, source, form = (np.asarray(index.columns[name]) for name in ("resource", "source", "form"))

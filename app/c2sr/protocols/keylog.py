@@ -37,6 +37,9 @@ class Keys:
     def secret(self, label: str, random: bytes) -> bytes | None:
         return self._read().get((label, random))
 
+    def secrets(self) -> set[bytes]:
+        return set(self._read().values())
+
     def masters(self) -> list[bytes]:
         """Every master secret of TLS 1.2."""
         self._read()

@@ -5,6 +5,7 @@ These are inferences from who started whom and from what came last. They do not 
 
 from bisect import bisect_left
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
@@ -41,8 +42,11 @@ def _name(event: Event) -> str:
 class _Finder:
     def __init__(self, model: Skeleton, order: Order) -> None:
         self._model, self._order, self._columns = model, order, model.columns
-        listed = model.index.tables.resources
-        self._is_peer = np.array([*(row.kind == Kind.SEQUENTIAL and row.rank < 2 for row in listed), False])
+
+    @cached_property
+    def _is_peer(self) -> np.ndarray:
+        listed = self._model.index.tables.resources
+        return np.array([*(row.kind == Kind.SEQUENTIAL and row.rank < 2 for row in listed), False])
 
     def _before(self, ranks: np.ndarray, event: Event) -> np.ndarray:
         found = self._order.rows[ranks]
@@ -78,7 +82,7 @@ class _Finder:
             next((id for id, q in earlier if not q.is_reply and q.question == answer.question), None)
         )
 
-    def _opening(self, talk: Conversation | None, which: str) -> Iterator[Beginning]:
+    def opening(self, talk: Conversation | None, which: str) -> Iterator[Beginning]:
         if talk is None or talk.opened is None or talk.medium != Medium.SOCKET or talk.protocol:
             return
         peer = printable(str(talk.remote) if talk.serving and talk.remote else talk.host or talk.resource.title, _NAME)
@@ -90,7 +94,7 @@ class _Finder:
         if resource and resource.kind == Kind.RANDOM_ACCESS and (write := self._last_write(resource, use)):
             path = printable(resource.name.rpartition("/")[2], _NAME)
             which = f"the last peer that {_name(write)} heard from before it wrote {path}"
-            yield from self._opening(self._last_heard(write.process, write), which)
+            yield from self.opening(self._last_heard(write.process, write), which)
 
     def _lineage(self, end: Event) -> Iterator[tuple[Process, Event, str]]:
         """SEND's process and its ancestors, each with the call that led on towards SEND."""
@@ -102,7 +106,7 @@ class _Finder:
             process, event, deed = process.parent, started, f"it started {printable(process.image.name, _NAME)}"
 
     def find(self, end: Event) -> Iterator[Beginning]:
-        yield from self._opening(end.conversation, "the peer of SEND")
+        yield from self.opening(end.conversation, "the peer of SEND")
         image, starts = end.image, list[Event]()
         while image.event and len(starts) < _GENERATIONS:
             starts.append(image.event)
@@ -114,13 +118,18 @@ class _Finder:
         yield from self._written(end.source or end.resource, end)
         for process, event, deed in self._lineage(end):
             which = f"the last peer that {_name(event)} heard from before {deed}"
-            yield from self._opening(self._last_heard(process, event), which)
+            yield from self.opening(self._last_heard(process, event), which)
         for start in starts:
             relation = "which made SEND" if start.image is end.image else "from which SEND descends"
             yield Beginning(start, f"It started {_name(start)}, {relation}")
 
 
-def _makes_a_scene(model: Skeleton, begin: Event, end: Event) -> bool:
+def opening_of(model: Skeleton, order: Order, talk: Conversation) -> list[Event]:
+    """Its lookup if there was one, and its connect or accept."""
+    return [beginning.event for beginning in _Finder(model, order).opening(talk, "")]
+
+
+def makes_a_scene(model: Skeleton, begin: Event, end: Event) -> bool:
     try:
         choose_scene(model, begin.id, end.id)
     except Error:
@@ -132,6 +141,6 @@ def likely_beginnings(model: Skeleton, order: Order, end: Event) -> list[Beginni
     """The likeliest first."""
     found: dict[int, Beginning] = {}
     for beginning in _Finder(model, order).find(end):
-        if _makes_a_scene(model, beginning.event, end):
+        if makes_a_scene(model, beginning.event, end):
             found.setdefault(beginning.event.id, beginning)
     return list(islice(found.values(), MAX_BEGINNINGS))

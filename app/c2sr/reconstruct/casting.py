@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from c2sr.model.builder import build
 from c2sr.model.model import Model
 from c2sr.reconstruct.chatter import chatter_in
-from c2sr.reconstruct.scene import Scene, SceneOrder, Trial, Variants, choose_scene
+from c2sr.reconstruct.scene import Scene, SceneOrder, Trial, Variant, Variants, choose_scene
 from c2sr.trace.frames import Progress
 from c2sr.trace.reader import Trace
 
@@ -22,22 +22,26 @@ def _has_clients(model: Model) -> bool:
     return any(talk.serving and not talk.datagrams for resource in model.resources for talk in resource.conversations)
 
 
-def _one_request(outline: "Outline") -> Scene | None:
+def _one_request(outline: "Outline", variant: Variant | None) -> Scene | None:
     from c2sr.reconstruct.guesses import Guesses
     from c2sr.reconstruct.serving import Serving
 
     serving = Serving(outline)
     if not serving.chosen:
         return None
+    if variant:
+        return serving.scene_of(variant)
     return replace(serving.scene(), variants=lambda first: Guesses(serving, first).variants())
 
 
-def _unprompted(scene: Scene) -> Scene:
+def _unprompted(scene: Scene, variant: Variant | None) -> Scene:
     """What looks unprompted may be a slow reply, so the scene as it is remains to be tried."""
 
     def plain(_: Trial) -> Variants:
-        yield scene
+        yield replace(scene, variant=Variant(in_full=True))
 
+    if variant and variant.in_full:
+        return replace(scene, variant=variant)
     return replace(scene, unprompted=True, variants=plain) if chatter_in(scene) else scene
 
 
@@ -54,12 +58,12 @@ def scene_in(
         trace.require_loadable()
         if progress:
             trace.load(progress)
-        return choose_scene(whole() if whole else build(trace, progress), *order)
+        return choose_scene(whole() if whole else build(trace, progress), *order[:3])
 
     has_edges = order.begin is not None and order.end is not None
     small = whole_scene() if trace.records <= WHOLE_RECORDS and trace.loadable else None
     if small and not small.is_free and not (has_edges and _has_clients(small.model)):
-        return _unprompted(small)
+        return _unprompted(small, order.variant)
     from c2sr.index.index import Index
     from c2sr.reconstruct.outline import Outline
 
@@ -68,8 +72,8 @@ def scene_in(
         from c2sr.reconstruct.free_rows import free_rows
 
         return outline.scene(free_rows(outline.sheet, outline.in_task))
-    if has_edges and (scene := _one_request(outline)):
+    if has_edges and (scene := _one_request(outline, order.variant)):
         return scene
     if small or outline.is_most(rows := outline.task_rows()):
-        return _unprompted(small or whole_scene())
-    return _unprompted(outline.scene(rows, outline.stream_rows(rows)))
+        return _unprompted(small or whole_scene(), order.variant)
+    return _unprompted(outline.scene(rows, outline.stream_rows(rows)), order.variant)

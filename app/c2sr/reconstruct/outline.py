@@ -23,7 +23,7 @@ _AFTER_END = 200_000  # rows that are kept past SEND, where there are too many t
 class Outline:
     def __init__(self, index: Index, order: SceneOrder, progress: Progress | None = None) -> None:
         self.sheet, self._progress = Sheet(index), progress
-        self.sketch = choose_scene(Skeleton(index), *order)
+        self.sketch = choose_scene(Skeleton(index), *order[:3])
         sketch, sheet = self.sketch, self.sheet
         self.start, self.begin, self.end = (sheet.row_of(e.id) for e in (sketch.start, sketch.begin, sketch.end))
         images = {image.index for image in sketch.images}

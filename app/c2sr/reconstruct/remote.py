@@ -25,6 +25,7 @@ from c2sr.reconstruct.casting import scene_in
 from c2sr.reconstruct.interactive.interaction import Interaction
 from c2sr.reconstruct.interactive.originals import Original, original_of
 from c2sr.reconstruct.interactive.relay import News, Order, Relay
+from c2sr.reconstruct.recipes import Clerk, Recipe
 from c2sr.reconstruct.results import Attempt, Comparison, Reconstruction
 from c2sr.reconstruct.scene import SceneOrder
 from c2sr.reconstruct.search import Options, Series, Watcher
@@ -39,8 +40,8 @@ _Question = tuple[Any, threading.Event, Relay]
 class RemoteSeries:
     """As `Series`, for one thread at a time. Any thread may `close` it, or give it an `order`."""
 
-    def __init__(self, trace: Trace, scene: SceneOrder, options: Options) -> None:
-        self._trace, self._order = trace, (Reference.to(trace), scene, options)
+    def __init__(self, trace: Trace, scene: SceneOrder, options: Options, clerk: Clerk | None = None) -> None:
+        self._trace, self._order = trace, (Reference.to(trace), scene, options, clerk)
         self.attempts: list[Attempt] = []
         self.comparisons: dict[int, Comparison] = {}
         self.best: Attempt | None = None
@@ -73,6 +74,9 @@ class RemoteSeries:
             return cast(Reconstruction, self._ask(watcher, "interact", wish, base, dict(pins)))
         finally:
             self._orders.clear()
+
+    def repeat(self, watcher: Watcher, recipe: Recipe) -> Reconstruction:
+        return cast(Reconstruction, self._ask(watcher, "repeat", recipe))
 
     def order(self, order: Order) -> None:
         self._orders.append(order)
@@ -146,8 +150,10 @@ def _listen(line: Connection, questions: "queue.Queue[_Question | None]", tell: 
     questions.put(None)
 
 
-def _prepare(reference: Reference, scene: SceneOrder, options: Options, progress: Progress) -> Series:
-    series = Series(scene_in(reference.open(), scene, progress), options)
+def _prepare(
+    reference: Reference, scene: SceneOrder, options: Options, clerk: Clerk | None, progress: Progress
+) -> Series:
+    series = Series(scene_in(trace := reference.open(), scene, progress), options, (clerk, trace) if clerk else None)
     gc.freeze()
     return series
 
@@ -170,14 +176,14 @@ def _serve(line: Connection) -> None:
             raise Cancelled
 
     gc.set_threshold(100_000)
-    (reference, scene, options), series = line.recv(), None
+    (reference, scene, options, clerk), series = line.recv(), None
     questions: queue.Queue[_Question | None] = queue.Queue()
     sending = threading.Lock()
     threading.Thread(target=_listen, args=(line, questions, partial(send, "news")), daemon=True).start()
     while asked := questions.get():
         (method, *arguments), cancel, relay = asked
         try:
-            series = series or _prepare(reference, scene, options, progress)
+            series = series or _prepare(reference, scene, options, clerk, progress)
             if method == "original":
                 send("result", original_of(series.vary(Interaction()), *arguments))
             else:

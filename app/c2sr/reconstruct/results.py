@@ -154,6 +154,7 @@ class Reconstruction:
     not_applied: tuple[str, ...] = ()  # the deciding attempt's, and edges that moved no call
     comparisons: Mapping[int, Comparison] = field(default_factory=dict, compare=False, repr=False)  # if asked for
     tool_output: bytes = b""  # of strace or valgrind
+    not_stored: str | None = None  # why the case lacks some of this
 
     @property
     def verdict(self) -> Verdict:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -20,12 +20,23 @@ def is_browser(image: Image) -> bool:
     return bool(_BROWSERS.fullmatch(image.name))
 
 
+@dataclass(frozen=True)
+class Variant:
+    """One of the ways to play a scene. The default is that of its first attempt."""
+
+    added: tuple[int, ...] = ()  # the first calls of further clients' requests
+    files: tuple[str, ...] = ()  # that only left-out events came upon
+    why: str = ""
+    in_full: bool = False  # no peer starts from SBEGIN
+
+
 class SceneOrder(NamedTuple):
     """As `choose_scene` takes it."""
 
     begin: int | None
     end: int | None
     command: list[bytes] | None
+    variant: Variant | None = None
 
 
 class Excerpt(NamedTuple):
@@ -81,6 +92,7 @@ class Scene:
     unprompted: bool = False  # SBEGIN's peer starts speaking from there
     notes: tuple[Finding, ...] = ()  # on what is left out and added
     variants: Callable[[Trial], Variants] | None = None  # other ways to play it, given how this one went
+    variant: Variant = field(default_factory=Variant)
 
     @property
     def argv(self) -> list[bytes]:

@@ -14,7 +14,7 @@ from functools import partial
 
 from c2sr.errors import Error
 from c2sr.model.entities import Zone
-from c2sr.reconstruct import edits, findings
+from c2sr.reconstruct import edits, findings, recipes
 from c2sr.reconstruct.clues import Clues
 from c2sr.reconstruct.comparison import compare, size_of
 from c2sr.reconstruct.description import describe, sharing_zones, timeline_of
@@ -28,6 +28,7 @@ from c2sr.reconstruct.moments import Moments
 from c2sr.reconstruct.pins import Pins, call_name, edge_zone
 from c2sr.reconstruct.projection import Projection
 from c2sr.reconstruct.proposals import Proposal, Run, Search, Steps
+from c2sr.reconstruct.recipes import Clerk, Recipe
 from c2sr.reconstruct.results import Attempt, Comparison, Reconstruction, Verdict
 from c2sr.reconstruct.scene import Scene, Trial
 from c2sr.reconstruct.script import Script
@@ -41,6 +42,7 @@ PROJECTIONS = ("order", "nearest")
 DEFAULT_SECONDS = 120
 MAX_COMPARED_BYTES = 64 << 20
 MAX_SPENT_TRACES = 64
+_OF_A_RECIPE = ("strict", "projection", "timeout", "real_time", "level")
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,10 @@ class Options:
     compare: bool = False  # keep each attempt's output, and its calls beside the recording's
     real_time: bool = False  # skip no wait
     level: str = "auto"  # at which peers are matched
+
+    def following(self, recipe: Recipe) -> "Options":
+        rules = {name: getattr(recipe, name) for name in _OF_A_RECIPE}
+        return replace(self, **rules)
 
     @property
     def budget(self) -> float:
@@ -105,8 +111,10 @@ class Series:
     Its methods raise Error if no attempt can be made, and Cancelled. The attempts that have ended outlast both.
     """
 
-    def __init__(self, scene: Scene, options: Options) -> None:
+    def __init__(self, scene: Scene, options: Options, clerk: tuple[Clerk, Trace] | None = None) -> None:
+        """The clerk comes with the recording."""
         _check(options)
+        self._clerk = clerk
         self._keeper = Keeper(options.keep, options.force) if options.keep is not None else None
         self._options, self._script = options, Script(scene, options.level)
         self._setting = Setting(self._script, options.timeout, real_time=options.real_time)
@@ -132,6 +140,7 @@ class Series:
         watcher: Watcher,
         setting: Setting | None = None,
         displaced: Callable[[], Trace] | None = None,
+        wish: Interaction | None = None,
     ) -> Run:
         setting = setting or self._setting
         script, options, number = setting.script, self._options, len(self.attempts) + 1
@@ -151,6 +160,9 @@ class Series:
         self._settings.append(self._setting)
         chosen = {call.key: call.taken for call in run.calls if call.key in held.zones and call.taken is not None}
         self._proposals.append(replace(proposal, adjusted=proposal.adjusted | chosen, distance=None, reason=""))
+        if self._clerk:
+            where = script.scene.begin.id, script.scene.end.id, [*map(decode, script.scene.argv)]
+            self._clerk[0].attempted(self._clerk[1], where, attempt, self._recipe(run, wish or Interaction()))
         if setting is not self._setting:
             self._interactive = self._result("", (attempt, run.judgement, trace))
         other = self._best
@@ -163,6 +175,25 @@ class Series:
         if watcher.on_attempt:
             watcher.on_attempt(attempt)
         return run
+
+    def _recipe(self, run: Run, wish: Interaction) -> Recipe:
+        script, scene, proposal = self._script, self._script.scene, run.proposal
+        return Recipe(
+            scene.begin.id if scene.begin_given else None,
+            scene.end.id if scene.end_given else None,
+            scene.command,
+            scene.variant,
+            **{name: getattr(self._options, name) for name in _OF_A_RECIPE},
+            adjusted=[(*key, index) for key, index in proposal.adjusted.items()],
+            loans=[recipes.lent(loan) for loan in proposal.loans],
+            by_site=proposal.by_site,
+            pins=recipes.named(script, run.pins),
+            held=recipes.named(script, run.held),
+            files=recipes.edits(wish.files),
+            responses=recipes.edits(wish.responses),
+            bodies=recipes.edits(wish.bodies),
+            under=list(wish.under),
+        )
 
     def _rank(self, attempt: Attempt, judgement: Judgement) -> tuple[int, ...]:
         clients = self._settings[attempt.number - 1].script.scene.clients
@@ -268,6 +299,15 @@ class Series:
         self._attempt(replace(self._proposals[base - 1], purpose="manual"), fixed, held, watcher)
         return self._result("")
 
+    def repeat(self, watcher: Watcher, recipe: Recipe) -> Reconstruction:
+        """One attempt, as a stored one. The scene and the options must be the recipe's."""
+        script, proposal = self._script, recipe.proposal(self._script)
+        fixed, held = (Pins.named(script, dict(pairs)) for pairs in (recipe.pins, recipe.held))
+        if wish := recipe.interaction:
+            return self._interact(watcher, Analyst(), self.vary(wish), proposal, fixed)
+        self._attempt(proposal, fixed, held, watcher)
+        return self._result("")
+
     def vary(self, interaction: Interaction) -> Variation:
         return Variation(self._script, self._setting.staging, interaction)
 
@@ -275,13 +315,18 @@ class Series:
         self, watcher: Watcher, analyst: Analyst, variation: Variation, base: int | None, pins: Mapping[str, int]
     ) -> Reconstruction:
         """One attempt with the analyst, and with the zones of that numbered `base`. The result is about it alone."""
-        setting, fixed = copy.copy(self._setting), Pins.named(self._script, pins)
+        proposal = replace(self._proposals[base - 1], purpose="interactive") if base else Proposal("interactive", {})
+        return self._interact(watcher, analyst, variation, proposal, Pins.named(self._script, pins))
+
+    def _interact(
+        self, watcher: Watcher, analyst: Analyst, variation: Variation, proposal: Proposal, fixed: Pins
+    ) -> Reconstruction:
+        setting = copy.copy(self._setting)
         setting.script, setting.staging, setting.deadline = variation.script, variation.staging, math.inf
         setting.attendant = attendance = Attendance(variation, analyst, setting.caps, watcher.cancel)
         under = list(variation.interaction.under)
         displaced = partial(run_displaced, setting, attendance, under) if under else None
-        proposal = replace(self._proposals[base - 1], purpose="interactive") if base else Proposal("interactive", {})
-        self._attempt(proposal, fixed, fixed, watcher, setting, displaced)
+        self._attempt(proposal, fixed, fixed, watcher, setting, displaced, variation.interaction)
         assert self._interactive
         return self._interactive
 
@@ -294,7 +339,10 @@ class Series:
         stdout, stderr = (stream_of(trace, fd).read() for fd in (1, 2))
         where = scene.begin.id, scene.end.id, tuple(map(decode, scene.argv))
         more = deciding.not_applied, dict(self.comparisons), heard_on(trace, TOOL_OUTPUT).read()
-        return Reconstruction(tuple(self.attempts), deciding, reason, stdout, stderr, self._kept[1], *where, *more)
+        result = Reconstruction(tuple(self.attempts), deciding, reason, stdout, stderr, self._kept[1], *where, *more)
+        if self._clerk:
+            self._clerk[0].decided(result, trace)
+        return replace(result, not_stored=(self._clerk and self._clerk[0].problem) or None)
 
 
 def reconstruct(
@@ -309,10 +357,14 @@ def reconstruct(
     cancel: threading.Event | None = None,
     interaction: Interaction | None = None,
     analyst: Analyst | None = None,
+    clerk: tuple[Clerk, Trace] | None = None,
+    recipe: Recipe | None = None,
 ) -> Reconstruction:
     """Raises Error if no attempt can be made, and Cancelled once `cancel` is set."""
     watcher = Watcher(on_start, on_position, on_attempt, cancel or threading.Event())
-    series = Series(scene, options := options or Options())
+    series = Series(scene, options := options or Options(), clerk)
+    if recipe:
+        return series.repeat(watcher, recipe)
     if interaction is None:
         return series.search(watcher, pins or {}, edges or {})
     variation, base = series.vary(interaction), None

@@ -1,6 +1,6 @@
 """One request of a server: the rows of its start and of that request, and the Scene that they make."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -18,7 +18,7 @@ from c2sr.reconstruct.attribution import NOBODY, Attribution
 from c2sr.reconstruct.context import Rows, as_rows
 from c2sr.reconstruct.outline import Outline
 from c2sr.reconstruct.results import Finding
-from c2sr.reconstruct.scene import Clients, Request, Scene
+from c2sr.reconstruct.scene import Clients, Request, Scene, Variant
 from c2sr.syscalls.table import Family
 from c2sr.text import count
 from c2sr.trace.records import Part
@@ -181,7 +181,12 @@ class Serving:
         is_wanted[visits] = True
         return np.flatnonzero(is_wanted[self.visits.owner])
 
-    def scene(self, added: Iterable[int] = (), wanted: Iterable[int] = (), why: str = "") -> Scene:
+    def scene_of(self, variant: Variant) -> Scene:
+        added = np.flatnonzero(np.isin(self.sheet.id[self.visits.first], variant.added)).tolist()
+        numbers = self.sheet.numbers
+        return self.scene(added, [numbers[name] for name in variant.files if name in numbers], variant.why)
+
+    def scene(self, added: Collection[int] = (), wanted: Collection[int] = (), why: str = "") -> Scene:
         """With the `added` visits played too, for the reason `why`. `wanted` is as for Context."""
         sheet, visits, outline = self.sheet, self.visits, self.outline
         played = as_rows(self.played(added := set(added)))
@@ -228,7 +233,9 @@ class Serving:
             shares,
         )
         reasons = {event(visits.first[visit]): why for visit in added}
-        return replace(scene, clients=clients, notes=tuple(self._notes(scene, clients, played, reasons)))
+        notes = tuple(self._notes(scene, clients, played, reasons))
+        variant = Variant(tuple(read.id for read in reasons), tuple(sheet.resources[n].name for n in wanted), why)
+        return replace(scene, clients=clients, notes=notes, variant=variant)
 
     def _notes(self, scene: Scene, clients: Clients, played: Rows, reasons: dict[Event, str]) -> Iterable[Finding]:
         visits, name = self.visits, scene.begin.resource.name if scene.begin.resource else None

@@ -1,0 +1,227 @@
+"""The case of one trace. Each change is on the disk, and in the log, before its method returns."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+
+from c2sr.case import database
+from c2sr.case.database import LogEntry, Transaction
+from c2sr.case.places import Places
+from c2sr.case.plain import dumped, loaded
+from c2sr.case.runs import Run, runs_in
+from c2sr.errors import Error
+from c2sr.text import count
+from c2sr.trace.reader import Trace
+
+KINDS = ("bookmark", "note", "tag", "scene", "finding")
+MAX_TEXT_CHARACTERS, MAX_TITLE_CHARACTERS, MAX_EVENTS = 100_000, 500, 10_000
+_LOGGED_CHARACTERS = 200
+
+
+@dataclass(frozen=True)
+class Item:
+    number: int
+    kind: str  # bookmark, note, tag, scene or finding
+    title: str = ""  # a tag's word, or a scene's name
+    text: str = ""
+    events: list[int] = field(default_factory=list)
+    begin: int | None = None  # these three are a scene's
+    end: int | None = None
+    command: list[str] | None = None
+    author: str = ""
+    time_ns: int = 0  # when it was last changed
+
+    @property
+    def label(self) -> str:
+        return f"{self.kind} {self.number}"
+
+
+@dataclass(frozen=True)
+class Details:
+    number: str = ""
+    examiner: str = ""
+    summary: str = ""
+
+
+def _check_text(text: str, most: int, what: str) -> None:
+    if not isinstance(text, str) or len(text) > most:
+        raise Error(f"{what} is a text of at most {most:,} characters")
+
+
+class Case:
+    """Nothing is made on the disk before the first change. Its methods raise Error."""
+
+    def __init__(self, trace: Trace, check_event: Callable[[int], object] = lambda _: None) -> None:
+        """`check_event` raises Error for an id that the trace does not have."""
+        self._trace, self._places, self._check_event = trace, Places(trace), check_event
+        self._folder: str | None = None
+        self._is_writable = False
+
+    @property
+    def folder(self) -> str | None:
+        """None while there is no case."""
+        self._folder = self._folder if self._folder and os.path.isdir(self._folder) else self._places.find()
+        return self._folder
+
+    def _writable_folder(self) -> str:
+        if not (self._is_writable and self._folder and os.path.isdir(self._folder)):
+            self._folder, self._is_writable = self._places.writable(), True
+        return self._folder
+
+    def _writing(self) -> AbstractContextManager[Transaction]:
+        return database.transaction(self._writable_folder(), write=True)
+
+    def items(self, kind: str | None = None) -> list[Item]:
+        if (folder := self.folder) is None:
+            return []
+        with database.transaction(folder) as stored:
+            return [item for item in _items(stored) if kind in (None, item.kind)]
+
+    def _checked(self, item: Item, others: list[Item]) -> Item:
+        _check_text(item.title, MAX_TITLE_CHARACTERS, "a title, a tag or a name")
+        _check_text(item.text, MAX_TEXT_CHARACTERS, "a note")
+        if item.kind in ("tag", "scene", "finding") and not item.title.strip():
+            raise Error(f"a {item.kind} needs a {'title' if item.kind == 'finding' else 'name'}")
+        if item.kind == "note" and not item.text.strip():
+            raise Error("a note needs a text")
+        if item.kind in ("bookmark", "tag") and not item.events:
+            raise Error(f"a {item.kind} needs an event")
+        if item.kind == "scene" and any(o.kind == "scene" and o.title == item.title for o in others):
+            raise Error(f"the case has a scene named {item.title} already")
+        return replace(item, author=database.who(), time_ns=time.time_ns())
+
+    def _events(self, events: Sequence[int | None]) -> list[int]:
+        if len(events) > MAX_EVENTS:
+            raise Error(f"one item may cite {MAX_EVENTS:,} events at most")
+        found = [id for id in dict.fromkeys(events) if id is not None]
+        for id in found:
+            if type(id) is not int:
+                raise Error(f"an event is given by its id, and {id!r} is none")
+            self._check_event(id)
+        return found
+
+    def _add(self, item: Item) -> Item:
+        self._checked(item, [])  # before a case is begun for nothing
+        with self._writing() as stored:
+            item = self._checked(item, _items(stored) if item.kind == "scene" else [])
+            number = stored.execute("INSERT INTO items (value) VALUES (?)", (dumped(item),)).lastrowid
+            item = replace(item, number=number or 0)
+            stored.log(f"added {item.label}" + f", on {_cited(item.events)}" * bool(item.events))
+        return item
+
+    def bookmark(self, event: int, title: str = "") -> Item:
+        return self._add(Item(0, "bookmark", title, events=self._events([event])))
+
+    def note(self, text: str, events: Sequence[int] = ()) -> Item:
+        return self._add(Item(0, "note", text=text, events=self._events(events)))
+
+    def tag(self, name: str, events: Sequence[int]) -> Item:
+        return self._add(Item(0, "tag", name, events=self._events(events)))
+
+    def finding(self, title: str, text: str = "", events: Sequence[int] = ()) -> Item:
+        return self._add(Item(0, "finding", title, text, self._events(events)))
+
+    def scene(
+        self, name: str, begin: int | None = None, end: int | None = None, command: Sequence[str] | None = None
+    ) -> Item:
+        if isinstance(command, str):
+            raise Error("the command is a list of words, such as ['curl', '-s', url]")
+        words = [os.fsdecode(word) for word in command] if command else None
+        return self._add(Item(0, "scene", name, "", self._events([begin, end]), begin, end, words))
+
+    def named_scene(self, name: str) -> Item:
+        scenes = self.items("scene")
+        if (found := next((scene for scene in scenes if scene.title == name), None)) is None:
+            raise Error(f"the case has no scene named {name}; it has {', '.join(s.title for s in scenes) or 'none'}")
+        return found
+
+    def _existing(self, stored: Transaction, number: int) -> Item:
+        if (item := next((item for item in _items(stored) if item.number == number), None)) is None:
+            raise Error(f"the case has no item {number}")
+        return item
+
+    def edit(
+        self, number: int, *, title: str | None = None, text: str | None = None, events: Sequence[int] | None = None
+    ) -> Item:
+        cited = None if events is None else self._events(events)
+        with self._writing() as stored:
+            old = self._existing(stored, number)
+            new = replace(old, title=old.title if title is None else title, text=old.text if text is None else text)
+            if (new := replace(new, events=old.events if cited is None or old.kind == "scene" else cited)) == old:
+                return old
+            new = self._checked(new, [item for item in _items(stored) if item.number != number])
+            stored.execute("UPDATE items SET value = ? WHERE number = ?", (dumped(new), number))
+            stored.log(f"edited {new.label}", unless_last=True)
+        return new
+
+    def remove(self, number: int) -> None:
+        """It stays in the file, and the log says what it was."""
+        with self._writing() as stored:
+            item = self._existing(stored, number)
+            stored.execute("UPDATE items SET removed = 1 WHERE number = ?", (number,))
+            said = (item.title or item.text)[:_LOGGED_CHARACTERS]
+            stored.log(f"removed {item.label}" + f": {said}" * bool(said))
+
+    def details(self) -> Details:
+        if (folder := self.folder) is None:
+            return Details()
+        with database.transaction(folder) as stored:
+            return loaded(Details, dumped(stored.facts().get("details", {})))
+
+    def set_details(
+        self, *, number: str | None = None, examiner: str | None = None, summary: str | None = None
+    ) -> None:
+        given = {"number": number, "examiner": examiner, "summary": summary}
+        before = self.details()
+        changes = {name: text for name, text in given.items() if text is not None and text != getattr(before, name)}
+        for name, text in changes.items():
+            _check_text(text, MAX_TEXT_CHARACTERS if name == "summary" else MAX_TITLE_CHARACTERS, f"the {name}")
+        if changes:
+            with self._writing() as stored:
+                now = loaded(Details, dumped(stored.facts().get("details", {})))
+                stored.set_facts(details=vars(replace(now, **changes)))
+                stored.log("edited the case's number, examiner or summary", unless_last=True)
+
+    def runs(self) -> list[Run]:
+        """Each reconstruction, with its attempts."""
+        if (folder := self.folder) is None:
+            return []
+        with database.transaction(folder) as stored:
+            return runs_in(stored)
+
+    def log(self) -> list[LogEntry]:
+        if (folder := self.folder) is None:
+            return []
+        with database.transaction(folder) as stored:
+            return list(stored.entries())
+
+    def _log(self, what: str) -> None:
+        with self._writing() as stored:
+            stored.log(what)
+
+    def pack(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+        """With the trace, into one file."""
+        from c2sr.case.packs import pack
+
+        pack(self._trace, self._writable_folder(), os.fspath(path), force)
+
+
+def _items(stored: Transaction) -> list[Item]:
+    rows = stored.execute("SELECT number, value FROM items WHERE NOT removed ORDER BY number")
+    return [loaded(Item, value, number=number) for number, value in rows]
+
+
+def _cited(events: list[int]) -> str:
+    return f"event {events[0]}" if len(events) == 1 else count(len(events), "event")
+
+
+def log_deed(case: Case, what: str, begin: bool = True) -> str | None:
+    """Returns why it could not be logged. Unless `begin`, it is only logged in a case that exists."""
+    try:
+        if begin or case.folder:
+            case._log(what)
+    except Error as error:
+        return f"this is not in the case's log: {error}"
+    return None

@@ -1,0 +1,1 @@
+"""Rules that point at suspicious activity."""

@@ -1,0 +1,325 @@
+"""Works out all that a report says, from the trace, the leads and the case."""
+
+import os
+import time
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from c2sr.case.case import Case, Details, Item
+from c2sr.case.database import who
+from c2sr.clock import Clock
+from c2sr.errors import Error
+from c2sr.figures.tree import Tree
+from c2sr.index import triage
+from c2sr.index.library import Library
+from c2sr.index.traffic import Traffic, rising
+from c2sr.leads.finder import Leads, find_leads, rules_for
+from c2sr.model.entities import Kind, Process, Resource
+from c2sr.report import drawings, files, reruns
+from c2sr.report.drawings import Figure
+from c2sr.report.masking import Masker
+from c2sr.report.story import Story, Told
+from c2sr.report.voice import Basis, Statement, Voice, code, defanged
+from c2sr.text import byte_count, count, duration
+from c2sr.trace.entries import OPEN_END
+from c2sr.trace.frames import Progress
+from c2sr.version import __version__
+
+SECTIONS = {
+    "summary": "Summary",
+    "evidence": "The evidence",
+    "story": "What happened",
+    "reconstructions": "Reconstructions",
+    "files": "Files written or deleted",
+    "indicators": "Indicators",
+    "notes": "The analyst's findings and notes",
+    "method": "Method, limits and the case's log",
+}
+_MAX_LEADS, _MAX_RUNS, _MAX_GAPS, _MAX_PEERS, _MAX_LOG = 30, 20, 25, 40, 300
+_IN_SUMMARY, _LANES, _AUTOMATA = 4, 6, 3
+
+
+@dataclass(frozen=True)
+class Order:
+    """What the analyst wants in a report. None stands for all, or for what the case has."""
+
+    sections: Collection[str] | None = None
+    findings: Collection[int] | None = None
+    runs: Collection[int] | None = None
+    number: str | None = None
+    examiner: str | None = None
+    summary: str | None = None
+    clock: Clock = Clock()  # noqa: RUF009
+    show_secrets: bool = False
+    rules: Sequence[str | os.PathLike[str]] = ()
+
+
+class Indicator(NamedTuple):
+    kind: str
+    value: str
+    context: str
+    event: int
+    in_lead: bool
+
+
+def _chosen(wanted: Collection[int] | None, numbers: Collection[int], what: str) -> Collection[int]:
+    if missing := sorted(set(wanted or ()) - set(numbers)):
+        raise Error(f"the case has no {what} {missing[0]}; `c2sr case show` lists them")
+    return numbers if wanted is None else wanted
+
+
+class Report:
+    """Each part is worked out when the template first asks for it."""
+
+    def __init__(
+        self,
+        library: Library,
+        traffic: Traffic,
+        case: Case,
+        order: Order,
+        progress: Progress,
+        leads: Leads | None = None,
+    ) -> None:
+        if unknown := [name for name in order.sections or () if name not in SECTIONS]:
+            raise Error(f"a report has no section {unknown[0]}; the sections are {', '.join(SECTIONS)}")
+        self.sections = {
+            name: title for name, title in SECTIONS.items() if order.sections is None or name in order.sections
+        }
+        self._library, self._traffic, self._model, self._progress = library, traffic, library.model, rising(progress)
+        self._trace, self._case = library.model.index.trace, case
+        items, runs, stored = case.items(), case.runs(), case.details()
+        findings = _chosen(order.findings, [item.number for item in items if item.kind == "finding"], "finding")
+        self._items = [item for item in items if item.kind != "finding" or item.number in findings]
+        numbers = _chosen(order.runs, [run.number for run in runs], "reconstruction")
+        self._runs = [run for run in runs if run.number in numbers][-_MAX_RUNS:]
+        self.runs_left_out = [run.best.label if run.best else "no verdict" for run in runs if run not in self._runs]
+        self.findings_left_out = len(items) - len(self._items)
+        rules = rules_for(self._model, order.rules)
+        self._found = leads or find_leads(library, traffic, rules, self._step(0, 0.3))
+        self._triage = triage.survey(library, self._step(0.3, 0.4))
+        self.voice = voice = Voice(Masker(library, rules, order.show_secrets, self._step(0.4, 0.4)), order.clock)
+        given = ((order.number, stored.number), (order.examiner, stored.examiner), (order.summary, stored.summary))
+        self.details = Details(*(voice.prose(own if own is not None else kept) for own, kept in given))
+        self.name, self.sha256 = voice.plain(os.path.basename(self._trace.name)), self._trace.sha256
+        self.made = f"{voice.moment(time.time_ns())} by {voice.plain(who())}, with c2sr {__version__}"
+        self.leads = [
+            (f"L{at}", lead)
+            for at, lead in enumerate(sorted(self._found.leads[:_MAX_LEADS], key=lambda lead: lead.event), 1)
+        ]
+
+    def _step(self, start: float, end: float) -> Progress:
+        return lambda share: self._progress(start + (end - start) * share)
+
+    @cached_property
+    def _files(self) -> files.FileFacts:
+        return files.FileFacts(self._library, bool(self._triage.files), self._step(0.4, 0.8))
+
+    @cached_property
+    def _story(self) -> Story:
+        story = Story(self._library, self._traffic, self.voice, self._files, self._progress)
+        marked = (id for item in self._items if item.kind in ("finding", "bookmark") for id in item.events[:20])
+        story.tell([*marked, *(id for lead in self._found.leads[:_MAX_LEADS] for id in lead.events)], self._triage)
+        return story
+
+    def _all_events(self) -> list[int]:
+        events = self._model.events
+        return [events[0].id, events[-1].id] if events else []
+
+    @cached_property
+    def _period(self) -> tuple[int, int]:
+        times, started = self._library.order.times, self._model.header.started
+        return (int(times[0]), int(times[-1])) if len(times) else (started, started)
+
+    def summary(self) -> Iterator[Statement]:
+        voice, header, found, (start, end) = self.voice, self._model.header, self._triage, self._period
+        what = "a program that was already running" if header.attached else code(voice.words(header.command, 80))
+        where = f" on the machine {voice.name(header.host)}" * bool(header.host)
+        peers = [peer for peer in found.peers if not peer.lookups and not peer.name.startswith("unix:")]
+        changed = count(len(found.files), "file or folder was", "files or folders were")
+        did = f"{count(len(found.programs), 'program')} ran, {changed} changed"
+        yield Statement(
+            Basis.RECORDED,
+            f"On {voice.moment(start)}, {what} was recorded{where} for {duration(end - start)}. In that time {did}, "
+            f"and {count(len(peers), 'network address was', 'network addresses were')} used.",
+            self._all_events(),
+            is_span=True,
+        )
+        first_of_rule = {lead.rule: (mark, lead) for mark, lead in reversed(self.leads) if lead.rank == "high"}
+        telling = sorted(first_of_rule.values(), key=lambda pair: pair[1].event)
+        for mark, lead in telling[:_IN_SUMMARY]:
+            yield Statement(Basis.INFERRED, voice.plain(lead.meaning, 400), lead.events, mark=mark)
+        if rest := len(self._found.leads) - len(telling[:_IN_SUMMARY]):
+            other = "further" if telling else "lower-ranked"
+            yield Statement(
+                Basis.INFERRED,
+                f"The rules for suspicious activity raised {count(rest, f'{other} lead')}.",
+                sorted({lead.event for _, lead in self.leads} - {lead.event for _, lead in telling[:_IN_SUMMARY]})
+                or [lead.event for _, lead in self.leads],
+            )
+        elif not telling:
+            text = (
+                "None of the rules for suspicious activity matched. That does not show that nothing harmful happened."
+            )
+            yield Statement(Basis.INFERRED, text, self._all_events(), is_span=True)
+        yield from map(reruns.in_plain_words, self._runs[-2:])
+        if earlier := self._runs[:-2]:
+            verdicts = ", ".join(run.best.label if run.best else "no verdict" for run in earlier)
+            yield Statement(
+                Basis.RECONSTRUCTED, f"Earlier reconstructions were: {verdicts}.", [run.end for run in earlier]
+            )
+        for item in self.items("finding")[:_IN_SUMMARY]:
+            yield Statement(Basis.OPINION, voice.prose(item.title), item.events, mark=f"F{item.number}")
+        if self._model.gaps or self._model.index.flaw:
+            flaw = f" The file is not complete: {voice.plain(self._model.index.flaw)}." * bool(self._model.index.flaw)
+            text = f"The recording has {count(len(self._model.gaps), 'gap')}, so more may have happened than it shows."
+            yield Statement(Basis.RECORDED, text + flaw, [gap.first for gap in self._model.gaps])
+
+    def evidence(self) -> Iterator[tuple[str, str]]:
+        voice, trace, header, index = self.voice, self._trace, self._model.header, self._model.index
+        (start, end), signer = self._period, None if index.flaw else trace.file.signed_by
+        yield "Trace", f"{code(self.name)}, {trace.size:,} bytes, format {trace.version}"
+        yield "SHA-256", code(self.sha256)
+        signed = (
+            f" It names the key {code(signer)}, which this report has not compared with a trusted one."
+            if signer
+            else " It is not signed."
+        )
+        yield (
+            "Seal",
+            f"Not complete: {voice.plain(index.flaw)}."
+            if index.flaw
+            else f"Sealed, and its hash chain is whole.{signed}",
+        )
+        yield "Host", f"{voice.name(header.host)}, Linux {voice.plain(header.kernel)}" if header.host else "not known"
+        yield "User", voice.name(header.user or str(header.uid))
+        yield "Command", code(voice.words(header.command)) + f" in {voice.name(os.fsdecode(header.folder))}"
+        how = ["It is the trace of a reconstruction, and not of the incident."] * header.attempt
+        how += [f"Altered: {voice.plain(line)}." for line in header.altered.splitlines()]
+        how += ["The program ran in c2sr's sandbox."] * header.isolated
+        how += [f"Process {header.attached} was running already."] * bool(header.attached)
+        if how:
+            yield "Circumstances", " ".join(how)
+        yield "Period", f"{voice.clock.moment(start)} to {voice.clock.moment(end)}, by the host's clock"
+        yield "Time zone", f"All times in this report are in {voice.clock.name}."
+        tables = index.tables
+        processes = count(len(tables.processes), "process", "processes")
+        yield (
+            "Holds",
+            f"{count(len(index), 'event')}, {processes} and {count(len(tables.resources), 'resource')}",
+        )
+        yield "Recorded with", voice.plain(header.tool) or "not known"
+        yield "Gaps", f"{len(self._model.gaps):,}" if self._model.gaps else "None that the recorder knows of."
+
+    def gaps(self) -> Iterator[Statement]:
+        for gap in self._model.gaps[:_MAX_GAPS]:
+            last = self._all_events()[-1:] if gap.last == OPEN_END else [gap.last] * (gap.last != gap.first)
+            yield Statement(Basis.RECORDED, f"Gap: {self.voice.plain(gap.message)}.", [gap.first, *last], is_span=True)
+        if more := self._model.gaps[_MAX_GAPS:]:
+            yield Statement(
+                Basis.RECORDED,
+                f"{code('c2sr info')} lists {count(len(more), 'more gap')}.",
+                [gap.first for gap in more],
+            )
+
+    @cached_property
+    def story(self) -> list[Told]:
+        return self._story.in_order(self.leads, self._items)
+
+    def story_caveats(self) -> list[str]:
+        found = (
+            [f"{count(n, 'lower lead is', 'lower leads are')} left out, which c2sr leads lists"]
+            if (n := len(self._found.leads[_MAX_LEADS:]))
+            else []
+        )
+        found += [f"{count(self._story.left_out, 'cited event is', 'cited events are')} not told"] * bool(
+            self._story.left_out
+        )
+        return [self.voice.plain(line, 600) for line in (*found, *self._found.caveats)]
+
+    def _in_leads(self) -> list[Process]:
+        return list(dict.fromkeys(self._model.event(id).process for _, lead in self.leads for id in lead.events))
+
+    def figures(self) -> Iterator[Figure]:
+        model, voice, library = self._model, self.voice, self._library
+        if not model.events:
+            return
+        events = [told.event for told in self.story]
+        peers = (model.resource(peer.name) for peer in self._triage.peers[:_LANES])
+        resources = dict.fromkeys([*(e.resource for e in events if e.resource and e.image.event is not e), *peers])
+        lanes: list[Process | Resource] = [
+            *sorted(
+                list(dict.fromkeys([*self._in_leads(), *(e.process for e in events)]))[:_LANES],
+                key=lambda process: process.index,
+            )
+        ]
+        for kind in (Kind.SEQUENTIAL, Kind.RANDOM_ACCESS):
+            lanes += [resource for resource in resources if resource.kind == kind][:_LANES]
+        edges = [model.find_event(id) for run in self._runs[-1:] for id in (run.begin, run.end)]
+        scene = (edges[0], edges[1]) if edges and edges[0] and edges[1] else None
+        yield drawings.timeline(
+            library, voice, lanes, [(mark, model.event(lead.event)) for mark, lead in self.leads], scene
+        )
+        yield drawings.process_tree(library, voice, self._in_leads())
+        for talk in [talk for talk in self._story.talks if talk.sent or talk.received][:_AUTOMATA]:
+            tree = Tree(library.conversations(talk.resource, [talk.number], self._step(0.8, 0.8)), peel=library.layers)
+            yield drawings.automaton(
+                tree, voice, f"Conversation {talk.number:,} with {self._story.peer(talk)}", talk.serving
+            )
+
+    def reruns(self) -> list[reruns.Rerun]:
+        name = os.path.basename(self._trace.name)
+        return [reruns.rerun(self._model, self.voice, run, name) for run in self._runs]
+
+    @cached_property
+    def _lead_resources(self) -> set[str]:
+        events = (self._model.event(id) for _, lead in self.leads if lead.rank != "low" for id in lead.events)
+        return {event.resource.name for event in events if event.resource}
+
+    @cached_property
+    def files(self) -> list[files.FileRow]:
+        self._story  # noqa: B018  (which learns secrets)
+        return [self._files.row(file, self.voice) for file in files.chosen(self._triage.files, self._lead_resources)]
+
+    @property
+    def files_left_out(self) -> int:
+        return len(self._triage.files) - len(self.files)
+
+    def indicators(self) -> list[Indicator]:
+        voice, wanted, found = self.voice, self._lead_resources, list[Indicator]()
+        peers = [peer for peer in self._triage.peers if not peer.name.startswith("unix:") and not peer.listening]
+        for peer in sorted(peers, key=lambda peer: peer.name not in wanted)[:_MAX_PEERS]:
+            address, traffic = defanged(voice.plain(peer.name.partition(":")[2])), triage.traffic_text(peer)
+            where = peer.event, peer.name in wanted
+            found += [
+                Indicator("Name", defanged(voice.plain(host)), f"of {address}", *where) for host in peer.hosts[:3]
+            ]
+            found.append(Indicator("Address", address, "a name server" if peer.lookups else traffic, *where))
+        for talk, event in self._story.talks.items():
+            if talk.serving and talk.remote:
+                client = defanged(voice.plain(talk.remote.host))
+                found.append(Indicator("Client", client, "of the server", event.id, talk.resource.name in wanted))
+        for url, event in self._story.urls.items():
+            in_lead = event.resource is not None and event.resource.name in wanted
+            found.append(Indicator("URL", defanged(voice.url(url)), "", event.id, in_lead))
+        for row in self.files:
+            if row.sha256 and row.size and (row.file.name in wanted or "executed" in row.file.changes):
+                context = f"{voice.plain(row.file.name.rpartition('/')[2], 60)}, {byte_count(row.size)}"
+                found.append(Indicator("SHA-256", row.sha256, context, row.file.event, row.file.name in wanted))
+        self.peers_left_out = len(peers[_MAX_PEERS:])
+        return sorted(
+            {each[:2]: each for each in reversed(found)}.values(), key=lambda each: (not each.in_lead, each.event)
+        )
+
+    def items(self, *kinds: str) -> list[Item]:
+        return [item for item in self._items if item.kind in kinds]
+
+    def log(self) -> tuple[list[tuple[int, str, str, str]], int, bool]:
+        """The last entries, how many come before them, and whether the chain of all holds."""
+        entries, voice = self._case.log(), self.voice
+        rows = [
+            (e.number, voice.moment(e.time_ns), voice.plain(e.who), voice.plain(e.what, 500))
+            for e in entries[-_MAX_LOG:]
+        ]
+        return rows, len(entries) - len(rows), all(entry.intact for entry in entries)
