@@ -1,8 +1,11 @@
+import shutil
 import signal
+from dataclasses import replace
 
 import pytest
 from hypothesis import settings
 
+import c2sr
 from incidents import Recording
 
 settings.register_profile("quick", max_examples=150, derandomize=True, deadline=None, database=None)
@@ -19,7 +22,19 @@ def own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("settings")))
+        patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
         yield
+
+
+@pytest.fixture(scope="session")
+def recorded_demo(tmp_path_factory):
+    return c2sr.record_demo(tmp_path_factory.mktemp("demo"))
+
+
+@pytest.fixture
+def demo(recorded_demo, tmp_path):
+    """A copy, which has no case."""
+    return replace(recorded_demo, path=shutil.copy(recorded_demo.path, tmp_path / "demo.c2sr"))
 
 
 @pytest.fixture

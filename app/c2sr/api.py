@@ -280,12 +280,13 @@ class Trace:
         """Writes an incident report, as HTML or PDF by the name's ending. None stands for all, or for the case's."""
         from c2sr.clock import Clock
         from c2sr.report import gather, render
+        from c2sr.report.sections import Order
         from c2sr.saving import refuse_early
 
         path, fd = os.fspath(output), self._trace.file.fd
         is_pdf, clock = render.format_of(path) == "pdf", Clock.in_zone(time_zone)
         refuse_early(path, force, fd)
-        order = gather.Order(sections, findings, runs, number, examiner, summary, clock, show_secrets, _listed(rules))
+        order = Order(sections, findings, runs, number, examiner, summary, clock, show_secrets, _listed(rules))
         html = render.as_html(gather.Report(self._library, self._traffic, self.case, order, lambda _: None))
         data = render.as_pdf(html) if is_pdf else html.encode()
         if problem := render.write(data, path, force, fd, self.case, show_secrets):

@@ -13,6 +13,7 @@ from c2sr.case.plain import dumped, loaded
 from c2sr.case.runs import Run, runs_in
 from c2sr.errors import Error
 from c2sr.text import count
+from c2sr.trace.frames import Progress
 from c2sr.trace.reader import Trace
 
 KINDS = ("bookmark", "note", "tag", "scene", "finding")
@@ -102,7 +103,15 @@ class Case:
             self._check_event(id)
         return found
 
-    def _add(self, item: Item) -> Item:
+    @property
+    def beside(self) -> str:
+        return self._places.beside
+
+    def add(self, item: Item) -> Item:
+        """Its number, author and time are set here."""
+        if item.kind not in KINDS:
+            raise Error(f"an item is a {', '.join(KINDS[:-1])} or {KINDS[-1]}")
+        item = replace(item, events=self._events([item.begin, item.end] if item.kind == "scene" else item.events))
         self._checked(item, [])  # before a case is begun for nothing
         with self._writing() as stored:
             item = self._checked(item, _items(stored) if item.kind == "scene" else [])
@@ -112,16 +121,16 @@ class Case:
         return item
 
     def bookmark(self, event: int, title: str = "") -> Item:
-        return self._add(Item(0, "bookmark", title, events=self._events([event])))
+        return self.add(Item(0, "bookmark", title, events=[event]))
 
     def note(self, text: str, events: Sequence[int] = ()) -> Item:
-        return self._add(Item(0, "note", text=text, events=self._events(events)))
+        return self.add(Item(0, "note", text=text, events=list(events)))
 
     def tag(self, name: str, events: Sequence[int]) -> Item:
-        return self._add(Item(0, "tag", name, events=self._events(events)))
+        return self.add(Item(0, "tag", name, events=list(events)))
 
     def finding(self, title: str, text: str = "", events: Sequence[int] = ()) -> Item:
-        return self._add(Item(0, "finding", title, text, self._events(events)))
+        return self.add(Item(0, "finding", title, text, list(events)))
 
     def scene(
         self, name: str, begin: int | None = None, end: int | None = None, command: Sequence[str] | None = None
@@ -129,7 +138,7 @@ class Case:
         if isinstance(command, str):
             raise Error("the command is a list of words, such as ['curl', '-s', url]")
         words = [os.fsdecode(word) for word in command] if command else None
-        return self._add(Item(0, "scene", name, "", self._events([begin, end]), begin, end, words))
+        return self.add(Item(0, "scene", name, "", [], begin, end, words))
 
     def named_scene(self, name: str) -> Item:
         scenes = self.items("scene")
@@ -201,11 +210,11 @@ class Case:
         with self._writing() as stored:
             stored.log(what)
 
-    def pack(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+    def pack(self, path: str | os.PathLike[str], *, force: bool = False, progress: Progress = lambda _: None) -> None:
         """With the trace, into one file."""
         from c2sr.case.packs import pack
 
-        pack(self._trace, self._writable_folder(), os.fspath(path), force)
+        pack(self._trace, self._writable_folder(), os.fspath(path), force, progress)
 
 
 def _items(stored: Transaction) -> list[Item]:

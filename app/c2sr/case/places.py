@@ -38,13 +38,13 @@ def _is_start_of(trace: Trace, size: object, sha256: object) -> bool:
 
 class Places:
     def __init__(self, trace: Trace) -> None:
-        self._trace, self._beside = trace, os.path.dirname(os.path.realpath(trace.name))
+        self._trace, self.beside = trace, os.path.dirname(os.path.realpath(trace.name))
 
     def _candidates(self) -> list[str]:
         """The analyst's own come first: one is only made there as a copy of a case that cannot be written."""
         with contextlib.suppress(OSError):
-            return _cases_in(data_folder("cases", make=False)) + _cases_in(self._beside)
-        return _cases_in(self._beside)
+            return _cases_in(data_folder("cases", make=False)) + _cases_in(self.beside)
+        return _cases_in(self.beside)
 
     def find(self) -> str | None:
         """By the trace's hash, whatever either has been renamed to. A trace that was still growing keeps its case."""
@@ -108,12 +108,12 @@ class Places:
             return found
         with contextlib.suppress(OSError):
             if not found:
-                return self._make(self._beside, None)
+                return self._make(self.beside, None)
         try:
             return self._make(data_folder("cases", make=True), found)
         except OSError as error:
             why = error.strerror or error
-            raise Error(f"a case can be kept neither in {self._beside} nor in $XDG_DATA_HOME: {why}") from None
+            raise Error(f"a case can be kept neither in {self.beside} nor in $XDG_DATA_HOME: {why}") from None
 
     def _follow_growth(self, folder: str) -> None:
         with database.transaction(folder, write=True) as stored:

@@ -1,8 +1,19 @@
+import contextlib
+
 import click
 
 from c2sr import text
+from c2sr.case.case import Case, log_deed
 from c2sr.cli.output import json_option, print_json, print_line, trace_argument
-from c2sr.trace.verify import affected, headline, meaning, sealing, verify_trace
+from c2sr.errors import Error
+from c2sr.trace.reader import Trace
+from c2sr.trace.verify import Verification, affected, headline, meaning, sealing, verify_trace
+
+
+def _log(path: str, result: Verification) -> None:
+    """In the trace's case, if it has one."""
+    with contextlib.suppress(Error):  # it may be too damaged to open
+        log_deed(Case(Trace.open(path, lazy=True)), f"verified the trace: {headline(result)}", begin=False)
 
 
 @click.command("verify")
@@ -17,6 +28,7 @@ def verify_command(path: str, key: str | None, as_json: bool) -> int:
     forgery.
     """
     result = verify_trace(path, key)
+    _log(path, result)
     if as_json:
         print_json([result])
         return int(not result.ok)

@@ -12,6 +12,7 @@ class Menu(Enum):
     GO = "&Go"
     SCENE = "&Scene"
     RECONSTRUCT = "&Reconstruct"
+    CASE = "&Case"
     HELP = "&Help"
 
 

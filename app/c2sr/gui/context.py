@@ -5,6 +5,7 @@ from functools import partial
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QMenu, QWidget
 
+from c2sr.case.case import Item
 from c2sr.gui.investigation import Edge, Investigation
 from c2sr.gui.timeline.handles import NICKNAMES
 from c2sr.gui.widgets.labels import menu_text
@@ -76,6 +77,16 @@ def _add_edit(menu: QMenu, investigation: Investigation, subject: int | str | No
         menu.addAction(text, partial(investigation.edit_wanted.emit, subject))
 
 
+def _add_case(menu: QMenu, investigation: Investigation, event: Event) -> None:
+    is_marked = any(item.kind == "bookmark" for item in investigation.case.by_event.get(event.id, ()))
+    menu.addSeparator()
+    menu.addAction(
+        "Remove the bookmark" if is_marked else "Bookmark", partial(investigation.case.toggle_bookmark, event.id)
+    )
+    for kind in ("note", "tag", "finding"):
+        menu.addAction(f"Add a {kind}…", partial(investigation.item_wanted.emit, Item(0, kind, events=[event.id])))
+
+
 def event_menu(parent: QWidget, investigation: Investigation, event: Event, test: str = "") -> QMenu:
     """`test` is the filter for the value under the pointer, if there is one."""
     menu = new_menu(parent)
@@ -84,6 +95,7 @@ def event_menu(parent: QWidget, investigation: Investigation, event: Event, test
     menu.addAction("Show times since this event", partial(investigation.count_from, event))
     _add_follow(menu, investigation, event, event.resource, event.source)
     _add_edit(menu, investigation, editable(event, event.resource))
+    _add_case(menu, investigation, event)
     menu.addSeparator()
     if test:
         add_filter(menu, investigation, test)

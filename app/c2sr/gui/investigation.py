@@ -13,6 +13,7 @@ from PySide6.QtGui import QUndoStack
 
 from c2sr.clock import Clock
 from c2sr.errors import Error
+from c2sr.gui.case.folder import CaseFolder
 from c2sr.gui.commands import Command
 from c2sr.gui.document import Document
 from c2sr.gui.history import Step
@@ -81,11 +82,13 @@ class Investigation(QObject):
     attempt_moved = Signal()
     stream_wanted = Signal()  # the analyst wants to follow the selected event's or resource's stream
     edit_wanted = Signal(object)  # for a what-if: a file's path, or an event of a response
+    item_wanted = Signal(object)  # the analyst wants to write this item of the case
 
     def __init__(self, document: Document, jobs: Jobs, draft: Draft, parent: QObject) -> None:
         super().__init__(parent)
         self.document, self.model, self.jobs = document, document.model, jobs
         self.commands: list[Command] = []  # each view adds its own while it is made
+        self.case = CaseFolder(document, jobs, self)
         self.history = QUndoStack(self)
         self.history.setUndoLimit(_REMEMBERED_STEPS)
         self.filter_text = ""  # that `mask` stands for

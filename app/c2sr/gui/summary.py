@@ -4,13 +4,14 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from PySide6.QtCore import QPoint, Qt
+from PySide6.QtCore import QModelIndex, QPoint, Qt
 from PySide6.QtGui import QGuiApplication, QResizeEvent
 
 from c2sr.gui import theme
 from c2sr.gui.context import event_menu
 from c2sr.gui.investigation import Investigation
 from c2sr.gui.jobs import Job
+from c2sr.gui.leads import LeadsPage, scene_cell, short_reason
 from c2sr.gui.widgets.labels import sentence
 from c2sr.gui.widgets.table import Cell, Heading, Table
 from c2sr.index.triage import (
@@ -24,8 +25,10 @@ from c2sr.index.triage import (
     traffic_text,
     user_text,
 )
+from c2sr.leads.finder import Lead
 from c2sr.text import byte_count, command_line, encode
 
+SCENE_COLUMN = 3
 _FEWEST = 2
 _ROW_PIXELS = 21
 _HASH_CHARACTERS = 12
@@ -39,21 +42,25 @@ _HEADINGS = (
 )
 
 
+Entry = Lead | Program | ChangedFile | Peer
+
+
 class _Section(NamedTuple):
     title: str
     colour: theme.Colour
     columns: tuple[str, str, str]
     nothing: str
-    entries: Sequence[Program | ChangedFile | Peer]
+    entries: Sequence[Entry]
     cells: Callable[[Any], list[Cell]]
 
 
 class Summary(Table):
     """A section's heading is a row, and so is what stands for the entries that it leaves out."""
 
-    def __init__(self, investigation: Investigation) -> None:
+    def __init__(self, investigation: Investigation, leads: LeadsPage) -> None:
         super().__init__(_HEADINGS, self._cells, "Reading the trace…", headed=False)
-        self._investigation, self._hashed = investigation, False
+        self._investigation, self._hashed, self._leads = investigation, False, leads
+        self._triage: Triage | None = None
         self._sections: list[_Section] = []
         self._share = _FEWEST  # how many entries a section shows, until the analyst asks for all
         self._whole: set[int] = set()
@@ -61,7 +68,8 @@ class Summary(Table):
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
         self.customContextMenuRequested.connect(self._offer_menu)
         self.picked.connect(self._pick)
-        self.clicked.connect(lambda index: self._unfold(index.row()))
+        self.clicked.connect(self._click)
+        leads.changed.connect(self._show_leads)
         self.activated.connect(lambda index: self._unfold(index.row()))
         investigation.clock_changed.connect(self.refresh)
         investigation.selected.connect(self._follow_selection)
@@ -80,8 +88,15 @@ class Summary(Table):
         self.empty, self._hashed = sentence(message), True
         self.refresh()
 
+    def _show_leads(self) -> None:
+        if self._triage and self._leads.leads:
+            self._whole.clear()
+            self._show(self._triage, self._hashed)
+            self._share_out(anyway=True)
+
     def _show(self, triage: Triage, hashed: bool) -> None:
         first, self._hashed, unsure = not self._sections, hashed, " (but there are gaps)" * bool(triage.gaps)
+        self._triage, high = triage, [lead for lead in self._leads.leads if lead.rank == "high"]
         kinds = theme.PROCESS, theme.BLUE, theme.ORANGE
         self._sections = [
             _Section(
@@ -104,6 +119,8 @@ class Summary(Table):
                 self._peer,
             ),
         ]
+        if high:
+            self._sections.insert(0, _Section("High leads", theme.RED, ("ATT&CK", "why", ""), "", high, self._lead))
         self._share_out(anyway=True) if first else self.refresh()
 
     def _share_out(self, anyway: bool = False) -> None:
@@ -147,7 +164,7 @@ class Summary(Table):
             row -= self._rows_of(number)
         raise IndexError(row)
 
-    def entry(self, row: int) -> Program | ChangedFile | Peer | None:
+    def entry(self, row: int) -> Entry | None:
         number, at = self._locate(row)
         return self._sections[number].entries[at] if 0 <= at < self._length(number) else None
 
@@ -180,6 +197,20 @@ class Summary(Table):
         return Cell(
             "not worked out", theme.FAINT, hint="In so large a trace that takes another pass. Select it to start one."
         )
+
+    def _lead(self, lead: Lead) -> list[Cell]:
+        said = Cell(lead.title, hint=f"{lead.title}: {lead.reason}", is_prose=True, keeps_start=True)
+        return [
+            said,
+            Cell(lead.technique or "", theme.MUTED),
+            Cell(short_reason(lead), hint=lead.reason),
+            scene_cell(lead),
+        ]
+
+    def _click(self, index: QModelIndex) -> None:
+        if isinstance(entry := self.entry(index.row()), Lead) and index.column() == SCENE_COLUMN:
+            self._leads.make_scene(entry)
+        self._unfold(index.row())
 
     def _program(self, program: Program) -> list[Cell]:
         name = self._investigation.model.event(program.event).image.name
@@ -229,7 +260,7 @@ class Summary(Table):
 
     def _pick(self, row: int) -> None:
         investigation, entry = self._investigation, self.entry(row)
-        if isinstance(entry, Program):
+        if isinstance(entry, Program | Lead):
             investigation.select_id(entry.event)
         elif entry:
             investigation.select_resource(investigation.model.resource(entry.name))
@@ -238,7 +269,7 @@ class Summary(Table):
         """A row that stayed lit would pass for the one whose content is on show."""
         entry = None if self.chosen is None else self.entry(self.chosen)
         event, resource = self._investigation.selected_event, self._investigation.selected_resource
-        if isinstance(entry, Program):
+        if isinstance(entry, Program | Lead):
             holds = event is not None and event.id == entry.event
         else:
             holds = entry is not None and resource is not None and resource.name == entry.name
@@ -259,6 +290,6 @@ class Summary(Table):
         copy = QGuiApplication.clipboard().setText
         if isinstance(entry, Program):
             menu.addAction("Copy the command", partial(copy, command_line([encode(word) for word in entry.argv])))
-        if not isinstance(entry, Peer) and entry.sha256:
+        if isinstance(entry, Program | ChangedFile) and entry.sha256:
             menu.addAction("Copy the SHA-256", partial(copy, entry.sha256))
         menu.popup(self.viewport().mapToGlobal(point))

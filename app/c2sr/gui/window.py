@@ -10,6 +10,8 @@ from PySide6.QtCore import QByteArray, QMimeData, QSize, Qt, QTimer
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QMouseEvent
 from PySide6.QtWidgets import QApplication, QFileDialog, QMainWindow, QStackedWidget
 
+from c2sr.case.case import log_deed
+from c2sr.case.packs import is_pack, unpack_case
 from c2sr.gui import garbage, recent, settings, theme
 from c2sr.gui.commands import Command, Menu
 from c2sr.gui.document import Document
@@ -27,6 +29,7 @@ from c2sr.gui.widgets.labels import menu_text
 from c2sr.gui.widgets.panels import column, holding, row
 from c2sr.gui.workspace import NamedScene, Workspace
 from c2sr.text import decode, printable
+from c2sr.trace.verify import Verification, headline
 
 if TYPE_CHECKING:
     from c2sr.demo import DemoScene
@@ -68,6 +71,7 @@ class Window(QMainWindow):
         self.recorder.trace_wanted.connect(self.open_trace)
         self.recorder.uncontained.connect(self.status.sandbox.setHidden)  # its "no network" would mislead
         self.verifier.verified.connect(self.status.show_verification)
+        self.verifier.verified.connect(self._log_verification)
         self.status.reload_wanted.connect(self.reload)
         self.status.verify_wanted.connect(self.verify)
         self._pages = QStackedWidget()
@@ -94,8 +98,11 @@ class Window(QMainWindow):
         command: str | None = None,
         scenes: Sequence["DemoScene"] = (),
     ) -> None:
-        draft = Draft(begin, end, command)
-        self._open(f"Opening {path}", lambda job: _Opened(Document(path, job.progress), draft, _named(scenes)))
+        def work(job: Job) -> _Opened:
+            trace = unpack_case(path, progress=job.progress) if is_pack(path) else path
+            return _Opened(Document(trace, job.progress), Draft(begin, end, command), _named(scenes))
+
+        self._open(f"Opening {path}", work)
 
     def reload(self) -> None:
         """With the same scene, filter, clock and selection. The analyst may work on while the trace is read."""
@@ -113,6 +120,11 @@ class Window(QMainWindow):
 
     def verify(self) -> None:
         self.verifier.present(self.workspace.investigation.document.path if self.workspace else None)
+
+    def _log_verification(self, result: Verification) -> None:
+        if self.workspace and result.path == self.workspace.investigation.document.path:
+            what = f"verified the trace: {headline(result)}"
+            self.workspace.investigation.case.change(partial(log_deed, what=what, begin=False))
 
     def try_demo(self) -> None:
         def work(job: Job) -> _Opened:
@@ -138,7 +150,7 @@ class Window(QMainWindow):
         if paths := recent.paths():
             dialog.setDirectory(os.path.dirname(paths[0]))
         dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
-        dialog.setNameFilters(["Traces (*.c2sr)", "All files (*)"])
+        dialog.setNameFilters(["Traces and packed cases (*.c2sr *.c2sr-case)", "All files (*)"])
         dialog.fileSelected.connect(self.open_trace)
         dialog.finished.connect(dialog.deleteLater)
         dialog.open()
@@ -236,6 +248,7 @@ class Window(QMainWindow):
             self._discard(workspace)
 
     def _discard(self, workspace: Workspace) -> None:
+        workspace.investigation.case.flush()
         self.jobs.take_over(workspace.jobs)
         self._pages.removeWidget(workspace)
         workspace.deleteLater()
@@ -295,6 +308,7 @@ class Window(QMainWindow):
             settings.remember("geometry", bytes(self.saveGeometry().toHex().data()).decode())
         self._cancel_opening()
         if self.workspace:
+            self.workspace.investigation.case.flush()
             self.jobs.take_over(self.workspace.jobs)
             self.workspace.arrangement.remember() if self.isVisible() else None
         self.jobs.drop_all()

@@ -10,6 +10,7 @@ from c2sr.gui.arrangement import Arrangement
 from c2sr.gui.attempts.orders import RECONSTRUCT_HINT, Orders
 from c2sr.gui.attempts.panel import AttemptsPanel
 from c2sr.gui.attempts.run import Runner
+from c2sr.gui.case.page import CasePage
 from c2sr.gui.commands import Command, Menu
 from c2sr.gui.document import Document
 from c2sr.gui.events import EventsPanel
@@ -18,7 +19,9 @@ from c2sr.gui.filter_bar import FilterBar
 from c2sr.gui.interactive.desk import Desk
 from c2sr.gui.investigation import Draft, Investigation
 from c2sr.gui.jobs import Jobs
+from c2sr.gui.leads import LeadsPage
 from c2sr.gui.navigation import Navigation
+from c2sr.gui.report import ReportDialog
 from c2sr.gui.resource.content import ContentPanel
 from c2sr.gui.resource.follow import FollowView
 from c2sr.gui.resource.orders import resource_commands
@@ -28,6 +31,8 @@ from c2sr.gui.summary import Summary
 from c2sr.gui.timeline.panel import TimelinePanel
 from c2sr.gui.widgets.labels import button, tooltip
 from c2sr.gui.widgets.panels import column, row
+
+_REPORT_HINT = "An incident report, as PDF or HTML"
 
 
 class NamedScene(NamedTuple):
@@ -59,7 +64,9 @@ class Workspace(QWidget):
         self.events = EventsPanel(investigation)
         place("events", self.events)
         yield
-        self.summary = Summary(investigation)
+        self.leads = LeadsPage(investigation, self._show_scene)
+        self.events.add_page("Leads", self.leads, first=True)
+        self.summary = Summary(investigation, self.leads)
         self.events.add_page("Summary", self.summary, first=True)
         self.content = ContentPanel(investigation)
         place("content", self.content)
@@ -72,6 +79,8 @@ class Workspace(QWidget):
         self.events.add_page("Follow stream", self.follow)
         investigation.commands += resource_commands(investigation, self.content, self.follow)
         yield
+        self.case = CasePage(investigation, self.runner, self._show_scene)
+        self.events.add_page("Case", self.case)
         self.attempts = AttemptsPanel(investigation, self.runner)
         place("attempts", self.attempts)
         self.desk = Desk(investigation, self.runner, self.orders, self.attempts.adjuster, self)
@@ -83,9 +92,16 @@ class Workspace(QWidget):
         self.filter_bar = FilterBar(self.investigation)
         self.reconstruct_button = button("▶  Reconstruct", self.orders.reconstruct, RECONSTRUCT_HINT, primary=True)
         self.scenes_button = button("Scenes ▾", self._offer_scenes, "The scenes that come with this trace")
+        self.report_button = button("Report…", self.make_report, _REPORT_HINT)
         leading = *buttons, self.navigation
         toolbar = row(
-            *leading, self.filter_bar, self.scenes_button, self.reconstruct_button, grow=self.filter_bar, gap=8
+            *leading,
+            self.filter_bar,
+            self.scenes_button,
+            self.report_button,
+            self.reconstruct_button,
+            grow=self.filter_bar,
+            gap=8,
         )
         self.filter_bar.error.setIndent(sum(widget.sizeHint().width() + 8 for widget in leading) + 8)
         body = self.arrangement.body
@@ -98,6 +114,12 @@ class Workspace(QWidget):
         investigation.commands += [
             Command(Menu.SCENE, 40, s.title, partial(self._take, s), hint=s.explanation) for s in self.scenes
         ]
+        investigation.commands += [
+            Command(Menu.CASE, 30, "Show the l&eads", partial(self.events.show_page, self.leads)),
+            Command(Menu.CASE, 40, "&Report…", self.make_report, "Ctrl+Shift+O", _REPORT_HINT),
+        ]
+        self.leads.changed.connect(self._count_leads)
+        self.case.wanted.connect(partial(self.events.show_page, self.case))
         self.events.details_wanted.connect(self.details.present)
         investigation.stream_wanted.connect(self._follow_stream)
         self.runner.changed.connect(self._follow_run)
@@ -116,8 +138,18 @@ class Workspace(QWidget):
         menu.popup(self.scenes_button.mapToGlobal(self.scenes_button.rect().bottomLeft()))
 
     def _take(self, scene: NamedScene) -> None:
-        self.investigation.set_draft(scene.draft, "choosing a scene")
+        self._show_scene(scene.draft)
+
+    def _show_scene(self, draft: Draft) -> None:
+        self.investigation.set_draft(draft, "choosing a scene")
         self.timeline.zoom_to_scene()
+
+    def _count_leads(self) -> None:
+        self.events.retitle(self.leads, f"Leads ({len(self.leads.leads):,})" if self.leads.leads else "Leads")
+
+    def make_report(self) -> None:
+        self.report = ReportDialog(self.investigation, self.leads, self)
+        self.report.open()
 
     def _follow_run(self) -> None:
         self.reconstruct_button.setEnabled(self.runner.ready)

@@ -92,7 +92,7 @@ def _of_rule(library: Library, sequences: Sequences, rule: Rule) -> list[Lead]:
 
 
 def find_leads(library: Library, traffic: Traffic, rules: Rules, progress: Progress = lambda _: None) -> Leads:
-    """The highest first. Of two with the same technique that end at one event, only the higher is kept."""
+    """The highest first. One that ends within a higher one of the same technique is left out."""
     report, found = rising(progress), list[Lead]()
     sequences = Sequences(library, traffic, report)
     for number, rule in enumerate(rules.rules):
@@ -101,9 +101,12 @@ def find_leads(library: Library, traffic: Traffic, rules: Rules, progress: Progr
             found += _of_rule(library, sequences, rule)
         except Error as error:
             sequences.caveats.append(f"the rule {rule.id} could not be tried: {error}")
-    kept: dict[object, Lead] = {}
+    kept: list[Lead] = []
+    ranks: dict[tuple[str, int], str] = {}
     for lead in sorted(found, key=lambda lead: (RANKS.index(lead.rank), lead.event)):
-        kept.setdefault((lead.technique or lead.rule, lead.event), lead)
+        if ranks.get((lead.technique or lead.rule, lead.event), lead.rank) == lead.rank:
+            kept.append(lead)
+            ranks |= {(lead.technique or lead.rule, id): lead.rank for id in lead.events}
     if gaps := len(library.model.gaps):
         sequences.caveats.append(f"the recording has {count(gaps, 'gap')}, in which no rule can find anything")
-    return Leads(list(kept.values()), sequences.caveats)
+    return Leads(kept, sequences.caveats)

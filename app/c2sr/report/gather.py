@@ -2,14 +2,12 @@
 
 import os
 import time
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
 from c2sr.case.case import Case, Details, Item
 from c2sr.case.database import who
-from c2sr.clock import Clock
 from c2sr.errors import Error
 from c2sr.figures.tree import Tree
 from c2sr.index import triage
@@ -20,40 +18,16 @@ from c2sr.model.entities import Kind, Process, Resource
 from c2sr.report import drawings, files, reruns
 from c2sr.report.drawings import Figure
 from c2sr.report.masking import Masker
+from c2sr.report.sections import SECTIONS, Order
 from c2sr.report.story import Story, Told
 from c2sr.report.voice import Basis, Statement, Voice, code, defanged
-from c2sr.text import byte_count, count, duration
+from c2sr.text import byte_count, count
 from c2sr.trace.entries import OPEN_END
 from c2sr.trace.frames import Progress
 from c2sr.version import __version__
 
-SECTIONS = {
-    "summary": "Summary",
-    "evidence": "The evidence",
-    "story": "What happened",
-    "reconstructions": "Reconstructions",
-    "files": "Files written or deleted",
-    "indicators": "Indicators",
-    "notes": "The analyst's findings and notes",
-    "method": "Method, limits and the case's log",
-}
 _MAX_LEADS, _MAX_RUNS, _MAX_GAPS, _MAX_PEERS, _MAX_LOG = 30, 20, 25, 40, 300
 _IN_SUMMARY, _LANES, _AUTOMATA = 4, 6, 3
-
-
-@dataclass(frozen=True)
-class Order:
-    """What the analyst wants in a report. None stands for all, or for what the case has."""
-
-    sections: Collection[str] | None = None
-    findings: Collection[int] | None = None
-    runs: Collection[int] | None = None
-    number: str | None = None
-    examiner: str | None = None
-    summary: str | None = None
-    clock: Clock = Clock()  # noqa: RUF009
-    show_secrets: bool = False
-    rules: Sequence[str | os.PathLike[str]] = ()
 
 
 class Indicator(NamedTuple):
@@ -62,6 +36,14 @@ class Indicator(NamedTuple):
     context: str
     event: int
     in_lead: bool
+
+
+def _roughly(nanoseconds: int) -> str:
+    seconds = nanoseconds / 1e9
+    for size, unit in ((3600, "hour"), (60, "minute"), (1, "second")):
+        if seconds >= 2 * size:
+            return f"about {count(round(seconds / size), unit)}"
+    return "under two seconds"
 
 
 def _chosen(wanted: Collection[int] | None, numbers: Collection[int], what: str) -> Collection[int]:
@@ -141,7 +123,7 @@ class Report:
         did = f"{count(len(found.programs), 'program')} ran, {changed} changed"
         yield Statement(
             Basis.RECORDED,
-            f"On {voice.moment(start)}, {what} was recorded{where} for {duration(end - start)}. In that time {did}, "
+            f"On {voice.moment(start)}, {what} was recorded{where} for {_roughly(end - start)}. In that time {did}, "
             f"and {count(len(peers), 'network address was', 'network addresses were')} used.",
             self._all_events(),
             is_span=True,
@@ -150,25 +132,16 @@ class Report:
         telling = sorted(first_of_rule.values(), key=lambda pair: pair[1].event)
         for mark, lead in telling[:_IN_SUMMARY]:
             yield Statement(Basis.INFERRED, voice.plain(lead.meaning, 400), lead.events, mark=mark)
-        if rest := len(self._found.leads) - len(telling[:_IN_SUMMARY]):
-            other = "further" if telling else "lower-ranked"
-            yield Statement(
-                Basis.INFERRED,
-                f"The rules for suspicious activity raised {count(rest, f'{other} lead')}.",
-                sorted({lead.event for _, lead in self.leads} - {lead.event for _, lead in telling[:_IN_SUMMARY]})
-                or [lead.event for _, lead in self.leads],
-            )
+        told = [lead for _, lead in telling[:_IN_SUMMARY]]
+        if rest := [lead.event for lead in self._found.leads if lead not in told]:
+            leads = count(len(rest), "further lead" if told else "lower-ranked lead")
+            yield Statement(Basis.INFERRED, f"The rules for suspicious activity raised {leads}.", rest)
         elif not telling:
             text = (
                 "None of the rules for suspicious activity matched. That does not show that nothing harmful happened."
             )
             yield Statement(Basis.INFERRED, text, self._all_events(), is_span=True)
-        yield from map(reruns.in_plain_words, self._runs[-2:])
-        if earlier := self._runs[:-2]:
-            verdicts = ", ".join(run.best.label if run.best else "no verdict" for run in earlier)
-            yield Statement(
-                Basis.RECONSTRUCTED, f"Earlier reconstructions were: {verdicts}.", [run.end for run in earlier]
-            )
+        yield from reruns.in_plain_words(self._runs)
         for item in self.items("finding")[:_IN_SUMMARY]:
             yield Statement(Basis.OPINION, voice.prose(item.title), item.events, mark=f"F{item.number}")
         if self._model.gaps or self._model.index.flaw:

@@ -51,7 +51,8 @@ class Masker:
         for form in encodings(secret) | (escapings(secret) if plainly else set()):
             if len(form) < _GRAM:
                 self._short.setdefault(form, source)
-            self._grams |= {form[at : at + _GRAM]: source for at in range(len(form) - _GRAM + 1)}
+            for at in range(len(form) - _GRAM + 1):
+                self._grams.setdefault(form[at : at + _GRAM], source)
 
     def learn_program(self, argv: list[bytes], env: list[bytes]) -> None:
         if (line := b"\0".join([*argv, *env])[: 1 << 16]) not in self._learnt:
@@ -120,8 +121,9 @@ class Masker:
             known = [span for span, _ in self._known(data)]
             runs = (run.span() for run in _RUN.finditer(data) if is_content and _looks_encoded(run[0]))
             spans += [*known, *shapes.spans_in(data), *runs]
-        pieces, at = [], 0
+        pieces, at = list[str](), 0
         for start, end in shapes.merged(spans):
-            pieces += [decode(data[at:start]), MASKED]
+            if not pieces or data[at:start].strip():
+                pieces += [decode(data[at:start]), MASKED]
             at = end
         return "".join([*pieces, decode(data[at:])]) if spans else text

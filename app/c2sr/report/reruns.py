@@ -1,5 +1,7 @@
 """The case's reconstructions, as a report tells them."""
 
+import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from c2sr.case.runs import Run
@@ -9,6 +11,7 @@ from c2sr.reconstruct.results import Attempt, Verdict
 from c2sr.report.voice import Basis, Statement, Voice, code
 from c2sr.text import count, duration
 
+_THEN = re.compile(r"\. (?=SBEGIN, |SEND, )")
 _MAX_ATTEMPTS, _MAX_CHOICES, _MAX_NOTES = 25, 6, 12
 
 
@@ -48,7 +51,7 @@ def _row(voice: Voice, attempt: Attempt, stored_as: int) -> AttemptRow:
     zones = " ".join(f"t{c.call}=TZ{c.zone or '–'}" for c in chosen[:_MAX_CHOICES]) + " …" * (
         len(chosen) > _MAX_CHOICES
     )
-    cause = voice.plain(voice.message(attempt.cause.message), 150) if attempt.cause else ""
+    cause = voice.plain(_THEN.split(voice.message(attempt.cause.message))[0], 150) if attempt.cause else ""
     distance = duration(attempt.distance_ns) if chosen else "–"
     return AttemptRow(attempt, stored_as, zones or "as projected", distance, duration(attempt.duration_ns), cause)
 
@@ -97,19 +100,26 @@ def rerun(model: Skeleton, voice: Voice, run: Run, trace_name: str) -> Rerun:
     )
 
 
-def in_plain_words(run: Run) -> Statement:
-    best, opening = run.best, f"Reconstruction {run.number} ran the program again in a sandbox"
+def _outcome(best: Attempt | None) -> str:
     if best is None or best.verdict == Verdict.UNJUDGED:
-        outcome = ", but was " + ("stopped before it had a verdict." if best is None else "not judged.")
-    elif best.altered:
+        return "It was stopped before there was a verdict." if best is None else "It was not judged."
+    if best.altered:
         reached = "reached" if best.verdict == Verdict.DEVIATED else "did not reach"
-        outcome = f", on data that the analyst had altered, and {reached} the chosen end."
-        outcome += " It shows what might have been, not what was."
-    elif best.verdict == Verdict.CONSISTENT:
-        outcome = ", with no network and on recorded data alone. It did the same as in the recording (consistent)."
-    elif best.verdict == Verdict.DEVIATED:
-        ways = count(len(best.deviations), "way")
-        outcome = f". It reached the chosen end, but differed from the recording in {ways} (deviated)."
-    else:
-        outcome = ". It did not repeat the recording (failed), which neither confirms nor refutes what was recorded."
-    return Statement(Basis.RECONSTRUCTED, opening + outcome, [run.begin, run.end], is_span=True)
+        return f"On data that the analyst had altered, it {reached} the chosen end. That is not what happened."
+    if best.verdict == Verdict.CONSISTENT:
+        return "With no network, and on recorded data alone, it did the same again (consistent)."
+    if best.verdict == Verdict.DEVIATED:
+        return "It reached the chosen end, but differed from the recording on the way (deviated)."
+    return "It did not repeat the recording (failed), which neither confirms nor refutes what was recorded."
+
+
+def in_plain_words(runs: list[Run]) -> Iterator[Statement]:
+    """One statement for each kind of outcome."""
+    alike: dict[str, list[Run]] = {}
+    for run in runs:
+        alike.setdefault(_outcome(run.best), []).append(run)
+    for outcome, own in alike.items():
+        which = f"reconstruction{'s' * (len(own) > 1)} {', '.join(str(run.number) for run in own)}"
+        edges = list(dict.fromkeys(id for run in own for id in (run.begin, run.end)))
+        text = f"A part of the recording was run again in a sandbox ({which}). {outcome}"
+        yield Statement(Basis.RECONSTRUCTED, text, edges, is_span=len({(r.begin, r.end) for r in own}) == 1)

@@ -11,7 +11,7 @@ _NAME = (
     rb"(?:pass(?:word|wd|phrase|code)?|secret|token|api_?key|(?<![a-z])(?:key|pwd|auth|sig|sid|pin|otp)"
     rb"|credentials?|signature|session(?:_?id)?|cookie)(?:[_.-](?:key|id|data|value|hash|base))?"
 )
-_VALUE = rb"""(?:"((?:[^"\\\n\0]|\\.){1,4096})"|'([^'\n\0]{1,4096})'|([^\s\0"'&;,}<>]{1,4096}))"""
+_VALUE = rb"""(?!"?\$[({])(?:"((?:[^"\\\n\0]|\\.){1,4096})"|'([^'\n\0]{1,4096})'|([^\s\0"'&;,}<>]{1,4096}))"""
 _ARMOUR = rb"[A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
 SHAPES = {
     name: [re.compile(pattern, re.MULTILINE) for pattern in patterns]

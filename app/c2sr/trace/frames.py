@@ -55,6 +55,8 @@ def check_head(head: bytes, name: str) -> int:
     """Returns the format's version."""
     if not head:
         raise Error(f"{name} is empty")
+    if head.startswith(b"PK\3\4") and name.endswith(".c2sr-case"):
+        raise Error(f"{name} is a packed case; `c2sr case unpack` gives its trace")
     if not format.MAGIC.startswith(head[: len(format.MAGIC)]):
         raise Error(f"{name} is not a c2sr trace")
     if len(head) < FILE_HEAD.size:

@@ -1,19 +1,23 @@
 """The attempts at one scene, from the click on Reconstruct through every adjustment. It keeps that scene."""
 
+import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
 from PySide6.QtCore import QObject, Signal
 
+from c2sr.case.runs import Clerk, recipe_of
 from c2sr.gui.investigation import Draft, Investigation
 from c2sr.gui.jobs import Job
 from c2sr.reconstruct.interactive.interaction import Interaction
 from c2sr.reconstruct.interactive.relay import News
+from c2sr.reconstruct.recipes import Recipe
 from c2sr.reconstruct.remote import RemoteSeries
 from c2sr.reconstruct.results import Attempt, Comparison, Reconstruction
 from c2sr.reconstruct.scene import Scene, SceneOrder
 from c2sr.reconstruct.search import Options, Watcher
+from c2sr.text import decode
 from c2sr.trace.reader import Trace
 
 
@@ -22,9 +26,12 @@ def order_of(draft: Draft, scene: Scene) -> SceneOrder:
 
 
 class Run:
-    def __init__(self, draft: Draft, scene: Scene, options: Options, trace: Trace) -> None:
+    def __init__(
+        self, draft: Draft, scene: Scene, options: Options, trace: Trace, again: tuple[int, Recipe] | None
+    ) -> None:
         self.draft, self.scene, self.options = draft, scene, options
-        self.series = RemoteSeries(trace, order_of(draft, scene), replace(options, compare=True))
+        order, clerk = (again[1].order, Clerk(again[0])) if again else (order_of(draft, scene), Clerk())
+        self.series = RemoteSeries(trace, order, replace(options, compare=True), clerk)
         self.attempts: dict[int, Attempt | None] = {}  # None from its start until its end
         self.active, self.stopping = True, False
         self.best: Attempt | None = None
@@ -70,12 +77,12 @@ class Runner(QObject):
     def ready(self) -> bool:
         return self._investigation.scene is not None and not self.busy
 
-    def _new_run(self, scene: Scene, options: Options) -> Run:
+    def _new_run(self, scene: Scene, options: Options, again: tuple[int, Recipe] | None = None) -> Run:
         investigation, jobs = self._investigation, self._investigation.jobs
         if self.run:
             jobs.endings.remove(self.run.series.close)
             jobs.see_through(self.run.series.close)
-        self.run = Run(investigation.draft, scene, options, investigation.document.trace)
+        self.run = Run(investigation.draft, scene, options, investigation.document.trace, again)
         jobs.endings.append(self.run.series.close)
         return self.run
 
@@ -102,6 +109,19 @@ class Runner(QObject):
             self._work(
                 run, lambda series, job, watcher: series.interact(watcher, partial(listen, job), wish, base, pins)
             )
+
+    def repeat(self, number: int, failed: Callable[[str], None]) -> None:
+        """The case's attempt with this number, in a new table."""
+        investigation, case = self._investigation, self._investigation.case.case
+
+        def start(recipe: Recipe) -> None:
+            command = shlex.join(map(decode, recipe.command)) if recipe.command else None
+            investigation.set_draft(Draft(recipe.begin, recipe.end, command), "taking a stored attempt's scene")
+            if (scene := investigation.scene) and not self.busy:
+                run = self._new_run(scene, Options().following(recipe), (number, recipe))
+                self._work(run, lambda series, job, watcher: series.repeat(watcher, recipe))
+
+        investigation.jobs.start((self, "recipe"), lambda _: recipe_of(case.folder, number), start, failed)
 
     def search(self, pins: Mapping[str, int]) -> None:
         if self.run and not self.busy:

@@ -16,6 +16,7 @@ _MET = {True: theme.GREEN, False: theme.RED, None: theme.YELLOW}
 PURPOSES = {
     "projection": "This attempt was a projection, before any adjustment by TPA.",
     "clue": "TPA followed a clue.",
+    "again": "This attempt repeated one that the case has stored.",
     "variant": "This attempt played other clients, or played a peer in another way.",
     "adjustment": "TPA chose this attempt's zones, as the next by distance.",
     "manual": "You chose this attempt's zones.",

@@ -66,6 +66,7 @@ class EventTable(Table):
         investigation.filtered.connect(self._refill)
         investigation.selected.connect(self._follow_selection)
         investigation.scene_changed.connect(self.refresh)
+        investigation.case.changed.connect(self.refresh)
         investigation.clock_changed.connect(lambda: self.set_heading(Part.TIME, self._time_heading()))
         self._refill()
 
@@ -101,6 +102,9 @@ class EventTable(Table):
         resource, clock, scene = event.resource, investigation.clock, investigation.scene
         marks = [(str(e), COLOURS[e], f"{e} is {MEANINGS[e]}") for e in Edge if investigation.edge(e) is event]
         marks += [("gap", theme.YELLOW, f"In a gap: {gap.message}") for gap in self._gaps.covering(event)[:1]]
+        for item in investigation.case.by_event.get(event.id, ())[:2]:
+            word = printable(item.title, 16) if item.kind == "tag" else item.kind
+            marks.append((word, theme.PINK, f"{item.label.capitalize()}: {item.title or item.text}".removesuffix(": ")))
         summary = self._summary(row)
         cells = [
             Cell(marks[0][0], badge=marks[0][1], hint="; ".join(hint for _, _, hint in marks)) if marks else Cell(""),

@@ -1,5 +1,7 @@
 """All that is painted behind and in front of the events' marks."""
 
+from itertools import islice
+
 import numpy as np
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QBrush, QFontMetrics, QPainter, QPen
@@ -14,6 +16,7 @@ from c2sr.gui.widgets.canvas import write
 
 PIN_PIXELS = 20  # at the right end of a lane's name
 _NARROWEST_GAP = 5
+_CASE_MARKS = 200
 _ROOM_FOR_A_NAME = 44
 _CENTRED = Qt.AlignmentFlag.AlignHCenter
 
@@ -43,8 +46,19 @@ def paint_behind(plot: Plot, painter: QPainter) -> None:
     if plot.fixed:
         painter.fillRect(QRectF(0, TOP + plot.fixed * LANE_PIXELS - 1, plot.width(), 1), theme.ink(theme.FAINT))
     _paint_gaps(plot, painter)
+    _paint_case_marks(plot, painter)
     _paint_attempt_line(plot, painter)
     handles.paint_poles(painter, plot.handles, plot.height())
+
+
+def _paint_case_marks(plot: Plot, painter: QPainter) -> None:
+    """A dotted line at each event that the case cites."""
+    model = plot.investigation.model
+    events = filter(None, map(model.find_event, islice(plot.investigation.case.by_event, _CASE_MARKS)))
+    times = (time for event in events if 0 <= plot.span.share(time := plot.document.time_of(event)) <= 1)
+    painter.setPen(QPen(theme.ink(theme.PINK), 1, Qt.PenStyle.DotLine))
+    for x in {round(plot.x_of(time)) for time in times}:
+        painter.drawLine(QPointF(x, TOP), QPointF(x, plot.height()))
 
 
 def _paint_attempt_line(plot: Plot, painter: QPainter) -> None:

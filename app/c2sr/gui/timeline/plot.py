@@ -50,6 +50,7 @@ class Plot(Canvas):
         self._axis.setHeight(AXIS_PIXELS - 1)
         self.scrollbar.valueChanged.connect(self.arrange)
         investigation.scene_changed.connect(self._follow_scene)
+        investigation.case.changed.connect(self._follow_scene)
         investigation.filtered.connect(self._follow_filter)
         investigation.clock_changed.connect(self.arrange)
         investigation.attempt_moved.connect(self.viewport().update)
