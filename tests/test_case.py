@@ -191,7 +191,8 @@ def test_a_packed_case_opens_elsewhere(demo, tmp_path):
     trace = api.Trace(demo.path)
     trace.case.finding("It ran", events=[demo.end])
     trace.reconstruct(demo.begin, demo.end)
-    assert c2sr("case", "pack", demo.path, "-o", packed := tmp_path / "a.c2sr-case").returncode == 0
+    packed = tmp_path / "a.c2sr-case"
+    assert c2sr("case", "pack", demo.path, "-o", packed).returncode == 0
     assert b"exists already" in c2sr("case", "pack", demo.path, "-o", packed).stderr
     shutil.rmtree(trace.case.folder)
     os.remove(demo.path)

@@ -11,7 +11,7 @@ import pypdfium2
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from web_site import Reply, WebSite, certificates
+from web_site import WebSite, certificates
 
 import c2sr as api
 from c2sr.report.voice import defanged
@@ -60,7 +60,8 @@ def test_the_demos_report(demo, tmp_path):
     assert not any(form[4:20].decode() in text for form in (key, *encodings(key)))
     assert base64.b64encode(key).decode() in page_of(demo.path, tmp_path, show_secrets=True)
 
-    assert c2sr("report", demo.path, "-o", pdf := tmp_path / "report.pdf").returncode == 0
+    pdf = tmp_path / "report.pdf"
+    assert c2sr("report", demo.path, "-o", pdf).returncode == 0
     first, second, *_ = (each.get_textpage().get_text_range() for each in pypdfium2.PdfDocument(pdf))
     assert "1. Summary" in first and "Page 1 of" in first and second.lstrip().startswith("2. The evidence")
 
@@ -92,7 +93,9 @@ def test_no_secret_of_any_kind(record, work, tmp_path):
 
 def test_the_keys_of_tls_never_enter(record, work, tmp_path):
     script = 'SSLKEYLOGFILE=keys curl -s --cacert ca.pem "$1"; /bin/echo $(cut -d" " -f3 keys | head -2)'
-    with WebSite({"/": Reply(b"hello")}, certificates(work)) as site:
+    authority, leaf = certificates()
+    (work / "ca.pem").write_bytes(authority)
+    with WebSite(lambda _: (200, [], b"hello"), leaf) as site:
         recording = record(["sh", "-c", script, "sh", f"{site.url}/"])
     trace = api.Trace(recording.path)
     for event in trace.events('action in {execute, write} and not resource == "stdout"'):

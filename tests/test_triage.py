@@ -115,3 +115,15 @@ def test_a_zone_s_label_follows_its_offset():
 def test_any_time_can_be_shown(time):
     for clock in (Clock(), Clock.in_zone("America/St_Johns"), Clock(since=(1, 0))):
         assert clock.time_of_day(time) in clock.moment(time)
+
+
+def test_a_large_traces_files_get_the_hashes_that_the_model_gives(record, work, monkeypatch):
+    for name in ("old", "seen"):
+        (work / name).write_text("before\n")
+    script = """exec 3>>log 4>>old; for n in 1 2 3; do echo $n >&3; echo $n >&4; done; cat seen; echo x >>seen
+        echo a >twice; echo b >twice; echo gone >gone; rm gone; echo m >moved; mv moved there; mkdir folder
+        python3 -c "f = open('back', 'w'); f.write('abc'); f.flush(); f.seek(1); f.write('X')" """
+    recording = record(script)
+    small = c2sr.Trace(recording.path).triage().files
+    monkeypatch.setattr(library, "MAX_SMALL_RECORDS", 0)
+    assert c2sr.Trace(recording.path).triage().files == small and sum(bool(file.sha256) for file in small) >= 7

@@ -115,7 +115,8 @@ class Trace:
     @property
     def flaw(self) -> str | None:
         """Why the trace is not complete. None if it is sealed and whole."""
-        return (self._index.flaw if "_index" in vars(self) else self._trace.flaw) or None
+        is_indexed = "_index" in vars(self) or self._trace.records > _LARGE_RECORDS  # then it is mostly in the cache
+        return (self._index.flaw if is_indexed else self._trace.flaw) or None
 
     def info(self) -> Info:
         trace, index, header = self._trace, self._index, self._trace.header
@@ -237,13 +238,11 @@ class Trace:
 
     def triage(self) -> "Triage":
         """What ran, which files were changed, and who was talked to."""
-        from c2sr.index import focus, triage
+        from c2sr.index import triage
 
         library = self._library
         found = triage.hash_programs(triage.survey(library), library, patient=True)
-        if not found.files:
-            return found
-        return triage.hash_files(found, library.whole() if library.is_small else focus.resources(self._index)[0])
+        return triage.hash_files(found, library)
 
     def leads(self, rules: Sequence[Path] = (), *, on_caveat: Caveats = None) -> "list[Lead]":
         """What deserves a look, the highest first. `rules` are further files of rules."""

@@ -16,7 +16,9 @@ from c2sr.gui.widgets.forms import ask_for_path
 from c2sr.gui.widgets.labels import ShortLabel, link, menu_text, sentence
 from c2sr.gui.widgets.panels import column, row
 from c2sr.gui.widgets.table import Cell, Heading, Table
-from c2sr.leads.finder import Lead, Leads, find_leads, rules_for
+from c2sr.index import cache
+from c2sr.index.apart import run_apart
+from c2sr.leads.finder import Lead, Leads, find_leads, leads_in, rules_for
 
 COLOURS = {"high": theme.RED, "medium": theme.YELLOW, "low": theme.MUTED}
 _HEADINGS = (
@@ -75,6 +77,8 @@ class LeadsPage(QWidget):
         document, rules = self._investigation.document, list(dict.fromkeys([*self.rules, *filter(None, [more])]))
 
         def work(job: Job) -> Leads:
+            if not document.is_quick and document.index.is_cacheable and cache.is_usable():
+                return run_apart(document.trace, leads_in, rules, progress=job.progress)[0]
             return find_leads(document.library, document.traffic, rules_for(document.model, rules), job.progress)
 
         self.table.empty = "Looking for leads…"

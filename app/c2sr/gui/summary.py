@@ -81,7 +81,7 @@ class Summary(Table):
         job.post(partial(self._show, triage, hashed=False))
         triage = hash_programs(triage, library, patient=False, progress=job.progress)
         if triage.files and library.is_small:
-            return hash_files(triage, library.whole(job.progress), job.progress)
+            return hash_files(triage, library, job.progress)
         return triage
 
     def _fail(self, message: str) -> None:
@@ -120,7 +120,7 @@ class Summary(Table):
             ),
         ]
         if high:
-            self._sections.insert(0, _Section("High leads", theme.RED, ("ATT&CK", "why", ""), "", high, self._lead))
+            self._sections.insert(0, _Section("High leads", theme.RED, ("by", "ATT&CK", ""), "", high, self._lead))
         self._share_out(anyway=True) if first else self.refresh()
 
     def _share_out(self, anyway: bool = False) -> None:
@@ -199,13 +199,10 @@ class Summary(Table):
         )
 
     def _lead(self, lead: Lead) -> list[Cell]:
-        said = Cell(lead.title, hint=f"{lead.title}: {lead.reason}", is_prose=True, keeps_start=True)
-        return [
-            said,
-            Cell(lead.technique or "", theme.MUTED),
-            Cell(short_reason(lead), hint=lead.reason),
-            scene_cell(lead),
-        ]
+        said = Cell(f"{lead.title}: {short_reason(lead)}", hint=lead.reason, is_prose=True, keeps_start=True)
+        event = self._investigation.model.event(lead.event)
+        by = Cell(f"{event.image.name} {event.process.pid}")
+        return [said, by, Cell(lead.technique or "", theme.MUTED), scene_cell(lead)]
 
     def _click(self, index: QModelIndex) -> None:
         if isinstance(entry := self.entry(index.row()), Lead) and index.column() == SCENE_COLUMN:

@@ -12,7 +12,7 @@ from c2sr.index import rows
 from c2sr.index.index import Index
 from c2sr.index.store import Store
 from c2sr.syscalls.table import Family, by_number
-from c2sr.trace.records import Flag, Part
+from c2sr.trace.records import HEAD, Flag, Part
 
 Rows = NDArray[np.intp]
 _ROWS_AT_ONCE = 1 << 14
@@ -20,6 +20,7 @@ _BYTES_AT_ONCE = 8 << 20
 _HELD_BYTES = 32 << 20  # a batch visits each frame once
 _PART_HEAD = 8  # its size, and then its tag and its index as one number
 _PARTS_LOOKED_AT = 6
+_FLAGS_AT = -3  # in a head, counted in 16 bits
 _MAX_MESSAGES = 1024
 
 
@@ -62,6 +63,16 @@ class Bulk(Store):
         if result > _MAX_MESSAGES or len({record.part(Part.ADDRESS, number) for number in range(result)}) > 1:
             return None
         return [record.part(Part.DATA, number) or b"" for number in range(result)]
+
+    def any_flag(self, batch: Rows, flag: int) -> bool:
+        places = self._place[batch].astype(np.int64)
+        frames = np.where(places < lib.GROUPED, np.searchsorted(self._first_records, places, "right") - 1, -1)
+        for frame in np.unique(frames[frames >= 0]).tolist():
+            heads = (self._held.get(frame) or self.unpack(frame)).heads
+            flags = np.frombuffer(heads, "<u2").reshape(-1, HEAD.size // 2)[:, _FLAGS_AT]
+            if (flags[places[frames == frame] - self._firsts[frame]] & flag).any():
+                return True
+        return any(self._index.record(self, row).flags & flag for row in batch[frames < 0].tolist())
 
     def pointed(
         self, among: NDArray[np.bool_], calls: NDArray[Any], tags: NDArray[np.int8]

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -19,11 +20,12 @@ from c2sr.model.entities import Conversation, Event, Kind, Resource, Zone
 from c2sr.model.model import Model
 from c2sr.model.tree import Node
 from c2sr.syscalls.table import Family
-from c2sr.text import decode
+from c2sr.text import decode, encode
 from c2sr.trace.frames import Progress
 from c2sr.trace.reader import Trace
 from c2sr.trace.records import Flag
 
+_FEW_FILES = 1000
 _LAST_ID = (1 << 64) - 1
 
 
@@ -128,6 +130,26 @@ def content(
     return content_of(model, model.resources[resource.index], at, conversation, sent, decoded)
 
 
+class _Files(_Uses):
+    def __init__(self, index: Index, names: Collection[str]) -> None:
+        super().__init__(index, None)
+        self._names, self._own = names, {encode(name.rpartition("/")[2]) for name in names}
+
+    def watches(self, file: FileKey) -> bool:
+        return file[1] in self._own or len(self._own) > _FEW_FILES
+
+    def finish(self, done: Pass) -> None:
+        super().finish(done)
+        for name in self._names:
+            if found := held(done.model, done.model.resource(name)):
+                done.require(found.node)
+
+
+def files(index: Index, names: Collection[str], progress: Progress) -> Model:
+    """A model that has followed the files with these names."""
+    return run_passes(index.trace, lambda: _Files(index, names), progress)[0].model
+
+
 class _Everything(_Uses):
     def __init__(self, index: Index) -> None:
         super().__init__(index, None)
@@ -145,9 +167,9 @@ class _Everything(_Uses):
             self.zone = event.resource.zones[-1]
 
 
-def resources(index: Index, progress: Progress | None = None) -> tuple[Model, list[int]]:
+def resources(index: Index) -> tuple[Model, list[int]]:
     """A model that is good for describing its resources, and how many events each has."""
-    done, focus = run_passes(index.trace, lambda: _Everything(index), progress)
+    done, focus = run_passes(index.trace, lambda: _Everything(index))
     model = done.model
     del done
     own, source, form = (np.asarray(index.columns[name]) for name in ("resource", "source", "form"))

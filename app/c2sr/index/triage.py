@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from c2sr.index.lasts import last_contents
 from c2sr.index.library import Library, NeedsPass
 from c2sr.index.tables import CHANGED, Mark, ResourceRow
-from c2sr.model.contents import held
 from c2sr.model.entities import Kind, Resource
-from c2sr.model.model import Model
 from c2sr.syscalls.arguments import error_name
 from c2sr.syscalls.table import BY_NAME, Family
 from c2sr.text import byte_count, count, decode
@@ -188,13 +187,13 @@ def hash_programs(triage: Triage, library: Library, patient: bool, progress: Pro
     return replace(triage, programs=[hashed(*each) for each in enumerate(triage.programs)])
 
 
-def hash_files(triage: Triage, contents: Model, progress: Progress = _quiet) -> Triage:
-    """`contents` must have followed every file."""
+def hash_files(triage: Triage, library: Library, progress: Progress = _quiet) -> Triage:
+    """In a large trace that may take a pass."""
+    contents = last_contents(library, [file.name for file in triage.files], progress)
 
     def hashed(number: int, file: ChangedFile) -> ChangedFile:
         progress(number / len(triage.files))
-        found = held(contents, contents.resource(file.name))
-        content = found.node.history.at(found.event) if found and found.node.history else None
+        content = contents[file.name]
         return file if content is None else replace(file, size=content.size, sha256=content.sha256())
 
     return replace(triage, files=[hashed(*each) for each in enumerate(triage.files)])

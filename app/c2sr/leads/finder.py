@@ -2,12 +2,14 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from c2sr.errors import Error
+from c2sr.index.index import Index
 from c2sr.index.library import Library
+from c2sr.index.order import Order
 from c2sr.index.skeleton import Skeleton
 from c2sr.index.traffic import Traffic, rising
 from c2sr.leads.rules import PLACEHOLDER, RANKS, Rule, Rules
@@ -16,6 +18,7 @@ from c2sr.model.entities import Event, Medium
 from c2sr.reconstruct.beginnings import makes_a_scene, opening_of
 from c2sr.text import count, decode
 from c2sr.trace.frames import Progress
+from c2sr.trace.reader import Trace
 
 MAX_LEADS = 50  # of one rule
 
@@ -110,3 +113,10 @@ def find_leads(library: Library, traffic: Traffic, rules: Rules, progress: Progr
     if gaps := len(library.model.gaps):
         sequences.caveats.append(f"the recording has {count(gaps, 'gap')}, in which no rule can find anything")
     return Leads(kept, sequences.caveats)
+
+
+def leads_in(trace: Trace, progress: Progress, more: list[str]) -> Iterator[Leads]:
+    """For `run_apart`, once the index is in the cache."""
+    index = Index(trace)
+    library = Library(Skeleton(index), Order(index))
+    yield find_leads(library, Traffic(library), rules_for(library.model, more), progress)

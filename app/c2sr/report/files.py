@@ -3,12 +3,9 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from c2sr.index import focus
+from c2sr.index.lasts import last_contents
 from c2sr.index.library import Library
 from c2sr.index.triage import ChangedFile
-from c2sr.model.content import Content
-from c2sr.model.contents import held
-from c2sr.model.model import Model
 from c2sr.report.voice import Voice
 from c2sr.trace.frames import Progress
 
@@ -24,19 +21,8 @@ class FileRow(NamedTuple):
 
 
 class FileFacts:
-    def __init__(self, library: Library, has_changes: bool, progress: Progress) -> None:
-        """In a large trace that takes a pass."""
-        self._library, self._contents = library, None
-        if has_changes:
-            self._contents = (
-                library.whole(progress) if library.is_small else focus.resources(library.model.index, progress)[0]
-            )
-
-    def content(self, name: str) -> Content | None:
-        """The last, deleted or not."""
-        contents: Model | None = self._contents
-        found = held(contents, resource) if contents and (resource := contents.find_resource(name)) else None
-        return found.node.history.at(found.event) if found and found.node.history else None
+    def __init__(self, library: Library, names: Collection[str], progress: Progress) -> None:
+        self._library, self.content = library, last_contents(library, names, progress).get
 
     def row(self, file: ChangedFile, voice: Voice) -> FileRow:
         if (content := self.content(file.name)) is None:

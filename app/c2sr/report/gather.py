@@ -96,7 +96,11 @@ class Report:
 
     @cached_property
     def _files(self) -> files.FileFacts:
-        return files.FileFacts(self._library, bool(self._triage.files), self._step(0.4, 0.8))
+        return files.FileFacts(self._library, [file.name for file in self._listed], self._step(0.4, 0.8))
+
+    @cached_property
+    def _listed(self) -> list[triage.ChangedFile]:
+        return files.chosen(self._triage.files, self._lead_resources)
 
     @cached_property
     def _story(self) -> Story:
@@ -253,7 +257,7 @@ class Report:
     @cached_property
     def files(self) -> list[files.FileRow]:
         self._story  # noqa: B018  (which learns secrets)
-        return [self._files.row(file, self.voice) for file in files.chosen(self._triage.files, self._lead_resources)]
+        return [self._files.row(file, self.voice) for file in self._listed]
 
     @property
     def files_left_out(self) -> int:

@@ -7,6 +7,7 @@ from c2sr.index.columns import rows_of
 from c2sr.index.filter import Filter
 from c2sr.index.library import Library
 from c2sr.leads.rules import Rules
+from c2sr.protocols.keylog import Keys
 from c2sr.secrets import shapes
 from c2sr.secrets.shapes import Span
 from c2sr.secrets.spellings import encodings, escapings
@@ -36,6 +37,7 @@ class Masker:
         self._short: dict[bytes, str] = {}
         self._room, self._learnt = _MAX_KNOWN_BYTES, set[bytes]()
         self.files: set[str] = set()  # of credentials
+        self._learn_key_logs(library, progress)
         if self.is_on:
             self._learn_files(library, rules, progress)
             images = library.model.images
@@ -69,6 +71,17 @@ class Masker:
             if data[start : start + 1] not in b"/$" or source:  # a path or a variable only says where one is
                 self._learn(data[start:end].strip(), source)
         return bool(spans)
+
+    def _learn_key_logs(self, library: Library, progress: Progress) -> None:
+        """A program's own log also has secrets that the recorder has no use for."""
+        variables = {variable for image in library.model.images[:_MAX_PROGRAMS] for variable in image.env}
+        names = tuple(
+            decode(b"/" + v.split(b"=")[1].split(b"/")[-1]) for v in variables if v.startswith(b"SSLKEYLOGFILE=")
+        )
+        for resource in (resource for resource in library.model.resources if resource.name.endswith(names)):
+            for row in library.rows_of(resource)[:_MAX_READS].tolist():
+                data = library.data(row, lambda _: progress(0))
+                self._keys |= Keys(data.head(_MAX_KNOWN_BYTES) if data else b"").secrets()
 
     def _learn_files(self, library: Library, rules: Rules, progress: Progress) -> None:
         columns = library.model.columns
