@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
-from c2sr.errors import Error, NotKnown
+from c2sr.errors import Cancelled, Error, NotKnown
 from c2sr.model import summary
 from c2sr.model.builder import build
 from c2sr.model.content import Content
@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from c2sr.index.transfers import Transfer
     from c2sr.index.triage import Triage
     from c2sr.leads.finder import Lead
+    from c2sr.lineage.values import Lineage
     from c2sr.model.decoding import Payload
     from c2sr.model.differences import Difference
     from c2sr.readings import Automaton, Readings, Turn, Version
@@ -290,6 +291,45 @@ class Trace:
         data = render.as_pdf(html) if is_pdf else html.encode()
         if problem := render.write(data, path, force, fd, self.case, show_secrets):
             (on_caveat or warnings.warn)(problem)
+
+    def lineage(
+        self,
+        way: Literal["backward", "forward"],
+        resource: Path | None = None,
+        *,
+        start: int | None = None,
+        end: int | None = None,
+        text: str | bytes | None = None,
+        at: int | None = None,
+        conversation: int | None = None,
+        direction: Direction | None = None,
+        event: int | None = None,
+        linkage: str | None = None,
+        seconds: float = 60,
+        runs: int = 60,
+        on_growth: "Callable[[Lineage, str], None] | None" = None,
+        cancel: threading.Event | None = None,
+    ) -> "Lineage":
+        """Where a resource's bytes, or an event's, came from or went. Raises Cancelled once `cancel` is set.
+
+        `on_growth` gets the answer so far, and what is being done.
+        """
+        from c2sr.lineage.query import follow
+        from c2sr.lineage.values import Question
+
+        def progress(_: float) -> None:
+            if cancel and cancel.is_set():
+                raise Cancelled
+
+        if way not in ("backward", "forward"):
+            raise Error(f"lineage goes backward or forward, not {way}")
+        name, wanted = (
+            None if resource is None else os.fsdecode(resource),
+            encode(text) if isinstance(text, str) else text,
+        )
+        where = name, start, end, at, conversation, direction, wanted, event
+        question = Question(way == "forward", *where, linkage, seconds, runs)
+        return follow(self._library, self._traffic, question, progress, on_growth)
 
     def beginnings(self, end: int) -> list[Beginning]:
         """Likely SBEGINs for this SEND, the likeliest first."""

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 from c2sr.errors import Error, NotKnown
 from c2sr.figures.tree import Tree
-from c2sr.index.indexer import Focus, run_passes
 from c2sr.index.library import MAX_MESSAGES, Library
 from c2sr.model.content import Content
 from c2sr.model.decoding import NOTHING, Payload, Step
@@ -91,17 +90,8 @@ class Readings:
     def __init__(self, library: Library) -> None:
         self._model, self._library = library.model, library
 
-    def _find(self, name: str) -> Resource:
-        """Only a path that is not a resource's own name needs the file tree."""
-        resources, library = self._model.resources, self._library
-        for found in ([r for r in resources if r.name == name], [r for r in resources if r.title == name]):
-            if found:
-                return found[0]
-        model = library.whole() if library.is_small else run_passes(self._model.index.trace, Focus)[0].model
-        return resources[model.resource(name).index]
-
     def _stream(self, name: str, number: int | None) -> tuple[Resource, list[range]]:
-        if (resource := self._find(name)).kind != Kind.SEQUENTIAL:
+        if (resource := self._library.find(name)).kind != Kind.SEQUENTIAL:
             raise Error(f"{resource.name} is no stream: it is a {resource.kind} resource")
         if not (total := len(self._model.talks(resource))):
             raise NotKnown(f"nothing was sent to or received from {resource.name}")
@@ -112,7 +102,7 @@ class Readings:
         return resource, [range(number, number + 1)]
 
     def speaks_dns(self, name: str, number: int | None) -> bool:
-        index = self._find(name).index
+        index = self._library.find(name).index
         return any(own == index and number in (None, talk) for own, talk, _ in self._model.index.tables.protocols)
 
     def automaton(self, name: str, number: int | None, wire: bool) -> Automaton:
@@ -148,7 +138,7 @@ class Readings:
 
     def _peeled(self, name: str, at: int | None, number: int | None, sent: bool | None) -> tuple[Layers, bool] | None:
         """With the direction. None unless these name one direction of one socket's conversation."""
-        resource = self._find(name)
+        resource = self._library.find(name)
         talks = self._model.talks(resource) if resource.kind == Kind.SEQUENTIAL else []
         used = [own for own, talk in enumerate(talks, 1) if talk.sent or talk.received] if number is None else [number]
         if len(used) != 1 or not 1 <= used[0] <= len(talks) or (row := talks[used[0] - 1]).medium != Medium.SOCKET:
@@ -194,7 +184,7 @@ class Readings:
         return [replace(payload, steps=(*outer, *payload.steps)) for payload in inner]
 
     def _versions(self, name: str) -> list[PathVersion]:
-        if (resource := self._find(name)).kind != Kind.RANDOM_ACCESS:
+        if (resource := self._library.find(name)).kind != Kind.RANDOM_ACCESS:
             raise Error(f"{resource.name} has no versions: it is a {resource.kind} resource")
         found = self._library.every_version(resource)
         if not found.versions:

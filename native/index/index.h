@@ -53,16 +53,17 @@ enum form {
 };
 
 struct row {
-  int64_t time, result, offset;
-  int32_t actor, resource, source, conversation, content;
+  int64_t time, result, offset, source_offset;
+  int32_t actor, resource, source, conversation, content, file, source_file;
   uint16_t call;
   uint8_t form;
 };
 
-/* `source` and `content` are mostly 0, and then not written, so that they take no memory. */
+/* Offsets, sources, contents and files are mostly 0, and then not written, so that they take no
+ * memory. `file` numbers the file itself, whatever its name was at the time. */
 struct columns {
-  int64_t *time, *result, *offset;
-  int32_t *actor, *resource, *source, *conversation, *content;
+  int64_t *time, *result, *offset, *source_offset;
+  int32_t *actor, *resource, *source, *conversation, *content, *file, *source_file;
   uint16_t *call;
   uint8_t *form;
 };

@@ -129,8 +129,11 @@ static bool try_move(struct attempt *attempt) {
         !prepare(attempt, &source, SIDE_SOURCE) || !has_all_bytes(attempt, &source))
       return false;
     carry_out(attempt, &source);
+    attempt->row.source_offset = source.offset;
+    attempt->row.source_file = source.description->file;
   }
   carry_out(attempt, &end);
+  if (end.description->nature == NATURE_REGULAR) attempt->row.file = end.description->file;
   return true;
 }
 
@@ -271,6 +274,9 @@ static inline void append_row(struct indexer *indexer, const struct row *row) {
   if (row->offset) columns->offset[at] = row->offset;
   if (row->source) columns->source[at] = row->source;
   if (row->content) columns->content[at] = row->content;
+  if (row->file) columns->file[at] = row->file;
+  if (row->source_file) columns->source_file[at] = row->source_file;
+  if (row->source_offset) columns->source_offset[at] = row->source_offset;
 }
 
 void add_row(struct indexer *indexer, const struct row *row) { append_row(indexer, row); }

@@ -30,6 +30,7 @@ _MODULES = {
     "follow": "contents",
     "versions": "contents",
     "diff": "contents",
+    "lineage": "lineage",
     "verify": "verify",
     "beginnings": "scenes",
     "alike": "scenes",

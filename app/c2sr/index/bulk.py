@@ -25,8 +25,8 @@ _MAX_MESSAGES = 1024
 
 
 class Bulk(Store):
-    def __init__(self, index: Index) -> None:
-        super().__init__(index.trace.file, index.tables.frames)
+    def __init__(self, index: Index, browsing: bool = False) -> None:
+        super().__init__(index.trace.file, index.tables.frames, browsing)
         self._room = _HELD_BYTES
         self._index, self._first_records = index, np.array(self._firsts, np.int64)
         self._place, self._result, self._form = (np.asarray(index.columns[n]) for n in ("place", "result", "form"))

@@ -44,8 +44,9 @@ def _id(event: Event | None) -> int | None:
 def _talk_row(talk: Conversation) -> TalkRow:
     first = talk.opened or next((message.event for message in talk.messages), None)
     nature = talk.datagrams, talk.serving, talk.internal
-    totals = talk.sent, talk.received, talk.error
-    return TalkRow(str(talk.medium), _id(first), *nature, talk.local, talk.remote, talk.host, talk.protocol, *totals)
+    totals, other_end = (talk.sent, talk.received, talk.error), _id(talk.other_end)
+    medium, host, protocol = str(talk.medium), talk.host, talk.protocol
+    return TalkRow(medium, _id(first), *nature, talk.local, talk.remote, host, protocol, *totals, other_end)
 
 
 def _rank(name: str, talks: list[Conversation]) -> int:

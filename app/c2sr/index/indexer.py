@@ -39,8 +39,9 @@ _DENSE: dict[str, Code] = {
     "call": "H",
     "form": "B",
 }
-_SPARSE: dict[str, Code] = {"offset": "q", "source": "i", "content": "i"}
-_NARROWED = ("offset", "source", "content", "actor", "resource", "conversation", "result", "id", "place")
+_SPARSE: dict[str, Code] = {"offset": "q", "source_offset": "q"}
+_SPARSE |= dict.fromkeys(("source", "content", "file", "source_file"), "i")
+_NARROWED = (*_SPARSE, "actor", "resource", "conversation", "result", "id", "place")
 
 
 class Focus:
@@ -84,6 +85,7 @@ class Pass:
         self._counts: list[tuple[Location, int]] = []
         self._actors: dict[tuple[int, int, int, int], int] = {}
         self._told: dict[int, rows.Told] = {}
+        self._cuts: list[tuple[int, int, int]] = []
         self._untold: list[tuple[int, Event]] = []
         self._area = zeros("B", ffi.sizeof("struct indexer"), dense=False)
         self._loop = ffi.cast("struct indexer *", pointer(self._area))
@@ -190,7 +192,21 @@ class Pass:
         form, content, offset = rows.form_of(event, self.builder.files)
         resource, source, talk = event.resource, event.source, event.conversation
         numbers = resource.index if resource else -1, source.index + 1 if source else 0, talk.number if talk else -1
-        self._row[0] = event.time, event.result or 0, offset, actor, *numbers, content, event.call.number, form
+        *files, start = rows.files_of(event, self.builder.files) if self._census else (0, 0, 0)
+        self._row[0] = (
+            event.time,
+            event.result or 0,
+            offset,
+            start,
+            actor,
+            *numbers,
+            content,
+            *files,
+            event.call.number,
+            form,
+        )
+        if self._census and (size := rows.cut_by(event)) is not None:
+            self._cuts.append((self._loop.rows, files[0], size))
         lib.add_row(self._loop, self._row)
         return form
 
@@ -226,6 +242,7 @@ class Pass:
             protocols=[(r.index, c.number, c.protocol) for r in model.resources for c in r.conversations if c.protocol],
             contents=list(self.builder.files.contents),
             lookups=census.lookups(),
+            cuts=self._cuts,
             told=self._told | {row: rows.tell(event) for row, event in self._untold},
             gaps=model.gaps,
             calls=sum(calls[:FIRST_NOTICE]),

@@ -26,6 +26,7 @@ _MAX_OTHER_CALLS, _MAX_BYTES = 200, 1 << 30
 _WRITES = [call.number for call in BY_NAME.values() if call.family == Family.WRITE]
 _IDLE = ("close", "fcntl", "dup", "dup2", "dup3", "lseek", "fsync", "fdatasync", "flock", "fchmod", "fchown")
 _NO_FILES = (stat.S_IFDIR, stat.S_IFLNK, stat.S_IFSOCK, stat.S_IFIFO)
+_QUICK_RECORDS = 50_000  # up to here, the whole model is quicker than a pass
 _FROM_ROWS = 20  # files, those with the most events
 
 
@@ -90,13 +91,14 @@ class _Rows:
 def last_contents(library: Library, names: Collection[str], progress: Progress) -> dict[str, Content | None]:
     """Deleted or not. None for what is no regular file."""
     found: dict[str, Content | None] = {}
-    if not library.is_small:
+    is_quick = library.is_small and library.model.index.trace.records <= _QUICK_RECORDS
+    if not is_quick:
         rows, tables = _Rows(library, progress), library.model.index.tables
         busiest = sorted(map(library.model.resource, names), key=lambda r: -tables.resources[r.index].events)
         found = {r.name: content for r in busiest[:_FROM_ROWS] if (content := rows.content(r)) is not None}
         others = (name for name in names if tables.resources[library.model.resource(name).index].type in _NO_FILES)
         found |= dict.fromkeys(others)
     if rest := [name for name in names if name not in found]:
-        model = library.whole(progress) if library.is_small else focus.files(library.model.index, rest, progress)
+        model = library.whole(progress) if is_quick else focus.files(library.model.index, rest, progress)
         found |= {name: _in_model(model, name) for name in rest}
     return found

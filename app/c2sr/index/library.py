@@ -24,6 +24,7 @@ from c2sr.index.excerpts import (
     pass_for_events,
     pass_for_path,
 )
+from c2sr.index.indexer import Focus, run_passes
 from c2sr.index.order import Order
 from c2sr.index.skeleton import Skeleton
 from c2sr.index.tables import Mark
@@ -97,6 +98,14 @@ class Library:
             return self._whole
         finally:
             self._building.release()
+
+    def find(self, name: str) -> Resource:
+        """As `Model.resource`. Only a path that is not a resource's own name needs the file tree."""
+        resources = self.model.resources
+        if found := self.model.find_resource(name) or next((r for r in resources if r.title == name), None):
+            return found
+        model = self.whole() if self.is_small else run_passes(self._trace, Focus)[0].model
+        return resources[model.resource(name).index]
 
     def rows_of(self, resource: Resource) -> Column:
         if (last := self._last_rows) is None or last[0] is not resource:

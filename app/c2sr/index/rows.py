@@ -1,5 +1,6 @@
 """What a row says of an event beyond its record, and the way back from both to an event that can be summarised."""
 
+import os
 import stat
 from socket import MSG_TRUNC
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from c2sr.index.mirror import FileCopies
 from c2sr.model.content import Content
 from c2sr.model.entities import Event, Message
 from c2sr.model.files import logged_data
+from c2sr.model.names import open_flags
 from c2sr.model.summary import summarise
 from c2sr.syscalls.table import Family
 from c2sr.trace.frames import Blob
@@ -29,6 +31,8 @@ ZONE: int = lib.FORM_ZONE
 _TAKES = (Family.READ, Family.RECEIVE, Family.TRANSFER)
 _MOVES = (*_TAKES, Family.WRITE, Family.SEND, Family.RANDOM)
 _LARGEST = (1 << 63) - 1
+FOUND_CHANGED = -1
+_ON_CONTENT = (*_MOVES, Family.MAP, Family.STORES, Family.EXEC, Family.RESIZE, Family.CHANGE, Family.OPEN)
 
 
 class Told(NamedTuple):
@@ -77,6 +81,25 @@ def form_of(event: Event, files: FileCopies) -> tuple[int, int, int]:
     if form & TOLD and form & DATA:
         form, content = form | ELSEWHERE, 0
     return form, content, (offset or 0) if form & OFFSET else 0
+
+
+def files_of(event: Event, files: FileCopies) -> tuple[int, int, int]:
+    """The row's file, source_file and source_offset."""
+    if not (event.call.family in _ON_CONTENT or event.data):
+        return 0, 0, 0
+    own, source = (files.number(node) if node and node.history else 0 for node in (event.node, event.source_node))
+    return own, source, min(max(event.source_offset, 0), _LARGEST)
+
+
+def cut_by(event: Event) -> int | None:
+    """The size that the call gave its file, or FOUND_CHANGED if it found that changed by somebody else."""
+    if not (event.node and event.node.history and event.succeeded):
+        return None
+    if event.family == Family.OPEN and (event.node.created == event.id or open_flags(event) & os.O_TRUNC):
+        return 0
+    if event.call.name in ("truncate", "ftruncate"):
+        return max(event.value("length"), 0)
+    return FOUND_CHANGED if event.record.flags & Flag.FRESH and event.node.history.modified else None
 
 
 def data_of(event: Event, form: int, blob: Blob | None) -> tuple[Content | None, tuple[Message, ...]]:

@@ -188,6 +188,7 @@ class Skeleton(Model):
             values: dict[str, Any] = row._asdict() | {
                 "medium": Medium(row.medium),
                 "opened": self.find_event(row.opened),
+                "other_end": self.find_event(row.other_end),
                 "local": row.local and Address(*row.local),
                 "remote": row.remote and Address(*row.remote),
             }

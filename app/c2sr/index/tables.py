@@ -93,6 +93,7 @@ class TalkRow(NamedTuple):
     sent: int
     received: int
     error: int
+    other_end: int | None
 
 
 class Tables(NamedTuple):
@@ -105,6 +106,7 @@ class Tables(NamedTuple):
     protocols: list[tuple[int, int, str]]  # resource, conversation, protocol
     contents: list[tuple[tuple[bytes, ...], int]]  # chunks and size; the column counts from 1
     lookups: list[tuple[int, Lookup]]  # with their events' ids, in that order
+    cuts: list[tuple[int, int, int]]  # a row, its file, and the size that it gave that file or else rows.FOUND_CHANGED
     told: dict[int, Told]  # by row
     gaps: list[Gap]
     calls: int  # the events that are system calls
@@ -127,6 +129,7 @@ class Tables(NamedTuple):
             protocols=[(resource, number, protocol) for resource, number, protocol in plain.protocols],
             contents=[(tuple(keys), size) for keys, size in plain.contents],
             lookups=[(id, Lookup._make((*lookup[:-1], tuple(lookup[-1])))) for id, lookup in plain.lookups],
+            cuts=[(row, file, size) for row, file, size in plain.cuts],
             told={row: Told(*words) for row, words in told},
             gaps=[Gap(*gap) for gap in gaps],
         )

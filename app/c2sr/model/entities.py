@@ -191,6 +191,7 @@ class Event:
     source_node: Node | None = None
     conversation: Conversation | None = None
     offset: int | None = None
+    source_offset: int = 0  # of a transfer out of a file
     data: Content | None = None
     messages: tuple[Message, ...] = ()
     loaded: tuple[tuple[Resource, Node], ...] = ()  # what the loader mapped for an execve

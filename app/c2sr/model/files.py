@@ -118,6 +118,7 @@ class Files:
     def read(self, event: Event, description: Description, node: Node, side: int, size: int) -> Content:
         history = self._before_use(event, node, side)
         offset = event.offset = self._offset(event, description, side, size)
+        event.source_offset = offset if side == Side.SOURCE else 0
         if history is None:
             return logged_data(event, size)
         if event.record.flags & Flag.REFERS:

@@ -1,0 +1,1 @@
+"""Where bytes came from and where they went. docs/lineage.md says what each linkage shows."""

@@ -1,0 +1,228 @@
+"""From a question to the calls' bytes that it is about."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from c2sr.errors import Error, NotKnown
+from c2sr.lineage.codecs import Decoder
+from c2sr.lineage.crossings import BEFORE, CHANGED, ZEROS, Crossings
+from c2sr.lineage.filemap import CUT, FAR, UNWRITTEN
+from c2sr.lineage.graph import FULL, Graph, sample
+from c2sr.lineage.hops import BUDGET, OUTSIDE, UNREAD, Bytes
+from c2sr.lineage.moves import SLOT_BITS, Ledger, Moves, Way, move_of, place_in
+from c2sr.lineage.sides import MAX_SIDE_BYTES, Sides
+from c2sr.lineage.spans import Numbers, Spans, groups, numbers
+from c2sr.lineage.values import Question
+from c2sr.lineage.views import Coding, Focus, Focuses, View, view_of
+from c2sr.model.content import Content
+from c2sr.model.entities import Kind, Medium, Resource
+from c2sr.text import byte_count, printable
+
+MAX_PLACES = 10_000  # of a text
+_SMALL_RECORDS = 20_000
+
+
+def _places(root: View, text: bytes, within: Spans) -> tuple[Spans, Focuses]:
+    """Where it stands, in the outermost views that have it. Spans are what the root's coding leads to."""
+    found, focuses, depth = list[Spans](), list[Focus](), None
+    for view in sorted(root.every(), key=lambda view: len(view.steps)):
+        starts, at = list[int](), -1
+        while (
+            (at := view.data.find(text, at + 1)) >= 0 and len(starts) < MAX_PLACES and depth in (None, len(view.steps))
+        ):
+            starts.append(at)
+        if len(spans := view.addresses(own := Spans.of(starts, numbers(starts) + len(text))) & within):
+            found.append(spans)
+            focuses += [Focus(view, own[np.unique(spans.tag)].merged())] if view.parent else []
+            depth = len(view.steps)
+    return Spans.joined(found).merged(), tuple(focuses)
+
+
+class Start:
+    """Raises Error if the question makes no sense, and NotKnown if the trace has no such bytes."""
+
+    def __init__(self, ledger: Ledger, crossings: Crossings, sides: Sides, graph: Graph, question: Question) -> None:
+        self._ledger, self._crossings, self._sides, self._graph = ledger, crossings, sides, graph
+        self._model, self._question = ledger.model, question
+        self._is_ranged = question.start is not None or question.end is not None
+        self._range = Spans.of(min(question.start or 0, FAR), FAR if question.end is None else min(question.end, FAR))
+
+    def _describe(self, what: str) -> str:
+        question = self._question
+        if self._is_ranged:
+            last = "the end" if question.end is None else f"{question.end - 1:,}"
+            what = f"bytes {question.start or 0:,} to {last} of {what}"
+        if question.text is not None:
+            what = f"“{printable(question.text, 60)}” in {what}"
+        return what + f" after event {question.at}" * (question.at is not None)
+
+    def _of_calls(self, table: Moves, spans: Spans, context: Numbers) -> Iterator[Bytes]:
+        focuses: Focuses = ()
+        if (text := self._question.text) is not None and len(spans):
+            side = self._sides.of(table, context, int(table.row[move_of(spans.start[0])]))
+            if text not in side.root.data:
+                side.decode()
+            spans, focuses = _places(side.root, text, spans)
+            if side.limits and not len(spans):
+                raise NotKnown(f"that text was not found, but {min(side.limits)}")
+        if len(spans):
+            nodes = self._graph.place(asked := Bytes(table, spans, focuses), asked=True)
+            self._graph.stop_at(0, BUDGET, FULL, spans[nodes < 0])
+            yield asked._replace(spans=spans[nodes >= 0])
+
+    def _of_event(self, id: int) -> Iterator[Bytes]:
+        row, ledger = self._model.row_of(self._model.event(id).id), self._ledger
+        self._graph.subject = self._describe(f"the data of event {id}")
+        for table in (ledger.takes, ledger.gives)[:: 1 if self._question.forward else -1]:
+            if len(moves := np.arange(*np.searchsorted(table.row, [row, row + 1]))):
+                whole = table.whole(moves[table.way[moves] != Way.PROGRAM] if self._question.forward else moves)
+                spans = whole.shifted(-(whole.tag << SLOT_BITS)) & self._range
+                context = table.on(table.channel[moves]) if table.channel[moves[0]] else moves[:1]
+                yield from self._of_calls(table, spans.shifted(spans.tag << SLOT_BITS), context)
+                return
+
+    def _of_stream(self, resource: Resource) -> Iterator[Bytes]:
+        question, ledger, talks = self._question, self._ledger, self._model.talks(resource)
+        if question.conversation is not None and not 1 <= question.conversation <= len(talks):
+            raise Error(
+                f"{resource.name} has conversations 1 to {len(talks)}"
+                if talks
+                else f"{resource.name} has no conversations"
+            )
+        own = {table: np.flatnonzero(table.resource == resource.index) for table in (ledger.takes, ledger.gives)}
+        is_pipe = bool(talks) and talks[0].medium == Medium.PIPE
+        sent = question.direction == "sent" if question.direction else is_pipe or not question.forward
+        if not question.direction and not len(own[ledger.gives if sent else ledger.takes]):
+            sent = not sent
+        moves = own[table := ledger.gives if sent else ledger.takes]
+        if question.conversation is not None:
+            moves = moves[table.channel[moves] & 0xFFFFFFFF == question.conversation]
+        if self._is_ranged and len(np.unique(table.channel[moves])) > 1:
+            raise Error(f"{resource.name} has conversations 1 to {len(talks)}: choose one with --conversation")
+        where = f"conversation {question.conversation} of " * (question.conversation is not None) + resource.title
+        self._graph.subject = self._describe(f"what was {'sent to' if sent else 'received from'} {where}")
+        spans = table.whole(moves if question.at is None else moves[table.row[moves] < self._row])
+        if self._is_ranged:
+            parts = table.in_channel(spans) & self._range
+            spans = parts.shifted((parts.tag << SLOT_BITS) - table.offset[parts.tag])
+        yield from self._of_calls(table, spans, moves)
+
+    @property
+    def _row(self) -> int:
+        """The first after the version that is asked about."""
+        at = self._question.at
+        return len(self._model.events) if at is None else self._model.row_of(self._model.event(at).id) + 1
+
+    def _files(self, resource: Resource) -> list[int]:
+        """The channels of those that had the name, the latest last."""
+        columns, rows = self._model.index.columns, self._ledger.library.rows_of(resource)
+        rows = rows[rows < self._row] if len(rows) and rows[0] < self._row else rows[:1]
+        is_own = np.asarray(columns["resource"])[rows] == resource.index
+        files = np.where(is_own, np.asarray(columns["file"])[rows], np.asarray(columns["source_file"])[rows])
+        files = numbers(files[files > 0])
+        return list((-files[np.sort(len(files) - 1 - np.unique(files[::-1], return_index=True)[1])]).tolist())
+
+    def _version(self, resource: Resource, channel: int) -> tuple[int, Content | None]:
+        """Its size, and its content unless that would take a pass and the recorded calls settle it."""
+        size, ledger = self._crossings.filemap.size(channel, self._row), self._ledger
+        if size is not None and self._model.index.trace.records > _SMALL_RECORDS:
+            return size, None
+        if (content := ledger.content(resource, self._question.at)) is None:
+            raise NotKnown(f"{resource.name} did not exist at that event")
+        return content.size, content
+
+    def _find_text(self, text: bytes, channel: int, size: int, content: Content | None) -> tuple[Spans, Focuses]:
+        if size > MAX_SIDE_BYTES:
+            raise Error(f"text is looked for in files of up to {byte_count(MAX_SIDE_BYTES)}; give the bytes' range")
+        if content is None:
+            parts, writers = self._crossings.filemap.writers(channel, Spans.of(0, size), numbers([self._row]))
+            parts, writers = parts[writers >= 0], writers[writers >= 0]
+            written, data = view_of(self._ledger.gives, np.unique(writers)), bytearray(size)
+            addresses = self._crossings.filemap.addresses(parts, writers).tagged()
+            pieces = written.coding.down(addresses)
+            shifts = (parts.start - addresses.start)[pieces.tag] + written.addresses(pieces).start - pieces.start
+            for (start, end), shift in zip(pieces, shifts.tolist(), strict=True):
+                data[start + shift : end + shift] = written.data[start:end]
+            content = Content.of(bytes(data))
+        known = Spans.of(*zip(*content.known(), strict=True)) if content.known() else Spans.of()
+        inner = Spans.of(np.cumsum(known.sizes) - known.sizes, np.cumsum(known.sizes))
+        root = View(b"".join(content.read(*each) for each in known), np.append(0, inner.end), Coding(inner, known))
+        if text not in root.data:
+            Decoder(self._ledger.progress).decode(root)
+        return _places(root, text, self._range)
+
+    def _differ(self, content: Content | None, table: Moves, addresses: Spans, places: Spans) -> np.ndarray:
+        """Pair by pair: whether the calls moved other bytes than the version has."""
+        found, moves = np.zeros(len(places), np.bool_), move_of(addresses.start)
+        if content is not None and len(places) <= _SMALL_RECORDS and places.size <= MAX_SIDE_BYTES:
+            for at in np.flatnonzero(table.are_at_hand(moves)).tolist():
+                first, size = int(place_in(addresses.start[at])), int(places.sizes[at])
+                moved = table.data(int(moves[at])).slice(first, first + size)
+                found[at] = content.contradicts(int(places.start[at]), moved) is not None
+        return found
+
+    def _attach(self, held: int, moved: Bytes) -> Iterator[Bytes]:
+        nodes = self._graph.place(moved)
+        self._graph.stop_at(held, BUDGET, FULL, moved.spans[nodes < 0])
+        for node, at in groups(nodes):
+            if node >= 0:
+                ends = (held, node) if self._question.forward else (node, held)
+                self._graph.connect(*ends, "file", sample(moved.table, moved.spans[at]))
+        yield moved._replace(spans=moved.spans[nodes >= 0])
+
+    def _read(self, channel: int, wanted: Spans, content: Content | None) -> Spans:
+        """The reads that got this version's bytes."""
+        filemap = self._crossings.filemap
+        read, places, writers = self._crossings.reads_of(channel, wanted)
+        version, own = filemap.writers(channel, wanted, np.full(len(wanted), self._row))
+        parts, at = places.tagged().meet(version)
+        parts = parts[writers[parts.tag] == own[at]]
+        read = parts.shifted((read.start - places.start)[parts.tag])
+        return read[~self._differ(content, self._ledger.takes, read, parts)]
+
+    def _of_file(self, resource: Resource) -> Iterator[Bytes]:
+        question, graph, takes, gives = self._question, self._graph, self._ledger.takes, self._ledger.gives
+        graph.subject, focuses = self._describe(resource.name), tuple[Focus, ...]()
+        if not (files := self._files(resource)):
+            raise NotKnown(f"no recorded call moved a byte of {resource.name} as a regular file")
+        size, content = self._version(resource, channel := files[-1])
+        wanted = Spans.of(0, size) & self._range
+        if question.text is not None:
+            wanted, focuses = self._find_text(question.text, channel, size, content)
+        is_any_version = question.forward and not self._is_ranged and question.at is None and question.text is None
+        if not len(wanted) and not is_any_version:
+            raise NotKnown(f"there is no such thing as {graph.subject}: the file has {size:,} bytes")
+        held = graph.add_file(resource, None if question.at is None else self._model.event(question.at), "held", wanted)
+        if question.forward:
+            read = takes.whole(takes.on(numbers(files))) if is_any_version else self._read(channel, wanted, content)
+            read = read[read.sizes > 0]
+            unread = wanted - takes.in_channel(read)
+            graph.stop_at(held, UNREAD, "no recorded call read them from the file", unread)
+            yield from self._attach(held, Bytes(takes, read, focuses)) if len(read) else ()
+            return
+        parts, writers = self._crossings.filemap.writers(channel, wanted, np.full(len(wanted), self._row))
+        places = parts[writers >= 0]
+        written = self._crossings.filemap.addresses(places, writers[writers >= 0])
+        differ = self._differ(content, gives, written, places)
+        for spans, message in (
+            (places[differ], CHANGED),
+            (parts[writers == UNWRITTEN], BEFORE),
+            (parts[writers == CUT], ZEROS),
+        ):
+            graph.stop_at(held, OUTSIDE, message, spans)
+        yield from self._attach(held, Bytes(gives, written[~differ], focuses)) if not differ.all() else ()
+
+    def find(self, resource: Resource | None) -> list[Bytes]:
+        question = self._question
+        if resource is None:
+            found = list(self._of_event(question.event or 0))
+        elif resource.kind == Kind.RANDOM_ACCESS:
+            if question.conversation is not None or question.direction:
+                raise Error(f"{resource.name} is no stream: it has no conversations or directions")
+            return list(self._of_file(resource))
+        else:
+            found = list(self._of_stream(resource))
+        if not found:
+            raise NotKnown(f"the trace has no such bytes as {self._graph.subject}")
+        return found
