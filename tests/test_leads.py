@@ -172,6 +172,11 @@ def test_rules_of_ones_own_add_replace_and_switch_off(demo, tmp_path):
     ("text", "complaint"),
     [
         ("[[rule]\n", "line 1"),
+        ("[rule]\nid = 'a'", "double brackets"),
+        ("[[rule]]\nid = 'deleted-itslf'\noff = true", "did you mean deleted-itself"),
+        ("[[rule]]\nid = 'cron'\n[[rule]]\nid = 'cron'", "two rules with the id cron"),
+        ("[[rule]]\nid = 'cron'\ncount = 0", "1 or more"),
+        ('lists.a = "\\.zip"', "single quotes"),
         ("[[rule]]\ntitle = 'a'", "has no id"),
         ("[[rule]]\nid = 'a'\nsteps = []", "has no key steps"),
         ("[[rule]]\nid = 'a'\nstep = [{filter = 'cal == open'}]", "did you mean call"),

@@ -54,6 +54,10 @@ def test_the_demos_report(demo, tmp_path):
         "exported the report report.html",
     ):
         assert said in text
+    summary = text_of(page_of(demo.path, tmp_path, findings=[1], runs=[1], sections=["summary"]))
+    assert "leaves out 1 reconstruction of the case (1 failed)" in summary and "1 finding that" in summary
+    attempt = Path(trace.case.folder, trace.case.runs()[0].trace)
+    assert "not of the incident" in text_of(page_of(attempt, tmp_path, sections=["summary"]))
     assert left_out.title not in text and page.count("<svg") == 4
     assert not re.search(r"<script|<link|<img|src=|url\(|href=\"[^#]", page)
     key = trace.cat(next(trace.events('resource contains "id_ed25519"')).resource)
@@ -91,8 +95,47 @@ def test_no_secret_of_any_kind(record, work, tmp_path):
     assert hashlib.sha256(secrets["h"].encode()).hexdigest() not in masked
 
 
+def test_a_secret_from_the_network_is_masked_where_it_comes_earlier_or_alone(record, work, tmp_path):
+    (work / "headers").write_text("Cookie: oatmeal-raisin\n")
+    script = 'curl -s -H @headers "$1/"; curl -s -d the-whole-ledger "$1/in"; curl -s -d @headers "$1/in"'
+    with Site({"/": b'{"token": "handed-out-once"}'}) as site:
+        recording = record(["sh", "-c", script, "sh", site.url])
+    case = api.Trace(recording.path).case
+    case.scene("quoted", command=["echo", "it's password='tiny'"])
+    case.remove(case.note("it was oatmeal-raisin").number)
+    for sections in (None, ["summary", "notes", "method"]):
+        text = text_of(page_of(recording.path, tmp_path, sections=sections, summary="oatmeal-raisin, handed-out-once"))
+        assert not re.search("oatmeal|handed-out|ledger|tiny", text) and "it was ⟦masked⟧" in text
+        assert sections or "-d @headers" in text
+
+
+def test_a_servers_report_has_the_request_and_spares_other_clients(record, work, tmp_path):
+    (work / "site").mkdir()
+    (work / "site/a").write_text("x")
+    (work / "private").write_text("x")
+    script = """
+import os, socket
+server = socket.create_server(("127.0.0.1", 0))
+if not os.fork():
+    for host, path in (("127.0.0.2", b"a"), ("127.0.0.3", b"../private")):
+        client = socket.create_connection(server.getsockname(), source_address=(host, 0))
+        client.send(b"GET /%s HTTP/1.1\\r\\nHost: a.test\\r\\n\\r\\n" % path); client.recv(99)
+    os._exit(0)
+for _ in range(2):
+    client = server.accept()[0]
+    open(b"site" + client.recv(99).split()[1]).read(); client.send(b"HTTP/1.1 204 \\r\\n\\r\\n")
+os.wait()
+"""
+    recording = record(["python3", "-c", script])
+    api.Trace(recording.path).case.bookmark(recording.events("accept4")[0].id)
+    text = text_of(page_of(recording.path, tmp_path))
+    assert "received the request GET /../private" in text and "Client127[.]0[.]0[.]2" in text
+    assert re.findall(r"●Client([0-9[\].]+)", text) == ["127[.]0[.]0[.]3"]
+
+
 def test_the_keys_of_tls_never_enter(record, work, tmp_path):
     script = 'SSLKEYLOGFILE=keys curl -s --cacert ca.pem "$1"; /bin/echo $(cut -d" " -f3 keys | head -2)'
+    script += "; base64 -w0 keys > encoded"
     authority, leaf = certificates()
     (work / "ca.pem").write_bytes(authority)
     with WebSite(lambda _: (200, [], b"hello"), leaf) as site:
@@ -103,6 +146,7 @@ def test_the_keys_of_tls_never_enter(record, work, tmp_path):
     text = text_of(page_of(recording.path, tmp_path, show_secrets=True))
     keys = [line.split()[2] for line in (work / "keys").read_text().splitlines()]
     assert keys and "hello" in text and not any(key[:32] in text or key[-32:] in text for key in keys)
+    assert not any(form[8:40].decode() in text for key in keys for form in encodings(key.encode()))
 
 
 def test_hostile_names_stay_text(record, tmp_path):
@@ -121,6 +165,9 @@ def test_hostile_names_stay_text(record, tmp_path):
 def test_a_cut_trace_says_so_on_the_first_page(demo, tmp_path):
     Path(demo.path).write_bytes(Path(demo.path).read_bytes()[:-9])
     assert "The file is not complete" in text_of(page_of(demo.path, tmp_path, sections=["summary"]))
+    Path(demo.path).write_bytes(Path(demo.path).read_bytes()[:20_000])
+    text = text_of(page_of(demo.path, tmp_path))
+    assert "No event can be read" in text and "but it has gaps" in text and not re.search("0 programs|event 0", text)
 
 
 def test_what_cannot_be_written_is_refused(demo, tmp_path):
@@ -142,7 +189,32 @@ def test_a_secret_is_known_in_base64_at_any_alignment(secret, before, after):
     assert any(form in base64.b64encode(before + secret + after) for form in encodings(secret))
 
 
-@pytest.mark.parametrize("text", [b"PWD=/home/a", b"monkey=1", b"key=$(cat a)", b"http://a.test:80/b@c"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "/login?user=bob&pw=hunter22",
+        "/back?code=hunter22",
+        "accessKey=hunter22",
+        "GH_PAT=hunter22",
+        "PHPSESSID=hunter22",
+        "run\0password=a&hunter22",
+        "run\0--password\0a hunter22",
+        "curl --oauth2-bearer hunter22",
+        "openssl enc -k hunter22",
+        "  password: a hunter22",
+        "<password>hunter22</password>",
+        'define("DB_PASSWORD", "hunter22");',
+        '"tokens": ["hunter22"]',
+        "db.test:5432:app:bob:hunter22",
+    ],
+)
+def test_what_is_a_secret(text):
+    assert any("hunter22" in text[start:end] for start, end in spans_in(text.encode()))
+
+
+@pytest.mark.parametrize(
+    "text", [b"2001:db8:1:2:3", b"PWD=/home/a", b"monkey=1", b"key=$(cat a)", b"http://a.test:80/b@c"]
+)
 def test_what_is_no_secret(text):
     assert not list(spans_in(text))
 

@@ -1,5 +1,6 @@
 """Rules as data: reads and checks the TOML files, ours and the analyst's."""
 
+import difflib
 import os
 import re
 import tomllib
@@ -23,6 +24,8 @@ _QUOTED_OR_NAME = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\$(\w+)""",
 _KEYS = {"id": str, "title": str, "rank": str, "technique": str, "meaning": str, "reason": str, "count": int}
 _KEYS |= {"step": list, "off": bool}
 _STEP_KEYS = {"filter": str, "process": str, "same_resource": bool}
+_KINDS = {str: "a text in quotes", int: "a whole number, without quotes", bool: "true or false, without quotes"}
+_KINDS |= {list: "a list in [ ]", dict: "a table"}
 _HOMES = "/root|/home/[^/]+"
 
 
@@ -57,24 +60,37 @@ class Rule:
 
 def _checked(table: object, kinds: dict[str, type], what: str) -> dict[str, Any]:
     if not isinstance(table, dict):
-        raise Error(f"{what} is no table")
+        raise Error(f"{what} is no table, such as {{ {next(iter(kinds))} = '…' }}")
     for key, value in table.items():
         if key not in kinds:
             raise Error(f"{what} has no key {key}; the keys are {', '.join(kinds)}")
         if type(value) is not kinds[key]:
-            raise Error(f"in {what}, {key} must be of the type {kinds[key].__name__}")
+            how = "written [[rule]], in double brackets" if what == "the file" and key == "rule" else None
+            raise Error(f"in {what}, {key} must be {how or _KINDS[kinds[key]]}")
     return table
 
 
 def _read(path: str) -> dict[str, Any]:
     if not os.path.isfile(path):
-        raise Error("there is no such file")
+        raise Error("it is no regular file" if os.path.exists(path) else "there is no such file")
     with open(path, "rb") as file:
         data = file.read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:
         raise Error(f"it is larger than {MAX_FILE_BYTES:,} bytes")
     encoding = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
-    return _checked(tomllib.loads(data.decode(encoding)), {"lists": dict, "rule": list}, "the file")
+    try:
+        return _checked(tomllib.loads(data.decode(encoding)), {"lists": dict, "rule": list}, "the file")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise Error(f"line {line} is not UTF-8; save the file as that") from None
+    except tomllib.TOMLDecodeError as error:
+        hint = "; put a filter with backslashes in 'single quotes'" * ("Unescaped" in str(error))
+        raise Error(f"it is no valid TOML: {error}{hint}") from None
+
+
+def _unknown(id: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(id, list(known), 1)
+    return f"there is no earlier rule {id} to change" + "".join(f"; did you mean {each}?" for each in close)
 
 
 class Rules:
@@ -93,9 +109,15 @@ class Rules:
                 found = _read(path)
                 lists = found.get("lists", {})
                 self._lists |= _checked(lists, dict.fromkeys(lists, str), "lists")
+                seen = set[str]()
                 for number, table in enumerate(found.get("rule", ()), 1):
                     if "id" not in _checked(table, _KEYS, f"rule {number}"):
                         raise Error(f"rule {number} has no id")
+                    if table["id"] in seen:
+                        raise Error(f"it has two rules with the id {table['id']}")
+                    if table["id"] not in tables and "step" not in table:
+                        raise Error(f"rule {number} has no step, and {_unknown(table['id'], tables)}")
+                    seen.add(table["id"])
                     tables[table["id"]] = path, tables.get(table["id"], ("", {}))[1] | table
             except (Error, OSError, ValueError, RecursionError) as error:
                 reason = error.strerror if isinstance(error, OSError) else error
@@ -145,7 +167,9 @@ class Rules:
         steps = tuple(self._step(number, step) for number, step in enumerate(table["step"], 1))
         if (rank := table.get("rank", "medium")) not in RANKS:
             raise Error(f"its rank is one of {', '.join(RANKS)}")
-        title, last = table.get("title", table["id"]), len(steps)
+        if table.get("count", 1) < 1:
+            raise Error("its count is 1 or more")
+        title, last = table.get("title") or table["id"], len(steps)
         reason = table.get("reason", f"{{{last}.process}} matched this rule on {{{last}.resource}}")
         for found in PLACEHOLDER.finditer(reason):
             if found[3] != "count" and not (found[2] in _ABOUT_A_STEP and 1 <= int(found[1]) <= last):

@@ -2,8 +2,9 @@
 
 import os
 import time
-from collections.abc import Collection, Iterator
-from functools import cached_property
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from c2sr.case.case import Case, Details, Item
@@ -14,8 +15,8 @@ from c2sr.index import triage
 from c2sr.index.library import Library
 from c2sr.index.traffic import Traffic, rising
 from c2sr.leads.finder import Leads, find_leads, rules_for
-from c2sr.model.entities import Kind, Process, Resource
-from c2sr.report import drawings, files, reruns
+from c2sr.model.entities import Event, Kind, Process, Resource
+from c2sr.report import drawings, files, learning, reruns
 from c2sr.report.drawings import Figure
 from c2sr.report.masking import Masker
 from c2sr.report.sections import SECTIONS, Order
@@ -69,7 +70,7 @@ class Report:
         self.sections = {
             name: title for name, title in SECTIONS.items() if order.sections is None or name in order.sections
         }
-        self._library, self._traffic, self._model, self._progress = library, traffic, library.model, rising(progress)
+        self._library, self._model, self._progress = library, library.model, rising(progress)
         self._trace, self._case = library.model.index.trace, case
         items, runs, stored = case.items(), case.runs(), case.details()
         findings = _chosen(order.findings, [item.number for item in items if item.kind == "finding"], "finding")
@@ -82,6 +83,10 @@ class Report:
         self._found = leads or find_leads(library, traffic, rules, self._step(0, 0.3))
         self._triage = triage.survey(library, self._step(0.3, 0.4))
         self.voice = voice = Voice(Masker(library, rules, order.show_secrets, self._step(0.4, 0.4)), order.clock)
+        quiet = self._step(0.4, 0.4)
+        self._layers = cache(lambda talk: traffic.conversation(talk.resource, talk.number, quiet))
+        of_leads = (id for lead in self._found.leads[:_MAX_LEADS] for id in lead.events)
+        learning.learn(voice.masker, library, self._layers, [*of_leads, *(id for i in items for id in i.events[:20])])
         given = ((order.number, stored.number), (order.examiner, stored.examiner), (order.summary, stored.summary))
         self.details = Details(*(voice.prose(own if own is not None else kept) for own, kept in given))
         self.name, self.sha256 = voice.plain(os.path.basename(self._trace.name)), self._trace.sha256
@@ -104,7 +109,7 @@ class Report:
 
     @cached_property
     def _story(self) -> Story:
-        story = Story(self._library, self._traffic, self.voice, self._files, self._progress)
+        story = Story(self._library, self._layers, self.voice, self._files, self._progress)
         marked = (id for item in self._items if item.kind in ("finding", "bookmark") for id in item.events[:20])
         story.tell([*marked, *(id for lead in self._found.leads[:_MAX_LEADS] for id in lead.events)], self._triage)
         return story
@@ -118,40 +123,60 @@ class Report:
         times, started = self._library.order.times, self._model.header.started
         return (int(times[0]), int(times[-1])) if len(times) else (started, started)
 
+    def _reservations(self) -> list[str]:
+        header = self._model.header
+        found = ["It is the trace of a reconstruction, and not of the incident."] * header.attempt
+        return found + [f"Altered: {self.voice.plain(line)}." for line in header.altered.splitlines()]
+
+    def _existing(self, ids: Iterable[int]) -> list[int]:
+        """A gap may begin where there is no event."""
+        return [id for id in ids if self._model.find_event(id)]
+
     def summary(self) -> Iterator[Statement]:
         voice, header, found, (start, end) = self.voice, self._model.header, self._triage, self._period
         what = "a program that was already running" if header.attached else code(voice.words(header.command, 80))
         where = f" on the machine {voice.name(header.host)}" * bool(header.host)
         peers = [peer for peer in found.peers if not peer.lookups and not peer.name.startswith("unix:")]
         changed = count(len(found.files), "file or folder was", "files or folders were")
-        did = f"{count(len(found.programs), 'program')} ran, {changed} changed"
-        yield Statement(
-            Basis.RECORDED,
-            f"On {voice.moment(start)}, {what} was recorded{where} for {_roughly(end - start)}. In that time {did}, "
-            f"and {count(len(peers), 'network address was', 'network addresses were')} used.",
-            self._all_events(),
-            is_span=True,
-        )
+        did = f"{count(len(found.programs), 'program')} ran, {changed} changed, and "
+        did += f"{count(len(peers), 'network address was', 'network addresses were')} used"
+        if not self._model.events:
+            extent = ". No event can be read from the file, so it does not show what the program did"
+        elif self._model.index.flaw:
+            extent = f". The part that can be read covers {_roughly(end - start)}, in which {did}"
+        else:
+            seen = ", as far as it was recorded," * bool(self._model.gaps)
+            extent = f" for {_roughly(end - start)}. In that time{seen} {did}"
+        text = f"On {voice.moment(start)}, {what} was recorded{where}{extent}."
+        yield Statement(Basis.RECORDED, " ".join([text, *self._reservations()]), self._all_events(), is_span=True)
         first_of_rule = {lead.rule: (mark, lead) for mark, lead in reversed(self.leads) if lead.rank == "high"}
         telling = sorted(first_of_rule.values(), key=lambda pair: pair[1].event)
         for mark, lead in telling[:_IN_SUMMARY]:
             yield Statement(Basis.INFERRED, voice.plain(lead.meaning, 400), lead.events, mark=mark)
         told = [lead for _, lead in telling[:_IN_SUMMARY]]
-        if rest := [lead.event for lead in self._found.leads if lead not in told]:
+        if rest := [lead for lead in self._found.leads if lead not in told]:
             leads = count(len(rest), "further lead" if told else "lower-ranked lead")
-            yield Statement(Basis.INFERRED, f"The rules for suspicious activity raised {leads}.", rest)
-        elif not telling:
+            leads += f", {high:,} of high rank" if (high := sum(lead.rank == "high" for lead in rest)) else ""
+            text = f"The rules for suspicious activity raised {leads}."
+            yield Statement(Basis.INFERRED, text, [lead.event for lead in rest])
+        elif not telling and self._model.events:
             text = (
                 "None of the rules for suspicious activity matched. That does not show that nothing harmful happened."
             )
             yield Statement(Basis.INFERRED, text, self._all_events(), is_span=True)
         yield from reruns.in_plain_words(self._runs)
-        for item in self.items("finding")[:_IN_SUMMARY]:
+        if left_out := Counter(self.runs_left_out):
+            verdicts = ", ".join(f"{number:,} {label}" for label, number in left_out.items())
+            text = f"This report leaves out {count(left_out.total(), 'reconstruction')} of the case ({verdicts})."
+            yield Statement(Basis.RECONSTRUCTED, text)
+        for item in (findings := self.items("finding"))[:_IN_SUMMARY]:
             yield Statement(Basis.OPINION, voice.prose(item.title), item.events, mark=f"F{item.number}")
+        if more := len(findings[_IN_SUMMARY:]) + self.findings_left_out:
+            yield Statement(Basis.OPINION, f"The case has {count(more, 'finding')} that this summary does not give.")
         if self._model.gaps or self._model.index.flaw:
             flaw = f" The file is not complete: {voice.plain(self._model.index.flaw)}." * bool(self._model.index.flaw)
             text = f"The recording has {count(len(self._model.gaps), 'gap')}, so more may have happened than it shows."
-            yield Statement(Basis.RECORDED, text + flaw, [gap.first for gap in self._model.gaps])
+            yield Statement(Basis.RECORDED, text + flaw, self._existing(gap.first for gap in self._model.gaps[:1000]))
 
     def evidence(self) -> Iterator[tuple[str, str]]:
         voice, trace, header, index = self.voice, self._trace, self._model.header, self._model.index
@@ -172,13 +197,13 @@ class Report:
         yield "Host", f"{voice.name(header.host)}, Linux {voice.plain(header.kernel)}" if header.host else "not known"
         yield "User", voice.name(header.user or str(header.uid))
         yield "Command", code(voice.words(header.command)) + f" in {voice.name(os.fsdecode(header.folder))}"
-        how = ["It is the trace of a reconstruction, and not of the incident."] * header.attempt
-        how += [f"Altered: {voice.plain(line)}." for line in header.altered.splitlines()]
+        how = self._reservations()
         how += ["The program ran in c2sr's sandbox."] * header.isolated
         how += [f"Process {header.attached} was running already."] * bool(header.attached)
         if how:
             yield "Circumstances", " ".join(how)
-        yield "Period", f"{voice.clock.moment(start)} to {voice.clock.moment(end)}, by the host's clock"
+        until = f"to {voice.clock.moment(end)}" if self._model.events else "to an unknown time"
+        yield "Period", f"{voice.clock.moment(start)} {until}, by the host's clock"
         yield "Time zone", f"All times in this report are in {voice.clock.name}."
         tables = index.tables
         processes = count(len(tables.processes), "process", "processes")
@@ -192,7 +217,8 @@ class Report:
     def gaps(self) -> Iterator[Statement]:
         for gap in self._model.gaps[:_MAX_GAPS]:
             last = self._all_events()[-1:] if gap.last == OPEN_END else [gap.last] * (gap.last != gap.first)
-            yield Statement(Basis.RECORDED, f"Gap: {self.voice.plain(gap.message)}.", [gap.first, *last], is_span=True)
+            cited = [gap.first, *last] if self._model.events else []
+            yield Statement(Basis.RECORDED, f"Gap: {self.voice.plain(gap.message)}.", cited, is_span=True)
         if more := self._model.gaps[_MAX_GAPS:]:
             yield Statement(
                 Basis.RECORDED,
@@ -241,27 +267,41 @@ class Report:
         yield drawings.process_tree(library, voice, self._in_leads())
         for talk in [talk for talk in self._story.talks if talk.sent or talk.received][:_AUTOMATA]:
             tree = Tree(library.conversations(talk.resource, [talk.number], self._step(0.8, 0.8)), peel=library.layers)
-            yield drawings.automaton(
-                tree, voice, f"Conversation {talk.number:,} with {self._story.peer(talk)}", talk.serving
-            )
+            title = f"Conversation {talk.number:,} with {'a client of ' * talk.serving}{self._story.peer(talk)}"
+            yield drawings.automaton(tree, voice, title, talk.serving)
 
     def reruns(self) -> list[reruns.Rerun]:
         name = os.path.basename(self._trace.name)
         return [reruns.rerun(self._model, self.voice, run, name) for run in self._runs]
 
     @cached_property
+    def _lead_events(self) -> list[Event]:
+        return [self._model.event(id) for _, lead in self.leads if lead.rank != "low" for id in lead.events]
+
+    @cached_property
     def _lead_resources(self) -> set[str]:
-        events = (self._model.event(id) for _, lead in self.leads if lead.rank != "low" for id in lead.events)
-        return {event.resource.name for event in events if event.resource}
+        return {event.resource.name for event in self._lead_events if event.resource}
 
     @cached_property
     def files(self) -> list[files.FileRow]:
-        self._story  # noqa: B018  (which learns secrets)
         return [self._files.row(file, self.voice) for file in self._listed]
+
+    @property
+    def has_gaps(self) -> bool:
+        return bool(self._model.gaps)
 
     @property
     def files_left_out(self) -> int:
         return len(self._triage.files) - len(self.files)
+
+    def _other_names(self) -> Iterator[Indicator]:
+        """A server's clients, and names that were looked up even if no connection followed."""
+        for peer in self._triage.peers:
+            address = defanged(self.voice.plain(peer.name.partition(":")[2]))
+            clients = peer.hosts if peer.listening and not peer.name.startswith("unix:") else []
+            for kind, names, how in (("Client", clients, "of"), ("Name", peer.lookups, "asked of")):
+                for name in names:
+                    yield Indicator(kind, defanged(self.voice.plain(name)), f"{how} {address}", peer.event, False)
 
     def indicators(self) -> list[Indicator]:
         voice, wanted, found = self.voice, self._lead_resources, list[Indicator]()
@@ -273,21 +313,25 @@ class Report:
                 Indicator("Name", defanged(voice.plain(host)), f"of {address}", *where) for host in peer.hosts[:3]
             ]
             found.append(Indicator("Address", address, "a name server" if peer.lookups else traffic, *where))
+        talks = {event.conversation for event in self._lead_events}  # a server's other clients are no part of a lead
         for talk, event in self._story.talks.items():
-            if talk.serving and talk.remote:
+            if talk.serving and talk.remote and talk.remote.port:
                 client = defanged(voice.plain(talk.remote.host))
-                found.append(Indicator("Client", client, "of the server", event.id, talk.resource.name in wanted))
+                found.append(Indicator("Client", client, "of the server", event.id, talk in talks))
+        listed = {each.value for each in found}
+        others = [each for each in self._other_names() if each.value not in listed]
+        found += others[:_MAX_PEERS]
         for url, event in self._story.urls.items():
-            in_lead = event.resource is not None and event.resource.name in wanted
-            found.append(Indicator("URL", defanged(voice.url(url)), "", event.id, in_lead))
+            found.append(Indicator("URL", defanged(voice.url(url)), "", event.id, event.conversation in talks))
         for row in self.files:
             if row.sha256 and row.size and (row.file.name in wanted or "executed" in row.file.changes):
                 context = f"{voice.plain(row.file.name.rpartition('/')[2], 60)}, {byte_count(row.size)}"
                 found.append(Indicator("SHA-256", row.sha256, context, row.file.event, row.file.name in wanted))
-        self.peers_left_out = len(peers[_MAX_PEERS:])
-        return sorted(
-            {each[:2]: each for each in reversed(found)}.values(), key=lambda each: (not each.in_lead, each.event)
-        )
+        self.peers_left_out = len(peers[_MAX_PEERS:]) + len(others[_MAX_PEERS:])
+        unique: dict[tuple[str, str], Indicator] = {}
+        for each in sorted(found, key=lambda each: (not each.in_lead, each.event)):
+            unique.setdefault((each.kind, each.value), each)
+        return list(unique.values())
 
     def items(self, *kinds: str) -> list[Item]:
         return [item for item in self._items if item.kind in kinds]

@@ -17,9 +17,14 @@ from c2sr.trace.frames import Progress
 MASKED = "⟦masked⟧"
 _GRAM, _SHORTEST = 12, 6
 _MAX_KNOWN_BYTES, _MAX_FILE_BYTES = 128 << 10, 16 << 10
-_MAX_PROGRAMS, _MAX_READS = 2000, 200
+_MAX_PROGRAMS, _MAX_READS, _MAX_SPELLED_KEYS = 2000, 200, 50
 _RUN = re.compile(rb"[\w+/%-]{24,}={0,2}")
 _HEX = re.compile(rb"[0-9a-fA-F]{32,}")
+_UPLOADER = re.compile(rb"\b(?:curl|wget)[ \0]")
+_UPLOADED = re.compile(
+    rb"(?<=[ \0])(?:-[a-zA-Z]{0,6}[dF]|--(?:data[a-z-]{0,10}|json|form(?:-string)?|post-data|body-data))"
+    rb"""(?:\0(?![\w.-]{0,40}=?@)([^\0]{4,})|[ =](?!["']?[\w.-]{0,40}=?@)('[^']{4,}|"[^"]{4,}|[^\s\0]{4,}))"""
+)
 _KEY_LENGTHS = 64, 96  # of a TLS secret in hex
 
 
@@ -27,6 +32,12 @@ def _looks_encoded(run: bytes) -> bool:
     kinds = (sum(map(test, run.decode())) for test in (str.isupper, str.islower))
     is_mixed = min(kinds) * 6 > len(run) and run.count(b"/") * 8 < len(run)
     return is_mixed or bool(_HEX.search(run))
+
+
+def _uploaded(data: bytes) -> Iterator[Span]:
+    """What a command line gives curl or wget to send, unless it only names a file."""
+    if program := _UPLOADER.search(data):
+        yield from (found.span(found.lastindex or 0) for found in _UPLOADED.finditer(data, program.start()))
 
 
 class Masker:
@@ -38,6 +49,9 @@ class Masker:
         self._room, self._learnt = _MAX_KNOWN_BYTES, set[bytes]()
         self.files: set[str] = set()  # of credentials
         self._learn_key_logs(library, progress)
+        for key in sorted(self._keys)[:_MAX_SPELLED_KEYS]:
+            self._learn(key)
+            self._learn(key.hex().encode())
         if self.is_on:
             self._learn_files(library, rules, progress)
             images = library.model.images
@@ -129,11 +143,10 @@ class Masker:
     def __call__(self, text: str, is_content: bool = False) -> str:
         """In content, as opposed to a name, whatever looks encoded goes too: it may be anything."""
         data = encode(text)
-        spans = list(self._tls_keys(data))
+        spans = [*self._tls_keys(data), *(span for span, _ in self._known(data))]
         if self.is_on:
-            known = [span for span, _ in self._known(data)]
             runs = (run.span() for run in _RUN.finditer(data) if is_content and _looks_encoded(run[0]))
-            spans += [*known, *shapes.spans_in(data), *runs]
+            spans += [*shapes.spans_in(data), *_uploaded(data), *runs]
         pieces, at = list[str](), 0
         for start, end in shapes.merged(spans):
             if not pieces or data[at:start].strip():

@@ -1,6 +1,7 @@
 """The case's reconstructions, as a report tells them."""
 
 import re
+import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -81,9 +82,9 @@ def rerun(model: Skeleton, voice: Voice, run: Run, trace_name: str) -> Rerun:
     )
     if best and (more := len(best.notes[_MAX_NOTES:])):
         notes.append(Statement(Basis.RECONSTRUCTED, f"The case has {count(more, 'more note')}."))
-    start = ["c2sr", "reconstruct", trace_name]
-    repeat = [] if best and best.altered else [voice.words([*start, *run.flags], 4000)]
-    repeat += [voice.words([*start, f"--again={number}"]) for attempt, number in pairs if attempt is best]
+    start = f"c2sr reconstruct {shlex.quote(voice.plain(trace_name))}"
+    repeat = [] if best and best.altered else [f"{start} {voice.words(run.flags, 4000)}".rstrip()]
+    repeat += [f"{start} --again={number}" for attempt, number in pairs if attempt is best]
     return Rerun(
         run,
         best.label if best else "no verdict",

@@ -7,17 +7,16 @@ from typing import NamedTuple
 from c2sr.case.case import Item
 from c2sr.index.fields import action_of
 from c2sr.index.library import Library
-from c2sr.index.traffic import Traffic
 from c2sr.index.triage import Triage
 from c2sr.leads.finder import Lead
 from c2sr.model.cargo import Cargo, cargoes
 from c2sr.model.content import Content
 from c2sr.model.entities import Conversation, Event, Kind, Medium
-from c2sr.model.layers import Layers
 from c2sr.model.summary import result_text
-from c2sr.model.utterances import spoken
+from c2sr.model.utterances import Utterance, spoken
 from c2sr.reconstruct.beginnings import opening_of
 from c2sr.report.files import FileFacts
+from c2sr.report.learning import Peeler
 from c2sr.report.masking import MASKED
 from c2sr.report.voice import Basis, Excerpt, Statement, Voice, code, defanged
 from c2sr.text import byte_count, count, decode
@@ -26,6 +25,7 @@ from c2sr.trace.frames import Progress
 MAX_EVENTS = 120
 _FEW, _CARGOES, _VARIABLES = 12, 4, 12
 _FIELD = re.compile(rb"(?:^|&)([A-Za-z_][\w.-]{0,23})=(?=[^=&])")
+_SET_BY_SHELLS = (b"PWD=", b"OLDPWD=", b"SHLVL=", b"_=")
 _VERBS = {"read": "read", "write": "wrote to", "open": "opened", "delete": "deleted", "truncate": "cut"}
 
 
@@ -35,12 +35,12 @@ class Told(NamedTuple):
 
 
 class Story:
-    def __init__(self, library: Library, traffic: Traffic, voice: Voice, files: FileFacts, progress: Progress) -> None:
-        self._library, self._model, self._traffic = library, library.model, traffic
+    def __init__(self, library: Library, layers: Peeler, voice: Voice, files: FileFacts, progress: Progress) -> None:
+        self._library, self._model = library, library.model
         self._voice, self._files = voice, files
         self._progress: Progress = lambda _: progress(0)
         self._said: dict[object, Told] = {}
-        self._layers: dict[Conversation, Layers] = {}
+        self._layers = layers
         self.urls: dict[str, Event] = {}
         self.talks: dict[Conversation, Event] = {}
         self.left_out = 0
@@ -55,15 +55,15 @@ class Story:
 
     def _program(self, event: Event, in_detail: bool) -> None:
         voice, image = self._voice, event.image
-        voice.masker.learn_program(image.argv, image.env)
         parent = image.previous.name if image.previous and image.previous.event else None
         text = f"{voice.name(parent)} started" if parent else "The recording began with"
         inherited = set(image.previous.env) if image.previous and image.previous.event else set[bytes]()
         own = [variable for variable in image.env if variable not in inherited]
         lines = [self._variable(variable) for variable in own[:_VARIABLES]]
         lines += [f"… and {len(own) - _VARIABLES:,} more"] * (len(own) > _VARIABLES)
+        is_telling = any(not variable.startswith(_SET_BY_SHELLS) for variable in own)
         caption = "Its environment" + ", where it is not its parent's" * bool(inherited)
-        excerpts = [Excerpt(caption, "\n".join(lines))] if lines and in_detail else []
+        excerpts = [Excerpt(caption, "\n".join(lines))] if in_detail and is_telling else []
         self._say(event.id, event, f"{text} {code(voice.words(image.argv))}, as process {event.process.pid}.", excerpts)
 
     def _variable(self, variable: bytes) -> str:
@@ -85,7 +85,6 @@ class Story:
 
     def _cargo(self, cargo: Cargo, head: bytes) -> None:
         voice, event, talk = self._voice, cargo.first.event, cargo.first.conversation
-        voice.masker.learn_text(head)
         actor, size = voice.actor(event), byte_count(cargo.content.size)
         verb, way = ("sent", "to") if cargo.first.sent else ("received", "from")
         if cargo.url:
@@ -104,21 +103,31 @@ class Story:
             (talk.resource, talk.number, cargo.first.sent, cargo.first.position), event, text + holds, fields + body
         )
 
+    def _request(self, request: Utterance) -> None:
+        """What a server was asked. One with a body, or with no response, is told as a cargo."""
+        voice, first, message = self._voice, request.messages[0], request.exchange.request
+        if request.exchange.response and not message.body:
+            asked = code(f"{voice.plain(message.method, 20)} {voice.url(message.path)}")
+            text = f"{voice.actor(first.event)} received the request {asked}."
+            key = first.conversation.resource, first.conversation.number, first.sent, first.position
+            self._say(key, first.event, text, voice.excerpt("The request", Content.of(request.head)))
+
     def _conversation(self, event: Event, talk: Conversation) -> None:
         self.talks.setdefault(talk, event)
         *lookup, opened = opening_of(self._model, self._library.order, talk) or [event]
-        for asked in lookup:
-            name = code(defanged(self._voice.plain(self._model.lookups(asked)[0].name)))
-            self._say(asked.id, asked, f"{self._voice.actor(asked)} looked up the name {name}.")
+        for query in lookup:
+            name = code(defanged(self._voice.plain(self._model.lookups(query)[0].name)))
+            self._say(query.id, query, f"{self._voice.actor(query)} looked up the name {name}.")
         if talk.opened is opened:
             client = f"accepted the client {code(defanged(self._voice.plain(str(talk.remote))))} on"
             deed = client if talk.serving else "failed to connect to" if talk.error else "connected to"
             self._say(opened.id, opened, f"{self._voice.actor(opened)} {deed} {self.peer(talk)}.")
-        if talk not in self._layers:
-            self._layers[talk] = self._traffic.conversation(talk.resource, talk.number, self._progress)
-        layers = self._layers[talk]
+        layers = self._layers(talk)
         decoded = layers.decode()
-        heads = {u.messages[0].event: u.head for u in spoken(layers.clear, decoded).utterances if u.is_request}
+        utterances = spoken(layers.clear, decoded).utterances
+        heads = {u.messages[0].event: u.head for u in utterances if u.is_request}
+        if talk.serving and (asked := [u for u in utterances if u.is_request]):
+            self._request(next((u for u in reversed(asked) if u.messages[0].event.id <= event.id), asked[0]))
         found = sorted(cargoes(layers, decoded), key=lambda cargo: cargo.first.event.id)
         at = max(sum(cargo.first.event.id <= event.id for cargo in found) - 1, 0)
         for cargo in found[max(at - _CARGOES + 2, 0) :][:_CARGOES]:

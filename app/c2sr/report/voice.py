@@ -12,13 +12,16 @@ from markupsafe import Markup, escape
 from c2sr.clock import Clock
 from c2sr.model.content import Content
 from c2sr.model.entities import Event
-from c2sr.report.masking import Masker
+from c2sr.report.masking import MASKED, Masker
 from c2sr.text import decode, printable
 
 # Around a name within a sentence. They cannot come from a trace, since `printable` escapes them.
 _OPEN, _CLOSE = "\1", "\2"
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufeff\U00010800-\U00010fff\U0001e800-\U0001efff]+")
-_QUOTED_BYTES = re.compile(r'(differs at byte [0-9,]+): ".*?(?= SBEGIN, | SEND, |\Z)', re.DOTALL)
+_QUOTED_BYTES = re.compile(
+    r'(differs at byte [0-9,]+|begins nothing recorded|were skipped)(?::| to reach) ".*?(?= SBEGIN, | SEND, |\Z)',
+    re.DOTALL,
+)
 _MASKED_AHEAD = 8192  # a secret that is cut off would no longer be recognised
 _NAME, _COMMAND, _EXCERPT_BYTES, _EXCERPT_LINES = 300, 600, 700, 14
 
@@ -83,8 +86,10 @@ class Voice:
         return printable(self.masker(text.replace("\r\n", "\n").replace("\t", "    ")), keep="\n")
 
     def words(self, argv: Sequence[bytes | str], limit: int = _COMMAND) -> str:
-        line = shlex.join(word if isinstance(word, str) else decode(word) for word in argv)
-        return self.plain(line, limit, is_content=True)
+        """They are masked before they are quoted, which would change what a secret looks like."""
+        line = "\0".join(word if isinstance(word, str) else decode(word) for word in argv)
+        masked = self.masker(line[: limit + _MASKED_AHEAD], is_content=True).split("\0") if argv else []
+        return printable(" ".join(map(_quoted, masked)) + "…" * (len(line) > limit + _MASKED_AHEAD), limit)
 
     def url(self, url: str) -> str:
         path, mark, query = url.partition("?")
@@ -121,6 +126,11 @@ class Voice:
         return (
             f"{self.clock.date(nanoseconds)} {self.clock.time_of_day(nanoseconds, 0)} {self.clock.label(nanoseconds)}"
         )
+
+
+def _quoted(word: str) -> str:
+    bare = word.replace(MASKED, "x")
+    return word if shlex.quote(bare) == bare else shlex.quote(word)
 
 
 def _is_text(data: bytes) -> bool:

@@ -8,10 +8,12 @@ from collections.abc import Iterable, Iterator
 
 Span = tuple[int, int]
 _NAME = (
-    rb"(?:pass(?:word|wd|phrase|code)?|secret|token|api_?key|(?<![a-z])(?:key|pwd|auth|sig|sid|pin|otp)"
+    rb"(?:pass(?:word|wd|phrase|code)?|secret|token|(?:api|access|private|master|signing|encryption)_?key"
+    rb"|(?<![a-z])(?:key|pwd?|psk|auth|sig|sid|pin|otp|jwt)|_pat|sessid"
     rb"|credentials?|signature|session(?:_?id)?|cookie)(?:[_.-](?:key|id|data|value|hash|base))?"
 )
 _VALUE = rb"""(?!"?\$[({])(?:"((?:[^"\\\n\0]|\\.){1,4096})"|'([^'\n\0]{1,4096})'|([^\s\0"'&;,}<>]{1,4096}))"""
+_STRONG_NAME = rb"(?:pass(?:word|wd|phrase)|secret|token|api[_-]?key)"
 _ARMOUR = rb"[A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
 SHAPES = {
     name: [re.compile(pattern, re.MULTILINE) for pattern in patterns]
@@ -30,7 +32,18 @@ SHAPES = {
         ],
         "passwords": [
             rb"(?i)(?<!\bold)(?!(?-i:PWD)=/)" + _NAME + rb"""["']?[ \t]{0,8}(?:=>?|:)[ \t]{0,8}""" + _VALUE,
-            rb"(?i)(?:--[\w-]{0,30}?(?:pass(?:word|wd|phrase)?|secret|token|api-key)|\bpassword|^PASS)[ \0]" + _VALUE,
+            rb"(?i)--[\w-]{0,30}?(?:pass(?:word|wd|phrase)?|secret|token|api-key|bearer)(?:\0([^\0]{1,4096})| "
+            + _VALUE
+            + rb")",
+            rb"(?i)(?:\bpassword|^PASS)[ \0]" + _VALUE,
+            # A whole word or line, whose value may have any punctuation.
+            rb"(?i)(?:^|\0)[\w.-]{0,40}?" + _STRONG_NAME + rb"""=(?!["']|\$[({])([^\s\0]{1,4096})""",
+            rb"""(?i)^[ \t]{0,16}[\w.-]{0,40}?pass(?:word|phrase): {1,8}([^\s\0"'][^\r\n\0]{0,200})""",
+            # XML, a list in JSON, and the likes of define("PASSWORD", "…").
+            rb"(?i)" + _STRONG_NAME + rb">([^\s<\0][^<\n\0]{0,500})</",
+            rb"(?i)" + _STRONG_NAME + rb"""s?["'] ?(?:,|: ?\[) ?["']([^"'\n\0]{1,500})["'] ?[)\]]""",
+            rb"^[^\s:\0]{1,200}:(?:[0-9]{2,5}|\*):[^\s:\0]{1,200}:[^\s:\0]{1,200}:([^\s:\0]{1,500})$",  # .pgpass
+            rb"\bopenssl[ \0][^\n]{0,200}?(?<=[ \0])-[kK][ \0]'?([^\s'\0]{1,500})",
             rb"://[^\s/:@\0]{0,200}:([^\s/\0]{1,500})@",
             rb"(?:^|[ \0])(?:-u|--user|--proxy-user)[ =\0]?'?[^\s:'\0]{0,200}:([^\s'\0]{1,500})",
             rb"\b(?:mysql\w{0,10}|mariadb|sshpass)[ \0][^\n]{0,200}?(?<=[ \0])-p[ \0]?'?([^\s'\0]{1,500})",
@@ -42,6 +55,7 @@ SHAPES = {
         "authorization": [
             rb"(?i)\b(?:proxy-)?authorization:[ \t]{0,8}(?:(?:basic|bearer|digest|token) )?([^\r\n\0']{1,8192})",
             rb"\bBearer ([\w.~+/=-]{8,8192})",
+            rb"[?&]code=([\w.~%/+-]{8,4096})",  # of OAuth
         ],
         "tls-keys": [rb"\b(?:CLIENT_RANDOM|[A-Z_]{1,40}_SECRET(?:_[0-9]+)?) [0-9a-fA-F]{64} ([0-9a-fA-F]{32,128})"],
     }.items()
