@@ -137,6 +137,11 @@ def test_the_log_is_append_only_and_shows_tampering(demo):
         database.executescript(f"DROP TRIGGER no_removal; DELETE FROM log WHERE number = 2; {trigger}")
     assert [entry.intact for entry in case.log()] == [True, False]
     assert c2sr("case", "log", demo.path).returncode == 1
+    for damage in ("DELETE FROM log", f"INSERT INTO log VALUES (1, '[{10**30}, \"a\", \"b\"]', '')"):
+        with stored(case) as database:
+            database.executescript(f"DROP TRIGGER no_removal; {damage}; {trigger}")
+        with pytest.raises(api.Error, match="is damaged"):
+            case.log()
 
 
 @pytest.mark.parametrize(
@@ -154,6 +159,22 @@ def test_a_damaged_case_is_named(demo, damage, complaint):
         database.execute(damage)
     with pytest.raises(api.Error, match=complaint):
         api.Trace(demo.path).case.items()
+
+
+def test_links_in_a_case_lead_nowhere(record, tmp_path):
+    trace = api.Trace(record("true").path)
+    with pytest.raises(api.Error, match="no case yet"):
+        trace.case.remove(1)
+    trace.case.note("one")
+    (outside := tmp_path / "outside").mkdir()
+    (outside / "7-7.c2sr").write_text("not the case's")
+    (folder := Path(trace.case.folder)).joinpath("attempts").symlink_to(outside)
+    assert "is a link" in trace.reconstruct().not_stored and os.listdir(outside) == ["7-7.c2sr"]
+    trace.case.pack(packed := tmp_path / "a.c2sr-case")
+    assert b"not the case's" not in packed.read_bytes()
+    (folder / "case.sqlite").symlink_to((folder / "case.sqlite").rename(outside / "case.sqlite"))
+    with pytest.raises(api.Error, match="is a link"):
+        trace.case.note("two")
 
 
 def test_each_stored_attempt_runs_again_as_it_was(record):

@@ -13,6 +13,7 @@ from contextlib import contextmanager
 import pytest
 
 import c2sr as api
+from c2sr.cli.triage import triage_command
 from incidents import ENV, PROGRAMS, Site, c2sr
 
 SCRIPT = b"#!/bin/sh\necho ran > marker\n"
@@ -37,6 +38,16 @@ def test_the_demo_has_its_three_high_leads_and_each_is_a_scene(demo):
     assert listed[0]["events"] == high[0].events
     assert json.loads(c2sr("triage", demo.path, "--json").stdout)["leads"] == listed
     assert b"Downloaded, then executed" in c2sr("triage", demo.path).stdout
+
+
+def test_triage_fits_a_small_terminal(demo, monkeypatch, capsys):
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setenv("LINES", "24")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    triage_command.main([os.fspath(demo.path)], standalone_mode=False)
+    lines = (screen := capsys.readouterr().out).splitlines()
+    assert len(lines) <= 22 and max(map(len, lines)) <= 80
+    assert all(said in screen for said in ("Deleted itself", "written, executed, deleted", "cdn.ads.test", "--all"))
 
 
 @pytest.mark.parametrize(

@@ -146,6 +146,11 @@ class Case:
             raise Error(f"the case has no scene named {name}; it has {', '.join(s.title for s in scenes) or 'none'}")
         return found
 
+    def _changing(self, number: int) -> AbstractContextManager[Transaction]:
+        if self.folder is None:
+            raise Error(f"this trace has no case yet, and so no item {number}")
+        return self._writing()
+
     def _existing(self, stored: Transaction, number: int) -> Item:
         if (item := next((item for item in _items(stored) if item.number == number), None)) is None:
             raise Error(f"the case has no item {number}")
@@ -155,7 +160,7 @@ class Case:
         self, number: int, *, title: str | None = None, text: str | None = None, events: Sequence[int] | None = None
     ) -> Item:
         cited = None if events is None else self._events(events)
-        with self._writing() as stored:
+        with self._changing(number) as stored:
             old = self._existing(stored, number)
             new = replace(old, title=old.title if title is None else title, text=old.text if text is None else text)
             if (new := replace(new, events=old.events if cited is None or old.kind == "scene" else cited)) == old:
@@ -167,7 +172,7 @@ class Case:
 
     def remove(self, number: int) -> None:
         """It stays in the file, and the log says what it was."""
-        with self._writing() as stored:
+        with self._changing(number) as stored:
             item = self._existing(stored, number)
             stored.execute("UPDATE items SET removed = 1 WHERE number = ?", (number,))
             said = (item.title or item.text)[:_LOGGED_CHARACTERS]

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from functools import cache
 from urllib.parse import quote
 
+from c2sr.case.plain import typed
 from c2sr.errors import Error
 
 VERSION = 1
@@ -77,8 +78,10 @@ class Transaction:
         link, intact = str(self.facts()["first_sha256"]), True
         for expected, (number, value, stored) in enumerate(self.execute("SELECT * FROM log ORDER BY number"), 1):
             intact &= (link := _link(link, expected, value)) == stored
-            moment, author, what = json.loads(value)
-            yield LogEntry(int(number), int(moment), str(author), str(what), intact)
+            moment, author, what = typed(tuple[int, str, str], json.loads(value))
+            yield LogEntry(int(number), moment, author, what, intact)
+        if not self.execute("SELECT 1 FROM log").fetchone():
+            raise ValueError("its log has been emptied")
 
 
 @contextlib.contextmanager
@@ -88,6 +91,8 @@ def transaction(folder: str, write: bool = False) -> Iterator[Transaction]:
     try:
         if not os.path.isfile(path):
             raise Error(f"{folder} holds no case")
+        if os.path.islink(path):
+            raise ValueError(f"{FILE_NAME} is a link")
         address = f"file:{quote(os.fsencode(os.path.abspath(path)))}?mode=rw"
         with contextlib.closing(sqlite3.connect(address, _PATIENCE_SECONDS, isolation_level=None, uri=True)) as opened:
             opened.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES)

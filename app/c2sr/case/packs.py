@@ -10,8 +10,7 @@ import zipfile
 from collections.abc import Iterable, Iterator
 
 from c2sr.case import database
-from c2sr.case.places import folder_name
-from c2sr.case.runs import ATTEMPTS
+from c2sr.case.places import KEPT_TRACE, folder_name, kept_traces
 from c2sr.errors import Error, explain
 from c2sr.saving import new_file
 from c2sr.trace.format import CHUNK_BYTES
@@ -20,7 +19,7 @@ from c2sr.trace.reader import Trace
 
 ENDING = ".c2sr-case"
 _MANIFEST, _TRACE = "c2sr-case.json", "trace.c2sr"
-_MEMBER = re.compile(rf"trace\.c2sr|case\.sqlite|{ATTEMPTS}/[0-9]{{1,18}}-[0-9]{{1,18}}\.c2sr")
+_MEMBER = re.compile(rf"trace\.c2sr|case\.sqlite|{KEPT_TRACE.pattern}")
 _MAX_MANIFEST_BYTES = 16 << 20
 
 
@@ -50,10 +49,8 @@ def pack(trace: Trace, folder: str, path: str, force: bool, progress: Progress =
             stored.log(f"packed the case and its trace into {os.path.basename(path)}")
         with database.transaction(folder) as stored:
             add(database.FILE_NAME, [stored.whole()])
-        inner = os.path.join(folder, ATTEMPTS)
-        for name in sorted(os.listdir(inner)) if os.path.isdir(inner) else ():
-            if _MEMBER.fullmatch(f"{ATTEMPTS}/{name}"):
-                add(f"{ATTEMPTS}/{name}", _blocks(os.path.join(inner, name)))
+        for name in kept_traces(folder):
+            add(name, _blocks(os.path.join(folder, name)))
         manifest = {"format": database.VERSION, "name": os.path.basename(trace.name), "sha256": hashes}
         archive.writestr(_MANIFEST, json.dumps(manifest, indent=1))
 
@@ -120,7 +117,7 @@ def unpack_case(
                 target = os.path.join(draft, name) if member == _TRACE else os.path.join(case, member)
                 _extract(archive, member, sha256, target, progress)
         with database.transaction(case, write=True) as stored:
-            if stored.facts()["sha256"] != hashes[_TRACE]:
+            if hashes[_TRACE] not in (stored.facts()["sha256"], stored.facts()["first_sha256"]):
                 raise Error(f"{path} is damaged: its case belongs to another trace")
             stored.log(f"unpacked the case from {os.path.basename(path)}")
         os.rename(draft, folder)

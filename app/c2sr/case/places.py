@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import re
 import shutil
 import tempfile
 
@@ -12,12 +13,21 @@ from c2sr.errors import Error
 from c2sr.trace.format import CHUNK_BYTES
 from c2sr.trace.reader import Trace
 
-ENDING = ".case"
+ENDING, ATTEMPTS = ".case", "attempts"
+KEPT_TRACE = re.compile(rf"{ATTEMPTS}/[0-9]{{1,18}}-[0-9]{{1,18}}\.c2sr")
 _DIGITS, _NAME_BYTES = 12, 200
 
 
 def folder_name(trace_name: str, sha256: str) -> str:
     return f"{os.fsdecode(os.fsencode(os.path.basename(trace_name))[:_NAME_BYTES])}.{sha256[:_DIGITS]}{ENDING}"
+
+
+def kept_traces(folder: str) -> list[str]:
+    """Relative to the case's folder. Links are not followed: somebody else may have made the case."""
+    if os.path.islink(inner := os.path.join(folder, ATTEMPTS)) or not os.path.isdir(inner):
+        return []
+    names = (f"{ATTEMPTS}/{entry.name}" for entry in os.scandir(inner) if entry.is_file(follow_symlinks=False))
+    return sorted(filter(KEPT_TRACE.fullmatch, names))
 
 
 def _cases_in(folder: str) -> list[str]:
@@ -79,10 +89,10 @@ class Places:
         draft = tempfile.mkdtemp(prefix=".c2sr-", dir=parent)
         try:
             if original:
+                os.mkdir(os.path.join(draft, ATTEMPTS), 0o700)
                 with database.transaction(original):
-                    shutil.copytree(original, draft, copy_function=shutil.copyfile, dirs_exist_ok=True)
-                for inner, _, _ in os.walk(draft):
-                    os.chmod(inner, 0o700)
+                    for name in (database.FILE_NAME, *kept_traces(original)):
+                        shutil.copyfile(os.path.join(original, name), os.path.join(draft, name))
             else:
                 database.create(draft)
             with database.transaction(draft, write=True) as stored:

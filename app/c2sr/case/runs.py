@@ -1,15 +1,18 @@
 """The reconstructions in a case: the clerk who stores them as they happen, and what they are when read back."""
 
+import errno
 import os
+import tempfile
 import time
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import msgpack
 
 from c2sr.case import database
 from c2sr.case.database import Transaction
-from c2sr.case.places import Places
+from c2sr.case.places import ATTEMPTS, Places
 from c2sr.case.plain import as_plain, dumped, loaded, typed
 from c2sr.errors import Error, explain
 from c2sr.reconstruct.recipes import Recipe
@@ -20,7 +23,6 @@ from c2sr.trace.reader import Trace
 from c2sr.version import __version__
 
 MAX_TRACE_BYTES = 512 << 20
-ATTEMPTS = "attempts"
 
 
 @dataclass(frozen=True)
@@ -123,10 +125,14 @@ class Clerk:
         if trace.size > MAX_TRACE_BYTES:
             return None
         name = f"{ATTEMPTS}/{run.number}-{run.deciding}.c2sr"
-        os.makedirs(os.path.join(self._folder, ATTEMPTS), 0o700, exist_ok=True)
-        path = os.path.join(self._folder, name)
-        flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
-        with open(os.open(f"{path}.part", flags, 0o600), "wb") as file:
-            file.writelines(trace.read(at, CHUNK_BYTES) for at in range(0, trace.size, CHUNK_BYTES))
-        os.replace(f"{path}.part", path)
+        os.makedirs(inner := os.path.join(self._folder, ATTEMPTS), 0o700, exist_ok=True)
+        if os.path.islink(inner):
+            raise OSError(errno.ELOOP, f"{inner} is a link, and nothing is written outside the case")
+        fd, draft = tempfile.mkstemp(".part", dir=inner)
+        try:
+            with open(fd, "wb") as file:
+                file.writelines(trace.read(at, CHUNK_BYTES) for at in range(0, trace.size, CHUNK_BYTES))
+            os.replace(draft, os.path.join(self._folder, name))
+        finally:
+            Path(draft).unlink(missing_ok=True)
         return name

@@ -39,16 +39,6 @@ def scene_cell(lead: Lead) -> Cell:
     return Cell("Make scene", theme.BLUE, hint=f"SBEGIN {lead.begin}, SEND {lead.event}", is_prose=True)
 
 
-def short_reason(lead: Lead) -> str:
-    """With files by their own names."""
-    reason = lead.reason
-    for name in sorted(lead.names, key=len, reverse=True):
-        reason = (
-            reason.replace(name, f"…/{name.rpartition('/')[2]}") if name.count("/") > 2 and ".." not in name else reason
-        )
-    return reason
-
-
 class LeadsPage(QWidget):
     changed = Signal()
 
@@ -106,7 +96,7 @@ class LeadsPage(QWidget):
         return [
             Cell(lead.rank, theme.ON_COLOUR, badge=COLOURS[lead.rank]),
             Cell(lead.title + f" ×{lead.count:,}" * (lead.count > 1), hint=f"{lead.title}. {lead.meaning}"),
-            Cell(short_reason(lead), hint=f"{lead.reason} (events {', '.join(map(str, lead.events))})"),
+            Cell(lead.short_reason, hint=f"{lead.reason} (events {', '.join(map(str, lead.events))})"),
             Cell(lead.technique or "", theme.MUTED),
             scene_cell(lead),
         ]

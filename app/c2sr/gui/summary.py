@@ -11,7 +11,7 @@ from c2sr.gui import theme
 from c2sr.gui.context import event_menu
 from c2sr.gui.investigation import Investigation
 from c2sr.gui.jobs import Job
-from c2sr.gui.leads import LeadsPage, scene_cell, short_reason
+from c2sr.gui.leads import LeadsPage, scene_cell
 from c2sr.gui.widgets.labels import sentence
 from c2sr.gui.widgets.table import Cell, Heading, Table
 from c2sr.index.triage import (
@@ -199,7 +199,7 @@ class Summary(Table):
         )
 
     def _lead(self, lead: Lead) -> list[Cell]:
-        said = Cell(f"{lead.title}: {short_reason(lead)}", hint=lead.reason, is_prose=True, keeps_start=True)
+        said = Cell(f"{lead.title}: {lead.short_reason}", hint=lead.reason, is_prose=True, keeps_start=True)
         event = self._investigation.model.event(lead.event)
         by = Cell(f"{event.image.name} {event.process.pid}")
         return [said, by, Cell(lead.technique or "", theme.MUTED), scene_cell(lead)]

@@ -38,6 +38,15 @@ class Lead:
     count: int  # how many times it was found, by other processes or on other resources
     names: list[str] = field(default_factory=list)  # the parts of `reason` that come from the trace
 
+    @property
+    def short_reason(self) -> str:
+        """With files by their own names."""
+        reason = self.reason
+        for name in sorted(self.names, key=len, reverse=True):
+            if name.count("/") > 2 and ".." not in name:
+                reason = reason.replace(name, f"…/{name.rpartition('/')[2]}")
+        return reason
+
 
 class Leads(NamedTuple):
     leads: list[Lead]
