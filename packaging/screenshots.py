@@ -15,7 +15,7 @@ from c2sr.gui.app import prepare
 from c2sr.gui.investigation import Draft, Edge
 from c2sr.gui.workspace import Workspace
 
-_SIZE = 1600, 980
+_SIZE, _REPORT_SIZE = (1600, 980), (1170, 760)
 _PATIENCE_SECONDS = 120
 _CALM_SECONDS = 0.4
 
@@ -85,6 +85,15 @@ class Tour:
         investigation.set_draft(Draft(timing.begin, timing.end, shlex.join(timing.command or ())))
         self._reconstruct()
         self._save("window")
+
+        investigation.case.change(lambda case: case.finding("An advert led to the theft of a key", events=[timing.end]))
+        self._settle()
+        workspace.make_report()
+        dialog = workspace.report or sys.exit("the report's dialog did not open")
+        dialog.resize(*_REPORT_SIZE)
+        self._until(lambda: bool(dialog.pages))
+        self._save("report", dialog)
+        dialog.reject()
         self._window.close()
 
 

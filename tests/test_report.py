@@ -98,15 +98,17 @@ def test_no_secret_of_any_kind(record, work, tmp_path):
 def test_a_secret_from_the_network_is_masked_where_it_comes_earlier_or_alone(record, work, tmp_path):
     (work / "headers").write_text("Cookie: oatmeal-raisin\n")
     script = 'curl -s -H @headers "$1/"; curl -s -d the-whole-ledger "$1/in"; curl -s -d @headers "$1/in"'
-    with Site({"/": b'{"token": "handed-out-once"}'}) as site:
+    reply = b'{"token": "handed-out-once", "key": "recording"}\nSet-Cookie: s=1; Domain=a-long-name.test'
+    with Site({"/": reply}) as site:
         recording = record(["sh", "-c", script, "sh", site.url])
     case = api.Trace(recording.path).case
     case.scene("quoted", command=["echo", "it's password='tiny'"])
+    case.note("a recording of a-long-name.test")
     case.remove(case.note("it was oatmeal-raisin").number)
     for sections in (None, ["summary", "notes", "method"]):
         text = text_of(page_of(recording.path, tmp_path, sections=sections, summary="oatmeal-raisin, handed-out-once"))
         assert not re.search("oatmeal|handed-out|ledger|tiny", text) and "it was ⟦masked⟧" in text
-        assert sections or "-d @headers" in text
+        assert "a recording of a-long-name.test" in text and (sections or "-d @headers" in text)
 
 
 def test_a_servers_report_has_the_request_and_spares_other_clients(record, work, tmp_path):
@@ -147,6 +149,14 @@ def test_the_keys_of_tls_never_enter(record, work, tmp_path):
     keys = [line.split()[2] for line in (work / "keys").read_text().splitlines()]
     assert keys and "hello" in text and not any(key[:32] in text or key[-32:] in text for key in keys)
     assert not any(form[8:40].decode() in text for key in keys for form in encodings(key.encode()))
+
+
+def test_the_command_that_repeats_it_keeps_its_pins_and_the_traces_name(record, tmp_path):
+    path = record("date").path.rename(tmp_path / f"{'0f' * 32}.c2sr")
+    trace = api.Trace(path)
+    call = trace.reconstruct(case=False).deciding.assignment[-1]
+    trace.reconstruct(pins={call.name: call.zone}, attempts=1)
+    assert f"reconstruct {path.name} --pin={call.name}=TZ{call.zone}" in text_of(page_of(path, tmp_path))
 
 
 def test_hostile_names_stay_text(record, tmp_path):

@@ -62,3 +62,27 @@ def test_another_processs_attempt_shows_runs_again_and_packs(analyst, demo, tmp_
     other = analyst.open(packed)
     assert Path(other.investigation.document.path).parent.name == "for a colleague"
     assert len(other.investigation.case.contents.runs) == 2
+
+
+def test_an_editor_that_changed_nothing_keeps_another_processs_words(analyst, demo):
+    item = (case := api.Trace(demo.path).case).note("first")
+    page = analyst.open(demo.path).case
+    page.edit(item)
+    case.edit(item.number, text="theirs")
+    page.editor.accept()
+    analyst.settle()
+    assert [each.text for each in case.items()] == ["theirs"]
+
+
+def test_the_summary_follows_the_rules(analyst, demo, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    (own := tmp_path / "c2sr/rules/own.toml").parent.mkdir(parents=True, exist_ok=True)
+    own.write_text("[rule]")
+    workspace = analyst.open(demo.path)
+    assert "not looked for" in workspace.summary.model().index(1, 0).data()
+    high = ("downloaded-and-run", "credentials-then-sent", "deleted-itself")
+    for rules, heading in (((), "High leads (3)"), (high, "What ran (5)")):
+        own.write_text("".join(f"[[rule]]\nid = '{id}'\noff = true\n" for id in rules))
+        workspace.leads.look()
+        analyst.settle()
+        assert workspace.summary.model().index(0, 0).data() == heading

@@ -23,7 +23,7 @@ from c2sr.leads.finder import Lead, Leads, find_leads, leads_in, rules_for
 COLOURS = {"high": theme.RED, "medium": theme.YELLOW, "low": theme.MUTED}
 _HEADINGS = (
     Heading("Rank", 66, fixed_pitch=False),
-    Heading("Lead", fixed_pitch=False, share=0.45),
+    Heading("Lead", fixed_pitch=False, share=0.72),
     Heading("Why", fixed_pitch=False),
     Heading("ATT&CK", 78),
     Heading("", 86, fixed_pitch=False),
@@ -46,6 +46,7 @@ class LeadsPage(QWidget):
         super().__init__()
         self._investigation, self._show_scene = investigation, show_scene
         self.found: Leads | None = None
+        self.has_failed = False  # and no rule has been tried
         self.rules: list[str] = []  # further files
         self.table = Table(_HEADINGS, self._cells, "")
         self.note = ShortLabel(colour=theme.MUTED)
@@ -76,6 +77,7 @@ class LeadsPage(QWidget):
 
     def _show(self, rules: list[str], found: Leads) -> None:
         self.found, self.rules, self.table.empty = found, rules, _NONE
+        self.has_failed = False
         self.table.fill(len(found.leads))
         caveats = ". ".join(map(sentence, found.caveats))
         self.note.say(f"{caveats}." if caveats else _HINT, theme.YELLOW if caveats else theme.MUTED)
@@ -85,6 +87,8 @@ class LeadsPage(QWidget):
         self.table.empty = sentence(message)
         self.table.refresh()
         self.note.say(f"{sentence(message)}.", theme.RED)
+        self.has_failed = self.found is None
+        self.changed.emit()
 
     def _ask_for_rules(self) -> None:
         ask_for_path(self, "Rules for leads", "file", self.rules[-1] if self.rules else "").fileSelected.connect(

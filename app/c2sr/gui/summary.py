@@ -62,6 +62,7 @@ class Summary(Table):
         self._investigation, self._hashed, self._leads = investigation, False, leads
         self._triage: Triage | None = None
         self._sections: list[_Section] = []
+        self._shown_leads: list[Lead] | None = []
         self._share = _FEWEST  # how many entries a section shows, until the analyst asks for all
         self._whole: set[int] = set()
         self.setAccessibleName("Summary")
@@ -88,15 +89,19 @@ class Summary(Table):
         self.empty, self._hashed = sentence(message), True
         self.refresh()
 
+    def _high(self) -> list[Lead] | None:
+        """None if they could not be looked for."""
+        return None if self._leads.has_failed else [lead for lead in self._leads.leads if lead.rank == "high"]
+
     def _show_leads(self) -> None:
-        if self._triage and self._leads.leads:
+        if self._triage and self._high() != self._shown_leads:
             self._whole.clear()
             self._show(self._triage, self._hashed)
             self._share_out(anyway=True)
 
     def _show(self, triage: Triage, hashed: bool) -> None:
         first, self._hashed, unsure = not self._sections, hashed, " (but there are gaps)" * bool(triage.gaps)
-        self._triage, high = triage, [lead for lead in self._leads.leads if lead.rank == "high"]
+        self._triage, self._shown_leads = triage, (high := self._high())
         kinds = theme.PROCESS, theme.BLUE, theme.ORANGE
         self._sections = [
             _Section(
@@ -119,8 +124,9 @@ class Summary(Table):
                 self._peer,
             ),
         ]
-        if high:
-            self._sections.insert(0, _Section("High leads", theme.RED, ("by", "ATT&CK", ""), "", high, self._lead))
+        if high or high is None:
+            columns, nothing = ("by", "ATT&CK", ""), "not looked for: the Leads tab says why"
+            self._sections.insert(0, _Section("High leads", theme.RED, columns, nothing, high or [], self._lead))
         self._share_out(anyway=True) if first else self.refresh()
 
     def _share_out(self, anyway: bool = False) -> None:

@@ -85,8 +85,9 @@ class Report:
         self.voice = voice = Voice(Masker(library, rules, order.show_secrets, self._step(0.4, 0.4)), order.clock)
         quiet = self._step(0.4, 0.4)
         self._layers = cache(lambda talk: traffic.conversation(talk.resource, talk.number, quiet))
-        of_leads = (id for lead in self._found.leads[:_MAX_LEADS] for id in lead.events)
-        learning.learn(voice.masker, library, self._layers, [*of_leads, *(id for i in items for id in i.events[:20])])
+        marked = (id for item in self._items if item.kind in ("finding", "bookmark") for id in item.events[:20])
+        self._cited = [*marked, *(id for lead in self._found.leads[:_MAX_LEADS] for id in lead.events)]
+        learning.learn(voice.masker, library, self._layers, [*self._cited, *(id for i in items for id in i.events[:3])])
         given = ((order.number, stored.number), (order.examiner, stored.examiner), (order.summary, stored.summary))
         self.details = Details(*(voice.prose(own if own is not None else kept) for own, kept in given))
         self.name, self.sha256 = voice.plain(os.path.basename(self._trace.name)), self._trace.sha256
@@ -110,8 +111,7 @@ class Report:
     @cached_property
     def _story(self) -> Story:
         story = Story(self._library, self._layers, self.voice, self._files, self._progress)
-        marked = (id for item in self._items if item.kind in ("finding", "bookmark") for id in item.events[:20])
-        story.tell([*marked, *(id for lead in self._found.leads[:_MAX_LEADS] for id in lead.events)], self._triage)
+        story.tell(self._cited, self._triage)
         return story
 
     def _all_events(self) -> list[int]:

@@ -10,7 +10,7 @@ from c2sr.model.utterances import spoken
 from c2sr.report.masking import Masker
 
 Peeler = Callable[[Conversation], Layers]
-_MAX_CITED, _MAX_OTHERS, _MAX_UTTERANCES = 200, 50, 50
+_MAX_CITED, _MAX_OTHERS, _MAX_UTTERANCES = 150, 50, 50
 _MAX_BODY_BYTES, _MAX_TALK_BYTES = 4096, 1 << 20
 
 

@@ -23,8 +23,12 @@ _HEX = re.compile(rb"[0-9a-fA-F]{32,}")
 _UPLOADER = re.compile(rb"\b(?:curl|wget)[ \0]")
 _UPLOADED = re.compile(
     rb"(?<=[ \0])(?:-[a-zA-Z]{0,6}[dF]|--(?:data[a-z-]{0,10}|json|form(?:-string)?|post-data|body-data))"
-    rb"""(?:\0(?![\w.-]{0,40}=?@)([^\0]{4,})|[ =](?!["']?[\w.-]{0,40}=?@)('[^']{4,}|"[^"]{4,}|[^\s\0]{4,}))"""
+    rb"""(?:\0(?![\w.-]{0,40}=?@)([^\0]{4,})|[ =](?!["']?[\w.-]{0,40}(?:=?@|=?\$\w+["\s]))"""
+    rb"""(?:'([^']{4,})|"([^"]{4,})|([^\s\0]{4,})))"""
 )
+_COOKIE = re.compile(rb"(?i)cookie:[ \t]*\Z")
+_COOKIE_ATTRIBUTES = (b"domain", b"path", b"expires", b"max-age", b"samesite", b"secure", b"httponly", b"partitioned")
+_VAGUE_NAME = re.compile(rb"(?i)(?:key|auth|session|token|credentials?)\W{1,8}\Z")
 _KEY_LENGTHS = 64, 96  # of a TLS secret in hex
 
 
@@ -38,6 +42,18 @@ def _uploaded(data: bytes) -> Iterator[Span]:
     """What a command line gives curl or wget to send, unless it only names a file."""
     if program := _UPLOADER.search(data):
         yield from (found.span(found.lastindex or 0) for found in _UPLOADED.finditer(data, program.start()))
+
+
+def _telling(before: bytes, found: bytes) -> list[bytes]:
+    """Those parts that are worth masking wherever else they stand. A cookie's domain is an indicator."""
+    if _COOKIE.search(before):
+        pairs = (pair.strip().partition(b"=") for pair in found.split(b";"))
+        parts = [value or name for name, _, value in pairs if name.lower() not in _COOKIE_ATTRIBUTES]
+    elif _VAGUE_NAME.search(before):
+        parts = [found]
+    else:
+        return [found]
+    return [part for part in parts if len(part) >= _GRAM or not part.isalpha()]  # as in "key": "python"
 
 
 class Masker:
@@ -83,7 +99,8 @@ class Masker:
         spans = list(shapes.spans_in(data)) if self.is_on else []
         for start, end in spans:
             if data[start : start + 1] not in b"/$" or source:  # a path or a variable only says where one is
-                self._learn(data[start:end].strip(), source)
+                for secret in _telling(data[max(start - 24, 0) : start], data[start:end].strip()):
+                    self._learn(secret, source)
         return bool(spans)
 
     def _learn_key_logs(self, library: Library, progress: Progress) -> None:

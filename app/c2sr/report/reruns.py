@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 from c2sr.case.runs import Run
@@ -13,6 +14,7 @@ from c2sr.report.voice import Basis, Statement, Voice, code
 from c2sr.text import count, duration
 
 _THEN = re.compile(r"\. (?=SBEGIN, |SEND, )")
+_OWN_OPTION = re.compile(r"--[a-z][a-z-]*(=[\w@.:=+-]+)?", re.ASCII)
 _MAX_ATTEMPTS, _MAX_CHOICES, _MAX_NOTES = 25, 6, 12
 
 
@@ -57,6 +59,12 @@ def _row(voice: Voice, attempt: Attempt, stored_as: int) -> AttemptRow:
     return AttemptRow(attempt, stored_as, zones or "as projected", distance, duration(attempt.duration_ns), cause)
 
 
+def _options(voice: Voice, flags: list[str]) -> list[str]:
+    """Our own are no secrets, though `--pin=` looks like one."""
+    own = list(takewhile(_OWN_OPTION.fullmatch, flags))
+    return own + [voice.words(flags[len(own) :], 4000)] * (len(own) < len(flags))
+
+
 def rerun(model: Skeleton, voice: Voice, run: Run, trace_name: str) -> Rerun:
     best, pairs = run.best, list(zip(run.attempts, run.stored_as, strict=True))
     rows = [_row(voice, *pair) for at, pair in enumerate(pairs) if at < _MAX_ATTEMPTS or pair[0] is best]
@@ -73,7 +81,7 @@ def rerun(model: Skeleton, voice: Voice, run: Run, trace_name: str) -> Rerun:
         [
             Statement(
                 Basis.RECONSTRUCTED,
-                f"{code(voice.plain(f.kind))} {voice.message(f.message)}.",
+                f"{code(voice.plain(f.kind))}: {voice.message(f.message)}.",
                 [f.event] if f.event else [],
             )
             for f in found
@@ -83,7 +91,7 @@ def rerun(model: Skeleton, voice: Voice, run: Run, trace_name: str) -> Rerun:
     if best and (more := len(best.notes[_MAX_NOTES:])):
         notes.append(Statement(Basis.RECONSTRUCTED, f"The case has {count(more, 'more note')}."))
     start = f"c2sr reconstruct {shlex.quote(voice.plain(trace_name))}"
-    repeat = [] if best and best.altered else [f"{start} {voice.words(run.flags, 4000)}".rstrip()]
+    repeat = [] if best and best.altered else [" ".join([start, *_options(voice, run.flags)])]
     repeat += [f"{start} --again={number}" for attempt, number in pairs if attempt is best]
     return Rerun(
         run,

@@ -30,6 +30,8 @@ class ItemEditor(QDialog):
         rows: list[tuple[str, QWidget]] = [(_TITLES[item.kind], self.title)] if item.kind in _TITLES else []
         rows += [("Text", self.text)] * (item.kind in ("note", "finding"))
         rows += [("Events", self.events)] * (item.kind != "scene")
+        # What has not been changed here is not written, since another process may have changed it.
+        self._saved = [replace(item, title=self.title.text(), text=self.text.toPlainText())]
         self.done_button = button("Done", self.accept, primary=True)
         ending = row(self.state, self.done_button, grow=self.state)
         self.setLayout(column(form(*rows), ending, margins=(12, 12, 12, 12), gap=12))
@@ -64,10 +66,14 @@ class ItemEditor(QDialog):
             """The words come first, so that a wrong id cannot lose them."""
             if not numbers[0]:
                 numbers[0] = case.add(replace(item, events=first_events)).number
-            case.edit(numbers[0], title=item.title, text=item.text)
-            case.edit(numbers[0], events=item.events)
+            if (item.title, item.text) != (saved[0].title, saved[0].text):
+                case.edit(numbers[0], title=item.title, text=item.text)
+                saved[0] = replace(saved[0], title=item.title, text=item.text)
+            if item.events != saved[0].events:
+                case.edit(numbers[0], events=item.events)
+                saved[0] = item
 
-        first_events = self._item.events
+        first_events, saved = self._item.events, self._saved
         if (item.title + item.text).strip() or (item.kind == "bookmark"):
             self._folder.change(store)
 

@@ -219,6 +219,9 @@ class CasePage(QWidget):
             self.note.say(f"Packed into {path}. It holds every secret that the trace does.", theme.GREEN)
 
         self.wanted.emit()
+        if os.path.lexists(path):
+            self.note.say(f"{path} exists already, so nothing was packed. Choose another name.", theme.RED)
+            return
         self.note.say(f"Packing into {path}…", theme.MUTED)
         case = self._folder.case
         self._investigation.jobs.start(
