@@ -44,6 +44,7 @@ def test_the_demos_report(demo, tmp_path):
         dropped.sha256,
         "Reconstruction 1: consistent",
         "Reconstruction 2: failed",
+        "by a command of the analyst's (reconstruction 2)",
         "Condition 1 is not met",
         f"c2sr reconstruct demo.c2sr --begin={demo.begin} --end={demo.end}",
         "hxxp://drop[.]test",
@@ -178,6 +179,11 @@ def test_a_cut_trace_says_so_on_the_first_page(demo, tmp_path):
     Path(demo.path).write_bytes(Path(demo.path).read_bytes()[:20_000])
     text = text_of(page_of(demo.path, tmp_path))
     assert "No event can be read" in text and "but it has gaps" in text and not re.search("0 programs|event 0", text)
+
+
+def test_a_rule_that_was_not_tried_everywhere_is_on_the_first_page(demo, tmp_path, monkeypatch):
+    monkeypatch.setattr("c2sr.leads.sequences.MAX_ENDS", 0)
+    assert "search for leads was not complete" in text_of(page_of(demo.path, tmp_path, sections=["summary"]))
 
 
 def test_what_cannot_be_written_is_refused(demo, tmp_path):

@@ -164,6 +164,8 @@ class Report:
                 "None of the rules for suspicious activity matched. That does not show that nothing harmful happened."
             )
             yield Statement(Basis.INFERRED, text, self._all_events(), is_span=True)
+        if untried := [caveat for caveat in self._found.caveats if caveat.startswith("the rule ")]:
+            yield Statement(Basis.INFERRED, f"The search for leads was not complete: {voice.plain(untried[0])}.")
         yield from reruns.in_plain_words(self._runs)
         if left_out := Counter(self.runs_left_out):
             verdicts = ", ".join(f"{number:,} {label}" for label, number in left_out.items())

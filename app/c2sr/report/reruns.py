@@ -124,11 +124,12 @@ def _outcome(best: Attempt | None) -> str:
 
 def in_plain_words(runs: list[Run]) -> Iterator[Statement]:
     """One statement for each kind of outcome."""
-    alike: dict[str, list[Run]] = {}
+    alike: dict[tuple[str, bool], list[Run]] = {}
     for run in runs:
-        alike.setdefault(_outcome(run.best), []).append(run)
-    for outcome, own in alike.items():
+        alike.setdefault((_outcome(run.best), "--" in run.flags), []).append(run)
+    for (outcome, has_command), own in alike.items():
         which = f"reconstruction{'s' * (len(own) > 1)} {', '.join(str(run.number) for run in own)}"
         edges = list(dict.fromkeys(id for run in own for id in (run.begin, run.end)))
-        text = f"A part of the recording was run again in a sandbox ({which}). {outcome}"
+        how = ", by a command of the analyst's" * has_command
+        text = f"A part of the recording was run again in a sandbox{how} ({which}). {outcome}"
         yield Statement(Basis.RECONSTRUCTED, text, edges, is_span=len({(r.begin, r.end) for r in own}) == 1)
