@@ -87,7 +87,8 @@ class Report:
         self._layers = cache(lambda talk: traffic.conversation(talk.resource, talk.number, quiet))
         marked = (id for item in self._items if item.kind in ("finding", "bookmark") for id in item.events[:20])
         self._cited = [*marked, *(id for lead in self._found.leads[:_MAX_LEADS] for id in lead.events)]
-        learning.learn(voice.masker, library, self._layers, [*self._cited, *(id for i in items for id in i.events[:3])])
+        noted = [id for item in items for id in item.events[:3]] * library.is_small  # each might take a pass
+        learning.learn(voice.masker, library, self._layers, [*self._cited, *noted])
         given = ((order.number, stored.number), (order.examiner, stored.examiner), (order.summary, stored.summary))
         self.details = Details(*(voice.prose(own if own is not None else kept) for own, kept in given))
         self.name, self.sha256 = voice.plain(os.path.basename(self._trace.name)), self._trace.sha256
