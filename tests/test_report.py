@@ -162,6 +162,7 @@ def test_the_command_that_repeats_it_keeps_its_pins_and_the_traces_name(record, 
 
 def test_hostile_names_stay_text(record, tmp_path):
     names = [b"<b onclick=x>{{7*7}}", b"a\x1b[2J\x01\n", "\u202egpj.exe".encode(), b"\xff\xfe", "שלום 12".encode()]
+    names.insert(0, b"L" * 240)
     script = 'for n; do echo "</pre>" > "$n"; cp /bin/true "x$n"; "./x$n" "$n"; done'
     recording = record(["sh", "-c", script, "sh", *map(os.fsdecode, names)])
     api.Trace(recording.path).case.finding("</td><i>", "\u202e\x02")
@@ -170,7 +171,11 @@ def test_hostile_names_stay_text(record, tmp_path):
     assert all(said in text_of(page) for said in ("<b onclick=x>{{7*7}}", r"a\x1b[2J\x01\n", r"\u202egpj", r"\xff\xfe"))
     assert "<bdi>שלום</bdi>" in page
     api.Trace(recording.path).report(tmp_path / "report.pdf")
-    assert len(pypdfium2.PdfDocument(tmp_path / "report.pdf")) > 1
+    sheets = pypdfium2.PdfDocument(tmp_path / "report.pdf")
+    assert len(sheets) > 1
+    for sheet in sheets:
+        text = sheet.get_textpage()
+        assert max(text.get_rect(at)[2] for at in range(text.count_rects())) < sheet.get_width() - 30
 
 
 def test_a_cut_trace_says_so_on_the_first_page(demo, tmp_path):
