@@ -19,6 +19,8 @@ _CONVINCING = 64  # bytes of a plain copy, after which no encoded input is looke
 _LONGER_THAN_TEXT = 256  # a longer match is not looked for in the program's text
 _LONG_TEXT = 4096
 _SHORTEST_OWN = 6  # of a short match's bytes that are not the program's text
+# Any long word is valid base64, and two equal words then give equal noise.
+_GUESSED, _SHORTEST_IF_GUESSED = ("base64", "hex"), 48
 _CUT = "the search for equal bytes reached its limit"
 _SPARSE = "there is so much to compare that only long copies were looked for"
 
@@ -57,6 +59,7 @@ class Claims:
     def __init__(self, ledger: Ledger, texts: ProgramTexts, image: int, out: Side, ins: Side, decodes: bool) -> None:
         self._ledger, self._texts, self._image, self._decodes = ledger, texts, image, decodes
         self.out, self.ins, self.found = out, ins, Explanation()
+        self._text: dict[View, Spans] = {}
 
     def find(self, view: View, ours: Spans, source: View, theirs: Spans) -> Matches:
         self._ledger.progress(0)
@@ -73,6 +76,8 @@ class Claims:
                 matches = np.concatenate([matches, self.find(view, ours, source, theirs)])
             elif len(matches):
                 self.found.limits.add(_SPARSE)
+        if view.name == source.name and view.name in _GUESSED:
+            matches = matches[matches["size"] >= _SHORTEST_IF_GUESSED]
         takes = self.ins.table
         moves = self._first_moves(source, matches["input"])
         is_text = self._ledger.is_program_text[takes.resource[moves]]
@@ -126,7 +131,8 @@ class Claims:
         won, is_cut = matching.claim(every[order], view)
         self.found.limits |= {_CUT} if is_cut else set()
         won = won[np.unique((matching.outputs(won) & wanted).tag)]
-        won = won[~self._are_text(view, won, (which[order[won["time"]]] == 0) & (view.parent is None))]
+        is_text = self._are_text(view, won, (which[order[won["time"]]] == 0) & (view.parent is None))
+        self._text[view], won = matching.outputs(won[is_text]), won[~is_text]
         winners = order[won["time"]]
         contested, rivals = self._rivals(view, every, resources, winners)
         more = won[contested]
@@ -154,8 +160,11 @@ class Claims:
         self.out.decode()
         wrapped: list[Spans] = []  # several views may each tell a part of the same block
         for child in view.children:
+            sought = left - self._text.get(view, Spans.of())
             inner = (
-                child.within(left, focuses) if only is None else child.within(left, ()) & only.get(child, Spans.of())
+                child.within(sought, focuses)
+                if only is None
+                else child.within(sought, ()) & only.get(child, Spans.of())
             )
             rest = self.explain(child, inner.merged(), focuses, only)
             explained = child.coding.up(inner - rest)

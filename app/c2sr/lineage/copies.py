@@ -12,12 +12,12 @@ from c2sr.lineage.hops import BUDGET, GAP, TEXT, UNSHOWN, Bytes, Found, Hop
 from c2sr.lineage.moves import Ledger, move_of
 from c2sr.lineage.programs import ProgramTexts
 from c2sr.lineage.sides import Side, Sides
-from c2sr.lineage.spans import Spans, runs
+from c2sr.lineage.spans import Spans, runs, spread
 from c2sr.lineage.views import View, with_focus
 
 _RIVALS = "another input has the same bytes, and nothing tells which of them was copied"
 _MAX_TEXT_BYTES = 1 << 20  # that are looked for in the program's text
-_SHORTEST_FILLER = 8
+_SHORTEST_FILLER, _LONGEST_BREAK = 8, 4
 _FEW_BYTES = 32 << 20
 
 
@@ -70,10 +70,13 @@ class Copies:
         )
 
     def _filler(self, image: int, view: View, spans: Spans) -> Spans:
-        """Runs of one byte, and the program's own text."""
-        if spans.size > _MAX_TEXT_BYTES or len(spans) > _MAX_TEXT_BYTES >> 6:
-            return Spans.of()
-        data, found = np.frombuffer(view.data, np.uint8), [self._texts.within(image, view, spans)]
+        """Line breaks and padding, runs of one byte, and the program's own text."""
+        data, short = np.frombuffer(view.data, np.uint8), spans[spans.sizes <= _LONGEST_BREAK]
+        owners, places = spread(short.start, short.end)
+        breaks = short[np.bincount(owners, ~np.isin(data[places], list(b"=\r\n")), len(short)) == 0]
+        if (spans := spans - breaks).size > _MAX_TEXT_BYTES or len(spans) > _MAX_TEXT_BYTES >> 6:
+            return breaks
+        found = [breaks, self._texts.within(image, view, spans[spans.sizes >= _SHORTEST_FILLER])]
         for start, end in spans[spans.sizes >= _SHORTEST_FILLER]:
             same = runs(data[start + 1 : end] == data[start : end - 1], _SHORTEST_FILLER - 1)
             found.append(Spans.of(same.start + start, same.end + start + 1))

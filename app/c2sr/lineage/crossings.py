@@ -157,7 +157,7 @@ class Crossings:
         name = self._model.resources[number].title if number >= 0 else "a descriptor of unknown origin"
         if talk and talk.serving and talk.remote:
             name = f"the client {talk.remote}" if talk.remote.host else f"a client of {name}"
-        return f"they {'went to' if gives else 'came from'} {name}, outside the recording"
+        return f"they {'went to' if gives else 'came from'} {name}"
 
     def _arguments(self, asked: Bytes, found: Found) -> None:
         spans = asked.spans

@@ -20,7 +20,7 @@ WEAK = ("human", "process")
 STOPS = {
     "outside": "outside the recording",
     "unread": "goes no further",
-    "text": "program text",
+    "text": "no source needed",
     "unshown": "not shown",
     "refused": "refused",
     "gap": "gap",

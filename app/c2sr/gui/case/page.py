@@ -34,7 +34,7 @@ _HEADINGS = (
     Heading("When (UTC)", 132),
 )
 _EMPTY = "Right-click an event to bookmark it or to write a note. Every attempt is kept here too."
-_NEW = {"note": ("&Note…", "Ctrl+Shift+N"), "finding": ("&Finding…", ""), "tag": ("&Tag…", "Ctrl+Shift+T")}
+_NEW = {"note": ("&Note…", "Ctrl+Shift+N"), "finding": ("&Finding…", ""), "tag": ("&Tag…", "Ctrl+Shift+A")}
 
 
 class Stored(NamedTuple):
