@@ -333,10 +333,10 @@ class Trace:
 
     def beginnings(self, end: int) -> list[Beginning]:
         """Likely SBEGINs for this SEND, the likeliest first."""
-        from c2sr.reconstruct.beginnings import likely_beginnings
+        from c2sr.lineage.beginnings import likely_beginnings
 
         model = self._library.model
-        found = likely_beginnings(model, self._library.order, model.event(end))
+        found = likely_beginnings(self._library, self._traffic, model.event(end))
         return [Beginning(e.id, e.call.name, e.resource.name if e.resource else None, why) for e, why in found]
 
     def alike(self, begin: int, end: int | None = None) -> list[Alike]:

@@ -11,10 +11,11 @@ from c2sr.gui.commands import Command, Menu
 from c2sr.gui.investigation import Edge, Investigation
 from c2sr.gui.widgets.labels import ShortLabel, drop_down, dye, link, menu_text, tooltip
 from c2sr.gui.widgets.panels import row
+from c2sr.lineage.beginnings import likely_beginnings
 from c2sr.model.entities import Event
-from c2sr.reconstruct.beginnings import MAX_BEGINNINGS, Beginning, likely_beginnings
+from c2sr.reconstruct.beginnings import MAX_BEGINNINGS, Beginning
 
-_CAVEAT = "This is a guess from who started whom and what came last. Click to make it SBEGIN."
+_CAVEAT = "This is an inference. Click to make it SBEGIN."
 _PAUSE_MS = 120
 
 
@@ -70,7 +71,7 @@ class Likely(QWidget):
         if end:
             self._investigation.jobs.start(
                 self,
-                lambda _: likely_beginnings(document.model, document.order, end),
+                lambda progress: likely_beginnings(document.library, document.traffic, end, progress),
                 lambda found: self._show(found, "Likely SBEGIN:" if found else "Nothing stands out as SBEGIN"),
                 partial(self._show, []),
             )

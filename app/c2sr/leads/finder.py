@@ -21,6 +21,7 @@ from c2sr.trace.frames import Progress
 from c2sr.trace.reader import Trace
 
 MAX_LEADS = 50  # of one rule
+_FLOWS = {None: "", True: "; lineage shows the same bytes", False: "; no copy of the bytes is shown"}
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Lead:
     begin: int | None  # SBEGIN of the scene whose SEND is `event`. None if no recorded execve leads there
     count: int  # how many times it was found, by other processes or on other resources
     names: list[str] = field(default_factory=list)  # the parts of `reason` that come from the trace
+    flow: bool | None = None  # whether lineage shows its bytes going from step to step. None if the rule does not ask
 
     @property
     def short_reason(self) -> str:
@@ -75,7 +77,7 @@ def _begin(library: Library, events: list[Event]) -> Event | None:
     return next((each for each in choices if each and makes_a_scene(library.model, each, last)), None)
 
 
-def _lead(library: Library, rule: Rule, rows: list[int], times: int) -> Lead:
+def _lead(library: Library, rule: Rule, rows: list[int], times: int, flow: bool | None) -> Lead:
     events, names = [library.model.at(row) for row in rows], list[str]()
 
     def fill(step: str | None, what: str) -> str:
@@ -86,7 +88,9 @@ def _lead(library: Library, rule: Rule, rows: list[int], times: int) -> Lead:
 
     reason, begin = PLACEHOLDER.sub(lambda found: fill(found[1], found[2]), rule.reason), _begin(library, events)
     where = [event.id for event in events], events[-1].id, events[-1].time, begin.id if begin else None
-    return Lead(rule.id, rule.title, rule.rank, rule.technique, rule.meaning, reason, *where, times, names)
+    return Lead(
+        rule.id, rule.title, rule.rank, rule.technique, rule.meaning, reason + _FLOWS[flow], *where, times, names, flow
+    )
 
 
 def _of_rule(library: Library, sequences: Sequences, rule: Rule) -> list[Lead]:
@@ -94,11 +98,20 @@ def _of_rule(library: Library, sequences: Sequences, rule: Rule) -> list[Lead]:
     columns, groups = library.model.columns, defaultdict[int, list[list[int]]](list)
     for rows in sequences.find(rule):
         groups[int((columns.process if rule.count > 1 else columns.resource)[rows[-1]])].append(rows)
-    found = [sorted(group, key=lambda rows: rows[-1]) for group in groups.values() if len(group) >= rule.count]
+
+    def flow(rows: list[int]) -> bool | None:
+        asked = [(rows[at - 1], rows[at]) in sequences.shown for at, step in enumerate(rule.steps) if step.lineage]
+        return all(asked) if asked else None
+
+    found = [
+        sorted(group, key=lambda rows: (not flow(rows), rows[-1]))
+        for group in groups.values()
+        if len(group) >= rule.count
+    ]
     if len(found) > MAX_LEADS:
         sequences.caveats.append(f"of {len(found):,} leads of the rule {rule.id}, the first {MAX_LEADS} are listed")
     return [
-        _lead(library, rule, [*group[0][:-1], group[-1 if rule.count > 1 else 0][-1]], len(group))
+        _lead(library, rule, [*group[0][:-1], group[-1 if rule.count > 1 else 0][-1]], len(group), flow(group[0]))
         for group in found[:MAX_LEADS]
     ]
 
@@ -115,10 +128,12 @@ def find_leads(library: Library, traffic: Traffic, rules: Rules, progress: Progr
             sequences.caveats.append(f"the rule {rule.id} could not be tried: {error}")
     kept: list[Lead] = []
     ranks: dict[tuple[str, int], str] = {}
-    for lead in sorted(found, key=lambda lead: (RANKS.index(lead.rank), lead.event)):
+    for lead in sorted(found, key=lambda lead: (RANKS.index(lead.rank), lead.flow is False, lead.event)):
         if ranks.get((lead.technique or lead.rule, lead.event), lead.rank) == lead.rank:
             kept.append(lead)
             ranks |= {(lead.technique or lead.rule, id): lead.rank for id in lead.events}
+    if sequences.flows.is_cut:
+        sequences.caveats.append("lineage reached its budget, so some leads rest on the order of events alone")
     if gaps := len(library.model.gaps):
         sequences.caveats.append(f"the recording has {count(gaps, 'gap')}, in which no rule can find anything")
     return Leads(kept, sequences.caveats)

@@ -23,7 +23,7 @@ _ABOUT_A_STEP = ("process", "resource", "source", "path")
 _QUOTED_OR_NAME = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\$(\w+)""", re.DOTALL)
 _KEYS = {"id": str, "title": str, "rank": str, "technique": str, "meaning": str, "reason": str, "count": int}
 _KEYS |= {"step": list, "off": bool}
-_STEP_KEYS = {"filter": str, "process": str, "same_resource": bool}
+_STEP_KEYS = {"filter": str, "process": str, "same_resource": bool, "lineage": str}
 _KINDS = {str: "a text in quotes", int: "a whole number, without quotes", bool: "true or false, without quotes"}
 _KINDS |= {list: "a list in [ ]", dict: "a table"}
 _HOMES = "/root|/home/[^/]+"
@@ -44,6 +44,7 @@ class Step:
     filter: str  # with its lists written out
     kin: Kin = Kin.ANY
     same_resource: bool = False
+    lineage: str = ""  # backward or forward: how to look for the bytes of the step before in this one
 
 
 @dataclass(frozen=True)
@@ -155,16 +156,20 @@ class Rules:
             raise Error(f"step {number} has no filter")
         if values.get("process", Kin.ANY) not in list(Kin):
             raise Error(f"in step {number}, process is one of {', '.join(Kin)}")
+        if (lineage := values.get("lineage", "")) not in ("", "backward", "forward") or (lineage and number == 1):
+            raise Error(f"in step {number}, lineage is backward or forward, and needs a step before it")
         try:
             Filter(text := self.written_out(values["filter"]))
         except FilterError as error:
             raise Error(f"in step {number}, {error.reason}, at “{text[error.position :][:30]}”") from None
-        return Step(text, Kin(values.get("process", Kin.ANY)), values.get("same_resource", False))
+        return Step(text, Kin(values.get("process", Kin.ANY)), values.get("same_resource", False), lineage)
 
     def _rule(self, table: dict[str, Any]) -> Rule:
         if not 1 <= len(table.get("step", ())) <= MAX_STEPS:
             raise Error(f"it needs 1 to {MAX_STEPS} steps")
         steps = tuple(self._step(number, step) for number, step in enumerate(table["step"], 1))
+        if any(step.lineage == "forward" for step in steps[:-1]):
+            raise Error("only its last step can have lineage = forward")
         if (rank := table.get("rank", "medium")) not in RANKS:
             raise Error(f"its rank is one of {', '.join(RANKS)}")
         if table.get("count", 1) < 1:

@@ -1,6 +1,7 @@
 """Finds where a rule's steps follow each other. It goes backward, since the last step is mostly the rarest."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +10,7 @@ from c2sr.index.columns import Column, rows_of
 from c2sr.index.filter import Filter
 from c2sr.index.library import Library
 from c2sr.index.traffic import Traffic
+from c2sr.leads.flows import Flows
 from c2sr.leads.kinship import Kinship
 from c2sr.leads.rules import Kin, Rule, Step
 from c2sr.trace.frames import Progress
@@ -45,6 +47,8 @@ class Sequences:
         self._library, self._traffic, self._progress = library, traffic, progress
         self._columns, self._kinship = library.model.columns, Kinship(library.model)
         self._passed: dict[str, _Rows] = {}
+        self.flows = Flows(library, traffic, progress)
+        self.shown: set[tuple[int, int]] = set()  # pairs of rows between which bytes were followed
         self._tries = 0
         self.caveats: list[str] = []
 
@@ -76,6 +80,10 @@ class Sequences:
         if not earlier:
             return [row]
         process, passed = int(self._columns.process[row]), self._rows(earlier[-1].filter)
+        for source in self.flows.reached(row, False, passed.rows) if step.lineage == "backward" else ():
+            if chain := self._before(tuple(earlier), source):
+                self.shown.add((source, row))
+                return [*chain, row]
         processes = [(None, row)] if step.kin == Kin.ANY else self._kinship.sources(process, row, step.kin).items()
         for resource, named in self._names(row) if step.same_resource else [(None, row)]:
             for other, until in processes:
@@ -95,6 +103,19 @@ class Sequences:
         """For each process and resource of the last step, the rows of its first match."""
         if not all(len(self._rows(step.filter).rows) for step in reversed(rule.steps)):
             return
+        *earlier, last = rule.steps
+        followed: set[tuple[int, int]] = set()
+        for chain in self._in_order(replace(rule, steps=tuple(earlier))) if last.lineage == "forward" else ():
+            for row in self.flows.reached(chain[-1], True, self._rows(last.filter).rows):
+                self.shown.add((chain[-1], row))
+                followed.add(self._place(row))
+                yield [*chain, row]
+        yield from (chain for chain in self._in_order(rule) if self._place(chain[-1]) not in followed)
+
+    def _place(self, row: int) -> tuple[int, int]:
+        return int(self._columns.process[row]), int(self._columns.resource[row])
+
+    def _in_order(self, rule: Rule) -> Iterator[list[int]]:
         ends = self._rows(rule.steps[-1].filter)
         order = np.argsort(keys := ends.keys(True, True), kind="stable")
         rows, starts = ends.rows[order], np.flatnonzero(np.diff(keys[order], prepend=-1))

@@ -21,6 +21,7 @@ _LONG_TEXT = 4096
 _SHORTEST_OWN = 6  # of a short match's bytes that are not the program's text
 # Any long word is valid base64, and two equal words then give equal noise.
 _GUESSED, _SHORTEST_IF_GUESSED = ("base64", "hex"), 48
+_ESCAPED, _LONGEST_ESCAPE = (("JSON",), ("URL",)), 6
 _CUT = "the search for equal bytes reached its limit"
 _SPARSE = "there is so much to compare that only long copies were looked for"
 
@@ -34,7 +35,6 @@ class Claim(NamedTuple):
 
 @dataclass
 class Explanation:
-    claims: list[Claim] = field(default_factory=list)
     partial: list[tuple[View, Spans]] = field(default_factory=list)  # left over in a view that is otherwise explained
     limits: set[str] = field(default_factory=set)
 
@@ -141,36 +141,70 @@ class Claims:
         won, keys = np.concatenate([won, more]), np.concatenate([which[winners], which[rivals]]) * 2 + is_contested
         return [Claim(view, sources[key // 2], won[at], bool(key % 2)) for key, at in groups(keys)]
 
-    def _in_view(self, view: View, wanted: Spans) -> Spans:
-        """Returns what is left."""
+    def _in_view(self, view: View, wanted: Spans) -> list[Claim]:
         root = self.ins.root
         found = {root: self._with(view, wanted, root)}
         if self._decodes and len(wanted - matching.outputs(found[root][found[root]["strength"] >= _CONVINCING])):
             self.ins.decode()
             found |= {source: self._with(view, wanted, source) for source in root.every() if source is not root}
-        claims = self._decide(view, wanted, found) if any(map(len, found.values())) else []
-        self.found.claims += claims
-        return wanted - Spans.joined(overlap(c.matches, matching.outputs(c.matches), wanted) for c in claims)
+        elif self._decodes and len(_beside_escapes(root, matching.inputs(found[root]))):
+            self.ins.decode()
+            found |= {each: self._with(view, wanted, each) for each in root.every() if each.steps[:1] in _ESCAPED}
+        return self._decide(view, wanted, found) if any(map(len, found.values())) else []
 
-    def explain(self, view: View, wanted: Spans, focuses: Focuses, only: dict[View, Spans] | None = None) -> Spans:
-        """From the outside in. Returns what is left. `only` has all that matters of each view."""
-        left = self._in_view(view, wanted) if view.is_shown and len(wanted) else wanted
-        if not (len(left) and self._decodes):
-            return left
+    def explain(
+        self, view: View, wanted: Spans, focuses: Focuses, only: dict[View, Spans] | None = None
+    ) -> tuple[list[Claim], Spans]:
+        """From the outside in. Also returns what is left. `only` has all that matters of each view."""
+        claims = self._in_view(view, wanted) if view.is_shown and len(wanted) else []
+        claimed = Spans.joined(overlap(each.matches, matching.outputs(each.matches), wanted) for each in claims)
+        left = wanted - claimed
+        fragments = claimed & _beside_escapes(view, Spans.joined(matching.outputs(each.matches) for each in claims))
+        if not (self._decodes and (len(left) or len(fragments))):
+            return claims, left
         self.out.decode()
         wrapped: list[Spans] = []  # several views may each tell a part of the same block
         for child in view.children:
-            sought = left - self._text.get(view, Spans.of())
-            inner = (
-                child.within(sought, focuses)
-                if only is None
-                else child.within(sought, ()) & only.get(child, Spans.of())
-            )
-            rest = self.explain(child, inner.merged(), focuses, only)
-            explained = child.coding.up(inner - rest)
+            inner = child.within(left - self._text.get(view, Spans.of()), focuses)
+            inner = inner if only is None else inner & only.get(child, Spans.of())
+            if is_rival := bool(len(fragments)) and (next(child.every()).name,) in _ESCAPED:
+                inner = Spans.joined([inner, child.within(fragments, focuses)])
+            more, rest = self.explain(child, inner.merged(), focuses, only)
+            if is_rival:
+                claims, more = _unbeaten(view, claims, more, 1), _unbeaten(view, more, claims, 0)
+            claims, explained = claims + more, child.coding.up(inner - rest)
             if child.coding.ratio:
                 left -= explained
             elif len(explained):
                 wrapped.append(explained)
                 self.found.partial.append((child, rest))
-        return left - Spans.joined(wrapped)
+        return claims, left - Spans.joined(wrapped)
+
+
+def _beside_escapes(view: View, spans: Spans) -> Spans:
+    """Those that may be only what lies between two escapes of a longer text."""
+    near = np.column_stack([spans.end, *(spans.start - back for back in range(1, _LONGEST_ESCAPE + 1))])
+    around = np.frombuffer(view.data, np.uint8)[np.clip(near, 0, len(view.data) - 1)]
+    return spans[np.isin(around, list(b"\\%+")).any(axis=1)]
+
+
+def _seen_from(view: View, claim: Claim) -> Spans:
+    """The claim's outputs in a view at or above theirs, tagged with their positions."""
+    spans = matching.outputs(claim.matches)
+    for below in claim.output.outward()[: claim.output.outward().index(view)]:
+        spans = below.coding.up(spans)
+    return spans
+
+
+def _unbeaten(view: View, ours: list[Claim], theirs: list[Claim], margin: int) -> list[Claim]:
+    """Without the matches that lie wholly under one that is stronger by the margin."""
+    seen = [(claim, _seen_from(view, claim)) for claim in theirs]
+    others = Spans.joined(spans.tagged(claim.matches["strength"][spans.tag]) for claim, spans in seen)
+    kept = []
+    for claim in ours:
+        own, count = _seen_from(view, claim), len(claim.matches)
+        parts, at = own.meet(others)
+        parts = parts[others.tag[at] >= claim.matches["strength"][parts.tag] + margin]
+        is_kept = np.bincount(parts.tag, parts.sizes, count) < np.bincount(own.tag, own.sizes, count)
+        kept += [claim._replace(matches=claim.matches[is_kept])] * bool(is_kept.any())
+    return kept

@@ -105,8 +105,8 @@ class Copies:
         out = self.sides.of(gives, outputs[np.isin(gives.channel[outputs], gives.channel[moves])], last)
         claims = Claims(self._ledger, self._texts, image, out, self.sides.of(takes, inputs, last), self._decodes)
         wanted, found = out.root.image(asked.spans, asked.focuses), Compared()
-        left = claims.explain(out.root, wanted, asked.focuses)
-        for claim in claims.found.claims:
+        won, left = claims.explain(out.root, wanted, asked.focuses)
+        for claim in won:
             for hop in self._hops(claim, asked, claim.output.image(asked.spans, asked.focuses)):
                 found.hop(hop)
         filler = self._filler(image, out.root, left)
@@ -145,8 +145,7 @@ class Copies:
             side.decode()
         images = {view: spans for view in ins.root.every() if len(spans := view.image(asked.spans, focuses))}
         only = self._carriers(claims, images)
-        claims.explain(out.root, only.get(out.root, Spans.of()), (), only)
-        for claim in claims.found.claims:
+        for claim in claims.explain(out.root, only.get(out.root, Spans.of()), (), only)[0]:
             for hop in self._hops(claim, asked, images.get(claim.input, Spans.of())):
                 found.hop(hop)
         unseen = asked.spans - ins.root.coding.outer

@@ -207,7 +207,7 @@ class Moves:
 
 
 class Ledger:
-    """One query's. `progress` may raise Cancelled."""
+    """It serves one query at a time, which sets `progress`. That may raise Cancelled."""
 
     def __init__(self, library: Library, progress: Progress) -> None:
         self.library, self.model, self.progress = library, library.model, progress

@@ -63,11 +63,10 @@ def _check(question: Question) -> None:
 class Query:
     """`progress` may raise Cancelled. It is told the share of the budget that is spent."""
 
-    def __init__(self, library: Library, traffic: Traffic, question: Question, progress: Progress) -> None:
-        _check(question)
-        self._question, self._progress, self._traffic, self._model = question, progress, traffic, library.model
+    def __init__(self, ledger: Ledger, traffic: Traffic, question: Question, progress: Progress) -> None:
+        self._question, self._progress, self._traffic, self._model = question, progress, traffic, ledger.model
         self._deadline, self._told = math.inf, 0.0
-        self._ledger = Ledger(library, self._tick)
+        self._ledger, ledger.progress = ledger, self._tick
         self._allowed = LINKAGES[: LINKAGES.index(question.linkage or "human") + 1]
         self._crossings, self._human = Crossings(self._ledger), Human(self._ledger)
         self._copies = Copies(self._ledger, traffic, "decode" in self._allowed)
@@ -175,9 +174,12 @@ class Query:
         ):
             compared = (self._copies.back if table.gives else self._copies.on)(process, image, part)
             self._take(compared, step.exact)
+            if "process" in self._allowed:
+                self._everything(process, image, part)
             is_forced = self._question.linkage in LINKAGES[2:]
             left = part if is_forced and not table.gives else part._replace(spans=compared.left)
-            if len(left.spans) and "influence" in self._allowed and (is_forced or not compared.is_enough):
+            may_run = "influence" in self._allowed and self._question.runs
+            if len(left.spans) and may_run and (is_forced or not compared.is_enough):
                 self._doubtful.append(_Step(left, step.exact))
             else:
                 self._give_up(process, image, part._replace(spans=compared.left), "", not compared.hops)
@@ -229,16 +231,13 @@ class Query:
         near = (hop.target if asked.table.gives else hop.source for hop in found.hops)
         left = asked.spans - Spans.joined(end.spans for end in near) - self._graph.linked(asked.table)
         self._give_up(process, image, asked._replace(spans=left), tried, not found.hops)
-        if "process" in self._allowed:
-            far = self._ledger.takes if asked.table.gives else self._ledger.gives
-            ends = (
-                asked._replace(spans=asked.spans.tagged(0)),
-                Bytes(far, far.whole(self._others(process, image, asked)).tagged(0)),
-            )
-            everything = Found()
-            read, written = ends[:: -1 if asked.table.gives else 1]
-            everything.hop(Hop("process", read, written, exact=False, note=_NO_FLOW))
-            self._take(everything, False)
+
+    def _everything(self, process: int, image: int, asked: Bytes) -> None:
+        far, found = self._ledger.takes if asked.table.gives else self._ledger.gives, Found()
+        others = Bytes(far, far.whole(self._others(process, image, asked)).tagged(0))
+        read, written = (Bytes(asked.table, asked.spans.tagged(0)), others)[:: -1 if asked.table.gives else 1]
+        found.hop(Hop("process", read, written, exact=False, note=_NO_FLOW))
+        self._take(found, False)
 
     def _run(self) -> None:
         while queue := self._ahead or self._doubtful:
@@ -279,4 +278,5 @@ def follow(
     on_growth: Growth | None = None,
 ) -> Lineage:
     """Raises Error, NotKnown, or whatever `progress` raises."""
-    return Query(library, traffic, question, progress).answer(on_growth)
+    _check(question)
+    return Query(Ledger(library, progress), traffic, question, progress).answer(on_growth)

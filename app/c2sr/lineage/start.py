@@ -17,6 +17,7 @@ from c2sr.lineage.values import Question
 from c2sr.lineage.views import Coding, Focus, Focuses, View, view_of
 from c2sr.model.content import Content
 from c2sr.model.entities import Kind, Medium, Resource
+from c2sr.syscalls.table import Family
 from c2sr.text import byte_count, printable
 
 MAX_PLACES = 10_000  # of a text
@@ -74,11 +75,12 @@ class Start:
     def _of_event(self, id: int) -> Iterator[Bytes]:
         row, ledger = self._model.row_of(self._model.event(id).id), self._ledger
         self._graph.subject = self._describe(f"the data of event {id}")
-        for table in (ledger.takes, ledger.gives)[:: 1 if self._question.forward else -1]:
+        takes_first = self._question.forward or self._model.at(row).family == Family.EXEC
+        for table in (ledger.takes, ledger.gives)[:: 1 if takes_first else -1]:
             if len(moves := np.arange(*np.searchsorted(table.row, [row, row + 1]))):
                 whole = table.whole(moves[table.way[moves] != Way.PROGRAM] if self._question.forward else moves)
                 spans = whole.shifted(-(whole.tag << SLOT_BITS)) & self._range
-                context = table.on(table.channel[moves]) if table.channel[moves[0]] else moves[:1]
+                context = table.on(table.channel[moves]) if table.channel[moves[0]] else moves
                 yield from self._of_calls(table, spans.shifted(spans.tag << SLOT_BITS), context)
                 return
 

@@ -198,6 +198,10 @@ class Event:
     child: Thread | None = None
     is_anchor: bool = False
 
+    def __repr__(self) -> str:
+        """Its fields lead to the whole model."""
+        return f"<event {self.id}, {self.call.name}>"
+
     @property
     def process(self) -> Process:
         return self.thread.process

@@ -6,7 +6,6 @@ These are inferences from who started whom and from what came last. They do not 
 from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -124,9 +123,13 @@ class _Finder:
             yield Beginning(start, f"It started {_name(start)}, {relation}")
 
 
+def openings(model: Skeleton, order: Order, talk: Conversation | None, which: str) -> Iterator[Beginning]:
+    return _Finder(model, order).opening(talk, which)
+
+
 def opening_of(model: Skeleton, order: Order, talk: Conversation) -> list[Event]:
     """Its lookup if there was one, and its connect or accept."""
-    return [beginning.event for beginning in _Finder(model, order).opening(talk, "")]
+    return [beginning.event for beginning in openings(model, order, talk, "")]
 
 
 def makes_a_scene(model: Skeleton, begin: Event, end: Event) -> bool:
@@ -137,10 +140,6 @@ def makes_a_scene(model: Skeleton, begin: Event, end: Event) -> bool:
     return begin is not end
 
 
-def likely_beginnings(model: Skeleton, order: Order, end: Event) -> list[Beginning]:
-    """The likeliest first."""
-    found: dict[int, Beginning] = {}
-    for beginning in _Finder(model, order).find(end):
-        if makes_a_scene(model, beginning.event, end):
-            found.setdefault(beginning.event.id, beginning)
-    return list(islice(found.values(), MAX_BEGINNINGS))
+def guessed_beginnings(model: Skeleton, order: Order, end: Event) -> Iterator[Beginning]:
+    """The likeliest first. Not each makes a scene."""
+    return _Finder(model, order).find(end)
