@@ -164,13 +164,15 @@ class Claims:
             return claims, left
         self.out.decode()
         wrapped: list[Spans] = []  # several views may each tell a part of the same block
+        sought = left - self._text.get(view, Spans.of())
         for child in view.children:
-            inner = child.within(left - self._text.get(view, Spans.of()), focuses)
+            is_rival = (next(child.every()).name,) in _ESCAPED
+            inner = child.within(sought if is_rival else sought & left, focuses)
             inner = inner if only is None else inner & only.get(child, Spans.of())
-            if is_rival := bool(len(fragments)) and (next(child.every()).name,) in _ESCAPED:
+            if is_rival:
                 inner = Spans.joined([inner, child.within(fragments, focuses)])
             more, rest = self.explain(child, inner.merged(), focuses, only)
-            if is_rival:
+            if is_rival and more:
                 claims, more = _unbeaten(view, claims, more, 1), _unbeaten(view, more, claims, 0)
             claims, explained = claims + more, child.coding.up(inner - rest)
             if child.coding.ratio:

@@ -136,18 +136,25 @@ class Copies:
                     spans = above.coding.up(spans)
         return only
 
-    def _on_to(self, process: int, image: int, asked: Bytes, found: Found) -> None:
-        first, focuses = int(self._takes.row[move_of(asked.spans.start)].min()), asked.focuses
-        out = self.sides.of(self._gives, self._ledger.outputs_of(process, image), first)
-        ins = self.sides.of(self._takes, self._ledger.inputs_of(process, image), first)
-        claims = Claims(self._ledger, self._texts, image, out, ins, self._decodes)
-        for side in (ins, out) if self._decodes else ():
+    def _images(self, side: Side, asked: Bytes) -> dict[View, Spans]:
+        if self._decodes:
             side.decode()
-        images = {view: spans for view in ins.root.every() if len(spans := view.image(asked.spans, focuses))}
-        only = self._carriers(claims, images)
-        for claim in claims.explain(out.root, only.get(out.root, Spans.of()), (), only)[0]:
-            for hop in self._hops(claim, asked, images.get(claim.input, Spans.of())):
-                found.hop(hop)
+        return {view: spans for view in side.root.every() if len(spans := view.image(asked.spans, asked.focuses))}
+
+    def _on_to(self, process: int, image: int, asked: Bytes, found: Found) -> None:
+        """Whatever equals these bytes is then explained as it would be backward, among all inputs."""
+        takes, moves, inputs = self._takes, move_of(asked.spans.start), self._ledger.inputs_of(process, image)
+        first = int(takes.row[moves].min())
+        out = self.sides.of(self._gives, self._ledger.outputs_of(process, image), first)
+        ins = self.sides.of(takes, inputs[np.isin(takes.channel[inputs], takes.channel[moves])], first)
+        claims = Claims(self._ledger, self._texts, image, out, ins, self._decodes)
+        if self._decodes:
+            out.decode()
+        if only := self._carriers(claims, self._images(ins, asked)):
+            claims.ins = self.sides.of(takes, inputs, first)
+            for claim in claims.explain(out.root, only.get(out.root, Spans.of()), (), only)[0]:
+                for hop in self._hops(claim, asked, claim.input.image(asked.spans, asked.focuses)):
+                    found.hop(hop)
         unseen = asked.spans - ins.root.coding.outer
         found.rest(
             self._takes, unseen[np.isin(move_of(unseen.start), ins.moves)], GAP, "the trace does not hold these bytes"

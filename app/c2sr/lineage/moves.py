@@ -24,6 +24,7 @@ SLOT_BITS = 34
 SLOT = 1 << SLOT_BITS
 _FEW = 64  # moves, which are quicker to read one by one
 _SMALL_RECORDS = 20_000
+_INTERPRETER = re.compile(r"(python|perl|ruby|php|node|lua|java)[0-9.]*")
 _PROGRAM_TEXT = re.compile(
     r"\.(so[.0-9]*|pyc|mo)$|^/(usr/(local/)?)?(lib(32|64|exec)?|share/(locale|perl[^/]*|zoneinfo|nodejs))(/|$)"
     r"|/lib/(python[0-9.]*|node_modules)(/|$)|^/etc/(ld\.so\.cache|locale\.alias|python3)"
@@ -261,7 +262,9 @@ class Ledger:
             own, limit = row.parent, min(limit, self.model.row_of(row.started or 0))
         moves = np.flatnonzero(takes.image == image)
         way, is_text = takes.way[moves], self.is_program_text[takes.resource[moves]]
-        is_data = (way == Way.CALL) | (way == Way.ARGUMENTS) | ((way == Way.MAPPING) & ~is_text)
+        # Any other program that reads a library may be copying it.
+        is_loaded = is_text & ((way == Way.MAPPING) | bool(_INTERPRETER.fullmatch(self.tables.images[image].name)))
+        is_data = (way == Way.ARGUMENTS) | (((way == Way.CALL) | (way == Way.MAPPING)) & ~is_loaded)
         return numbers(moves[is_data & (takes.row[moves] < until[takes.process[moves]])])
 
     def outputs_of(self, process: int, image: int) -> Numbers:
