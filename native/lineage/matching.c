@@ -74,7 +74,7 @@ static int64_t size_of(struct text text) {
   return size;
 }
 
-static void append(struct matches *matches, struct match match) {
+void append_match(struct matches *matches, struct match match) {
   if (matches->count == matches->room) {
     int64_t room = matches->room ? 2 * matches->room : 256;
     struct match *all = room <= MAX_MATCHES ? realloc(matches->all, room * sizeof *all) : NULL;
@@ -168,8 +168,9 @@ static int firmness(struct side out, struct side in, int64_t from, int64_t to) {
 static void keep(struct search *search, struct side out, struct side in, int64_t from, int64_t to,
                  int64_t strength) {
   if (is_telling(out, in, from, to))
-    append(search->found, (struct match){out.start + from, in.start + from, to - from, strength,
-                                         in.stretch->time, firmness(out, in, from, to)});
+    append_match(search->found,
+                 (struct match){out.start + from, in.start + from, to - from, strength,
+                                in.stretch->time, firmness(out, in, from, to)});
 }
 
 /* How many bytes of text come before a line feed, going by `step`; or -1. */
@@ -280,8 +281,8 @@ static void claim_one(struct match match, int64_t number, uint8_t *taken, struct
       continue;
     memset(at, 1, size);
     int64_t firm = match.firmness & (FIRM_START * !skipped | FIRM_END * (stop == end));
-    append(won, (struct match){match.output + skipped, match.input + skipped, size, match.strength,
-                               number, firm});
+    append_match(won, (struct match){match.output + skipped, match.input + skipped, size,
+                                     match.strength, number, firm});
   }
 }
 

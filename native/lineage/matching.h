@@ -41,3 +41,23 @@ void free_matches(struct matches *found);
 /* Gives each byte of the output to the first of `wanted` that has it. `won` gets the parts that are
  * worth keeping, each with its position in `wanted` as its `time`. */
 void claim(const struct match *wanted, int64_t count, int64_t output_size, struct matches *won);
+
+/* scanning.c */
+
+enum kind { KIND_OTHER, KIND_DIGIT, KIND_BREAK }; /* of a byte, in a table of 256 */
+
+/* The digits of each run of digits and breaks that has at least `shortest` digits, within walls.
+ * Each piece between breaks is one of `found`: its `input`, its `size`, and FIRM_START if it is
+ * the first of its run. `walls` rise from 0 to the text's size. */
+void find_runs(const uint8_t *bytes, const int64_t *walls, int64_t wall_count, const uint8_t *kinds,
+               int64_t shortest, struct matches *found);
+
+/* Widens each of these rising places to all digits around it, between its walls. One that lies in
+ * the run before it becomes empty. */
+void widen(const uint8_t *bytes, const uint8_t *kinds, struct stretch *places, int64_t count);
+
+/* Copies `count` pieces, which the caller has checked. */
+void copy_pieces(const uint8_t *source, const int64_t *starts, const int64_t *sizes,
+                 uint8_t *target, const int64_t *places, int64_t count);
+
+void append_match(struct matches *matches, struct match match);

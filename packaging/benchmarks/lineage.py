@@ -46,7 +46,7 @@ def record_server(folder: Path, output: Path) -> None:
     script = (
         f'"$@"; sed -n {_REQUESTS * 3 // 4}p access.log | cut -d = -f 2- | cut -d " " -f 1 | basenc -d --base64url >out'
     )
-    command = [C2SR, "record", "-o", output, "--", "sh", "-c", script, "sh", *nginx.command]
+    command = [str(C2SR), "record", "-o", str(output), "--", "sh", "-c", script, "sh", *nginx.command]
     with subprocess.Popen(command, cwd=run, env=ENV):
         while not ((pid := run / "nginx.pid").exists() and pid.stat().st_size):
             time.sleep(0.01)

@@ -71,7 +71,7 @@ class Likely(QWidget):
         if end:
             self._investigation.jobs.start(
                 self,
-                lambda progress: likely_beginnings(document.library, document.traffic, end, progress),
+                lambda job: likely_beginnings(document.library, document.traffic, end, job.progress),
                 lambda found: self._show(found, "Likely SBEGIN:" if found else "Nothing stands out as SBEGIN"),
                 partial(self._show, []),
             )

@@ -25,9 +25,10 @@ _MAX_MESSAGES = 1024
 
 
 class Bulk(Store):
-    def __init__(self, index: Index, browsing: bool = False) -> None:
-        super().__init__(index.trace.file, index.tables.frames, browsing)
-        self._room = _HELD_BYTES
+    def __init__(self, index: Index, room: int | None = None) -> None:
+        """With `room` for unpacked frames, it may be asked for the same again and again."""
+        super().__init__(index.trace.file, index.tables.frames, browsing=room is not None)
+        self._room = room or _HELD_BYTES
         self._index, self._first_records = index, np.array(self._firsts, np.int64)
         self._place, self._result, self._form = (np.asarray(index.columns[n]) for n in ("place", "result", "form"))
 
@@ -97,14 +98,21 @@ class Bulk(Store):
                 if part := self._index.record(self, row).part(tag):
                     yield row, [part]
 
+    def places(self, batch: Rows, sizes: NDArray[np.int64]) -> Iterator[tuple[memoryview, Rows, NDArray[np.int64]]]:
+        """Frame by frame: its payloads, the positions in `batch` whose data it has in one piece, and their starts."""
+        places = self._place[batch].astype(np.int64)
+        frames = np.where(
+            (sizes > 0) & (places < lib.GROUPED), np.searchsorted(self._first_records, places, "right"), 0
+        )
+        order = np.argsort(frames, kind="stable")
+        for own in np.split(order, np.flatnonzero(np.diff(frames[order])) + 1) if len(batch) else ():
+            if frame := int(frames[own[0]]):
+                payloads, starts, lengths = self._parts(frame - 1, places[own], np.full(len(own), Part.DATA))
+                yield payloads, own[lengths >= sizes[own]], starts[lengths >= sizes[own]]
+
     def _logged(self, batch: Rows, sizes: NDArray[np.int64]) -> list[bytes]:
-        data = np.full(len(batch), b"", object)
-        places, left = self._place[batch].astype(np.int64), sizes > 0
-        frames = np.where(left & (places < lib.GROUPED), np.searchsorted(self._first_records, places, "right") - 1, -1)
-        for frame in np.unique(frames[frames >= 0]).tolist():
-            own = np.flatnonzero(frames == frame)
-            payloads, starts, lengths = self._parts(frame, places[own], np.full(len(own), Part.DATA))
-            own, starts = own[lengths >= sizes[own]], starts[lengths >= sizes[own]]
+        data, left = np.full(len(batch), b"", object), sizes > 0
+        for payloads, own, starts in self.places(batch, sizes):
             spans = zip(starts.tolist(), (starts + sizes[own]).tolist(), strict=True)
             data[own] = np.fromiter([payloads[start:end].tobytes() for start, end in spans], object, len(own))
             left[own] = False

@@ -31,6 +31,7 @@ from c2sr.text import printable
 from c2sr.trace.entries import TlsKeys
 from c2sr.trace.records import Record
 
+_ARRAY_HEAD, _PICKED, _MANY_TALKS = 5, 8, 10_000
 _NOT_KEPT = ("description", "source_description", "place", "source_place", "node", "source_node", "child")
 
 
@@ -169,22 +170,37 @@ class Skeleton(Model):
             self._threads[key] = Thread(actor.tid, self.processes[actor.process])
         return self._threads[key], self.images[actor.image]
 
+    def _packed_talks(self, resource: Resource, size: int | None = None) -> Any:
+        unpacker = msgpack.Unpacker(use_list=False, unicode_errors=TEXT, max_buffer_size=0)
+        unpacker.feed(self.index.tables.resources[resource.index].conversations[:size] or b"\x90")
+        return unpacker
+
+    def talk_count(self, resource: Resource) -> int:
+        return int(self._packed_talks(resource, _ARRAY_HEAD).read_array_header())
+
+    def _talk_row(self, resource: Resource, number: int) -> TalkRow:
+        """The first few of a server's very many are picked out, which spares unpacking all."""
+        if resource in self._talk_rows or len(self._talks) >= _PICKED or self.talk_count(resource) < _MANY_TALKS:
+            return self.talks(resource)[number - 1]
+        (unpacker := self._packed_talks(resource)).read_array_header()
+        for _ in range(number - 1):
+            unpacker.skip()
+        return TalkRow(*unpacker.unpack())
+
     def talks(self, resource: Resource) -> list[TalkRow]:
         """Its conversations, in the order of their numbers."""
         if resource not in self._talk_rows:
-            unpacker = msgpack.Unpacker(use_list=False, unicode_errors=TEXT, max_buffer_size=0)
-            unpacker.feed(self.index.tables.resources[resource.index].conversations or b"\x90")
+            unpacker = self._packed_talks(resource)
             # One by one, so that other threads get their turn.
             self._talk_rows[resource] = [TalkRow(*unpacker.unpack()) for _ in range(unpacker.read_array_header())]
         return self._talk_rows[resource]
 
     def conversation(self, resource: Resource, number: int) -> Conversation | None:
         """Without its messages."""
-        talks = self.talks(resource)
-        if not 0 < number <= len(talks):
-            return None
         if (resource, number) not in self._talks:
-            row = talks[number - 1]
+            if not 0 < number <= len(self._talk_rows.get(resource, ())) and not 0 < number <= self.talk_count(resource):
+                return None
+            row = self._talk_row(resource, number)
             values: dict[str, Any] = row._asdict() | {
                 "medium": Medium(row.medium),
                 "opened": self.find_event(row.opened),

@@ -7,11 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from c2sr.lineage import matching
-from c2sr.lineage.matching import FIRM_END, FIRM_START, SHORTEST_LOOSE, Matches
+from c2sr.lineage.hops import Bytes
+from c2sr.lineage.matching import FIRM_END, FIRM_START, SHORTEST_LOOSE
 from c2sr.lineage.moves import Ledger, move_of, place_in
+from c2sr.lineage.native import Matches
 from c2sr.lineage.programs import ProgramTexts
 from c2sr.lineage.sides import Side
-from c2sr.lineage.spans import Numbers, Spans, groups
+from c2sr.lineage.spans import Numbers, Spans, distinct, groups
 from c2sr.lineage.views import Focuses, View
 
 _MARGIN = 256  # around the wanted bytes, in which neighbouring matches compete
@@ -40,7 +42,7 @@ class Explanation:
 
 
 def timed_around(side: Side, view: View, spans: Spans) -> Spans:
-    return side.timed(view) & Spans.of(spans.start - _MARGIN, spans.end + _MARGIN)
+    return side.timed(view, Spans.of(spans.start - _MARGIN, spans.end + _MARGIN).merged())
 
 
 def overlap(matches: Matches, own: Spans, wanted: Spans) -> Spans:
@@ -59,6 +61,7 @@ class Claims:
     def __init__(self, ledger: Ledger, texts: ProgramTexts, image: int, out: Side, ins: Side, decodes: bool) -> None:
         self._ledger, self._texts, self._image, self._decodes = ledger, texts, image, decodes
         self.out, self.ins, self.found = out, ins, Explanation()
+        self.asked: Bytes | None = None  # the only inputs that matter
         self._text: dict[View, Spans] = {}
 
     def find(self, view: View, ours: Spans, source: View, theirs: Spans) -> Matches:
@@ -83,17 +86,11 @@ class Claims:
         is_text = self._ledger.is_program_text[takes.resource[moves]]
         return matches[~is_text | (matches["size"] >= np.minimum(takes.size[moves], _LONG_TEXT))]
 
-    @staticmethod
-    def _first_addresses(view: View, positions: Numbers) -> Numbers:
-        found, addresses = view.addresses(Spans.of(positions, positions + 1)), np.zeros(len(positions), np.int64)
-        addresses[found.tag[::-1]] = found.start[::-1]
-        return addresses
-
     def _first_moves(self, view: View, positions: Numbers) -> Numbers:
-        return move_of(self._first_addresses(view, positions))
+        return move_of(view.address_at(positions))
 
     def _are_whole_calls(self, side: Side, view: View, positions: Numbers, sizes: Numbers) -> NDArray[np.bool_]:
-        addresses = self._first_addresses(view, positions)
+        addresses = view.address_at(positions)
         found: NDArray[np.bool_] = (place_in(addresses) == 0) & (side.table.size[move_of(addresses)] == sizes)
         return found
 
@@ -130,15 +127,25 @@ class Claims:
         order = np.lexsort((-every["time"], which, -every["strength"]))
         won, is_cut = matching.claim(every[order], view)
         self.found.limits |= {_CUT} if is_cut else set()
-        won = won[np.unique((matching.outputs(won) & wanted).tag)]
-        is_text = self._are_text(view, won, (which[order[won["time"]]] == 0) & (view.parent is None))
-        self._text[view], won = matching.outputs(won[is_text]), won[~is_text]
+        won = won[distinct((matching.outputs(won) & wanted).tag)]
         winners = order[won["time"]]
         contested, rivals = self._rivals(view, every, resources, winners)
         more = won[contested]
         more["input"] += every["input"][rivals] - every["input"][winners[contested]]
         is_contested = np.concatenate([np.isin(np.arange(len(won)), contested), np.ones(len(more), np.bool_)])
-        won, keys = np.concatenate([won, more]), np.concatenate([which[winners], which[rivals]]) * 2 + is_contested
+        won, which = np.concatenate([won, more]), np.concatenate([which[winners], which[rivals]])
+        matters = np.full(len(won), self.asked is None)
+        for number, at in groups(which) if self.asked else ():
+            assert self.asked
+            own = matching.inputs(won[at]) & sources[number].image(self.asked.spans, self.asked.focuses)
+            matters[at[own.tag]] = True
+        is_text = np.zeros(len(won), np.bool_)
+        is_text[matters] = self._are_text(view, won[matters], (which[matters] == 0) & (view.parent is None))
+        self._text[view], won, keys = (
+            matching.outputs(won[is_text]),
+            won[~is_text],
+            (which * 2 + is_contested)[~is_text],
+        )
         return [Claim(view, sources[key // 2], won[at], bool(key % 2)) for key, at in groups(keys)]
 
     def _in_view(self, view: View, wanted: Spans) -> list[Claim]:

@@ -15,8 +15,9 @@ import numpy as np
 import zstandard
 from numpy.typing import NDArray
 
-from c2sr.lineage.spans import Numbers, Spans, numbers, runs
-from c2sr.lineage.views import Coding, View
+from c2sr.lineage.native import copy_pieces, find_runs, kinds, runs_around
+from c2sr.lineage.spans import Numbers, Spans, distinct, numbers
+from c2sr.lineage.views import Coding, View, in_a_row
 from c2sr.text import byte_count
 from c2sr.trace.frames import Progress
 
@@ -58,50 +59,21 @@ _STREAMS: dict[str, tuple[tuple[bytes, ...], _Opener]] = {
 }
 
 
-def _table(characters: str) -> bytes:
-    return bytes(chr(byte) in characters for byte in range(256))
-
-
-_BASE64, _BASE64_LINES = _table(_ALPHANUMERIC + "+/-_"), _table(_ALPHANUMERIC + "+/-_\r\n")
-_HEX, _HEX_LINES = _table(string.hexdigits), _table(string.hexdigits + " :\r\n")
-_URL = _table(_ALPHANUMERIC + "%+-._~/:=&?@!*'(),;$")
-_TEXT = bytes(byte >= 0x20 and byte != 0x7F for byte in range(256))
-
-
-def _mask(data: bytes, table: bytes) -> NDArray[np.bool_]:
-    return np.frombuffer(data.translate(table), np.bool_)
-
-
-def _runs_in(view: View, table: bytes, shortest: int) -> Spans:
-    return runs(_mask(view.data, table), shortest).meet(Spans.of(view.walls[:-1], view.walls[1:]))[0]
-
-
-def _gathered(data: bytes, spans: Spans) -> bytes:
-    """Of spans in order, which do not overlap."""
-    edges = np.concatenate([[0], np.column_stack([spans.start, spans.end]).ravel(), [len(data)]])
-    is_kept = np.repeat(np.arange(len(edges) - 1) % 2 == 1, np.diff(edges))
-    return bytes(np.frombuffer(data, np.uint8)[is_kept].data)
-
-
-def _in_a_row(sizes: Numbers) -> Spans:
-    return Spans.of(np.cumsum(sizes) - sizes, np.cumsum(sizes))
+_BASE64, _HEX = kinds(_ALPHANUMERIC + "+/-_", "\r\n"), kinds(string.hexdigits, " :\r\n")
+_URL = kinds(_ALPHANUMERIC + "%+-._~/:=&?@!*'(),;$")
+_TEXT = kinds("".join(chr(byte) for byte in range(0x20, 256) if byte != 0x7F))
 
 
 def _part(view: View, spans: Spans, is_wall: NDArray[np.bool_] | bool = True) -> View:
-    inner = _in_a_row(spans.sizes)
-    walls = np.unique(np.concatenate([[0], inner.start[np.broadcast_to(is_wall, len(spans))], inner.end[-1:]]))
-    return View(_gathered(view.data, spans), walls, Coding(inner, spans), view)
+    inner = in_a_row(spans.sizes)
+    copy_pieces(view.data, spans, data := bytearray(inner.size), inner.start)
+    walls = distinct(np.concatenate([[0], inner.start[np.broadcast_to(is_wall, len(spans))], inner.end[-1:]]))
+    return View(bytes(data), walls, Coding(inner, spans), view)
 
 
-def _digits(view: View, digit: bytes, digit_or_break: bytes, shortest: int) -> View | None:
-    """Runs of digits, without their line breaks."""
-    if not len(found := _runs_in(view, digit_or_break, shortest)):
-        return None
-    lines = _part(view, found)
-    pieces, run = runs(_mask(lines.data, digit)).meet(lines.coding.inner)
-    is_long = (np.bincount(run, pieces.sizes) >= shortest)[run]
-    pieces, run = pieces[is_long], run[is_long]
-    return _part(view, lines.coding.up(pieces), np.diff(run, prepend=-1) > 0) if len(run) else None
+def _around(view: View, table: bytes, places: Numbers) -> Spans:
+    found = runs_around(view.data, table, places, view.between_walls(places))
+    return found[found.sizes >= _SHORTEST_ESCAPED]
 
 
 def _shifted(digits: View, name: str, ratio: tuple[int, int], decode: Callable[[bytes], bytes]) -> View:
@@ -112,15 +84,15 @@ def _shifted(digits: View, name: str, ratio: tuple[int, int], decode: Callable[[
         long = np.flatnonzero(np.diff(walls) >= _LONG_RUN)
         lines = digits.coding.inner.start
         second = lines[np.minimum(np.searchsorted(lines, walls[long], "right"), len(lines) - 1)]
-        shifts = np.unique(np.concatenate([walls[long], second]) % group).tolist() if len(long) else shifts
+        shifts = distinct(np.concatenate([walls[long], second]) % group).tolist() if len(long) else shifts
     parts = [decode(digits.data[shift:]) for shift in shifts]
-    inner = _in_a_row(numbers(list(map(len, parts))))
+    inner = in_a_row(numbers(list(map(len, parts))))
     edges = (
         start + np.clip((walls - shift) * size // group, 0, end - start)
         for (start, end), shift in zip(inner, shifts, strict=True)
     )
     coding = Coding(inner, Spans.of(shifts, [len(digits.data)] * len(shifts)), ratio)
-    digits.children.append(View(b"".join(parts), np.unique(np.concatenate([*edges, inner.end])), coding, digits, name))
+    digits.children.append(View(b"".join(parts), distinct(np.concatenate([*edges, inner.end])), coding, digits, name))
     return digits
 
 
@@ -154,10 +126,10 @@ class Decoder:
         edges = [0, *(edge for each in found for edge in each.span()), len(text.data)]
         outer, plain = Spans.of(edges[:-1], edges[1:]), text.data.replace(b"+", plus)
         pieces = [_unescaped(found[at // 2]) if at % 2 else plain[start:end] for at, (start, end) in enumerate(outer)]
-        inner = _in_a_row(np.fromiter(map(len, pieces), np.int64, len(pieces)))
+        inner = in_a_row(np.fromiter(map(len, pieces), np.int64, len(pieces)))
         coding = Coding(inner[inner.sizes > 0], outer[inner.sizes > 0])
         walls = np.append(coding.down(Spans.of(text.walls[:-1], text.walls[:-1] + 1)).start, inner.end[-1])
-        text.children.append(View(b"".join(pieces), np.unique(walls), coding, text, name))
+        text.children.append(View(b"".join(pieces), distinct(walls), coding, text, name))
         return text
 
     @staticmethod
@@ -169,18 +141,21 @@ class Decoder:
             numbers([each.start() for each in islice(pattern.finditer(view.data), MAX_ESCAPES)])
             for pattern in (_PERCENT, _BACKSLASH)
         )
-        if len(slashes):
-            found = _runs_in(view, _TEXT, _SHORTEST_ESCAPED)
-            if len(found := found[self._holding(found, slashes) > 0]):
-                yield self._without_escapes(_part(view, found), "JSON", _BACKSLASH)
-        if len(percents) or b"+" in view.data:
-            found = _runs_in(view, _URL, _SHORTEST_ESCAPED)
-            has_percent = self._holding(found, percents) > 0
-            pluses = self._holding(found, np.flatnonzero(np.frombuffer(view.data, np.uint8) == ord("+")))
-            is_form = (pluses > 0) & (has_percent | (pluses > found.sizes * _SPACES_PER_BYTE))
-            for chosen, plus in ((has_percent, b"+"), (is_form, b" ")):
-                if chosen.any():
-                    yield self._without_escapes(_part(view, found[chosen]), "URL", _PERCENT, plus)
+        if len(found := _around(view, _TEXT, slashes)):
+            yield self._without_escapes(_part(view, found), "JSON", _BACKSLASH)
+        pluses = np.flatnonzero(np.frombuffer(view.data, np.uint8) == ord("+"))
+        found = _around(view, _URL, distinct(np.concatenate([percents, pluses])))
+        has_percent, spaces = self._holding(found, percents) > 0, self._holding(found, pluses)
+        is_form = (spaces > 0) & (has_percent | (spaces > np.maximum(found.sizes * _SPACES_PER_BYTE, 1)))
+        for chosen, plus in ((has_percent, b"+"), (is_form, b" ")):
+            if chosen.any():
+                yield self._without_escapes(_part(view, found[chosen]), "URL", _PERCENT, plus)
+
+    def _digits(self, view: View, table: bytes, shortest: int) -> View | None:
+        """Runs of digits, without their line breaks."""
+        pieces, is_cut = find_runs(view.data, view.walls, table, shortest)
+        self.limits |= {"there are too many lines of base64 or hex to decode them all"} if is_cut else set()
+        return _part(view, pieces, pieces.tag > 0) if len(pieces) else None
 
     def _inflate(self, data: bytes, at: int, end: int, unpacker: Any) -> Iterator[tuple[bytes, int, int]]:
         """Each piece, with the compressed bytes that gave it."""
@@ -217,9 +192,9 @@ class Decoder:
 
     def _below(self, view: View) -> Iterator[View | None]:
         yield from (self._streams(view, name) for name in _STREAMS)
-        if digits := _digits(view, _BASE64, _BASE64_LINES, 11):
+        if digits := self._digits(view, _BASE64, 12):
             yield _shifted(digits, "base64", (3, 4), _from_base64)
-        if digits := _digits(view, _HEX, _HEX_LINES, 16):
+        if digits := self._digits(view, _HEX, 16):
             yield _shifted(digits, "hex", (1, 2), _from_hex)
         yield from self._escapes(view)
 
@@ -244,6 +219,6 @@ class Decoder:
 def pieced(parent: View, name: str, pieces: list[tuple[bytes, int, int]], firsts: list[int]) -> View:
     """Each piece stands for a range of the parent as a whole. Those at `firsts` begin something new."""
     data, starts, ends = zip(*pieces, strict=True)
-    inner = _in_a_row(np.fromiter(map(len, data), np.int64, len(data)))
-    walls = np.unique(np.concatenate([[0], inner.start[firsts], inner.end[-1:]]))
+    inner = in_a_row(np.fromiter(map(len, data), np.int64, len(data)))
+    walls = distinct(np.concatenate([[0], inner.start[firsts], inner.end[-1:]]))
     return View(b"".join(data), walls, Coding(inner, Spans.of(starts, ends), None), parent, name)

@@ -18,6 +18,7 @@ from c2sr.lineage.views import View, with_focus
 _RIVALS = "another input has the same bytes, and nothing tells which of them was copied"
 _MAX_TEXT_BYTES = 1 << 20  # that are looked for in the program's text
 _SHORTEST_FILLER, _LONGEST_BREAK = 8, 4
+_LATE = 1 << 62
 _FEW_BYTES = 32 << 20
 
 
@@ -128,7 +129,9 @@ class Copies:
         only: dict[View, Spans] = {}
         for view in claims.out.root.every():
             for source, wanted in images.items():
-                matches = claims.find(view, claims.out.timed(view), source, timed_around(claims.ins, source, wanted))
+                matches = claims.find(
+                    view, view.stretches.tagged(_LATE), source, timed_around(claims.ins, source, wanted)
+                )
                 parts = matching.inputs(matches) & wanted
                 spans = parts.shifted((matches["output"] - matches["input"])[parts.tag])
                 for above in view.outward() if len(spans) else ():
@@ -151,7 +154,7 @@ class Copies:
         if self._decodes:
             out.decode()
         if only := self._carriers(claims, self._images(ins, asked)):
-            claims.ins = self.sides.of(takes, inputs, first)
+            claims.ins, claims.asked = self.sides.of(takes, inputs, first), asked
             for claim in claims.explain(out.root, only.get(out.root, Spans.of()), (), only)[0]:
                 for hop in self._hops(claim, asked, claim.input.image(asked.spans, asked.focuses)):
                     found.hop(hop)

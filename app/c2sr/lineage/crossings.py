@@ -10,7 +10,7 @@ from c2sr.lineage.filemap import CUT, UNWRITTEN, Filemap
 from c2sr.lineage.hops import OUTSIDE, UNREAD, UNSHOWN, Bytes, Found, Hop
 from c2sr.lineage.moves import SLOT_BITS, Ledger, Moves, Way, channel_of, move_of, place_in
 from c2sr.lineage.sides import MAX_SIDE_BYTES
-from c2sr.lineage.spans import Numbers, Spans, groups, numbers
+from c2sr.lineage.spans import Numbers, Spans, distinct, groups, numbers
 from c2sr.lineage.views import Focuses, view_of
 from c2sr.model.content import Content
 from c2sr.model.entities import Conversation, Kind, Medium
@@ -22,9 +22,8 @@ _BY_CONTENT = "the stream was not read as it was written, so these bytes were pa
 
 
 def _parts(table: Moves, spans: Spans) -> list[bytes | Content]:
-    moves, which = np.unique(move_of(spans.start), return_inverse=True)
-    data, starts = table.all_data(moves), place_in(spans.start)
-    places = zip(which.tolist(), starts.tolist(), (starts + spans.sizes).tolist(), strict=True)
+    data, starts = table.all_data(distinct(move_of(spans.start))), place_in(spans.start)
+    places = zip(move_of(spans.start).tolist(), starts.tolist(), (starts + spans.sizes).tolist(), strict=True)
     return [each[a:b] if isinstance(each := data[at], bytes) else each.slice(a, b) for at, a, b in places]
 
 
@@ -37,7 +36,7 @@ def _agree(one: bytes | Content, other: bytes | Content) -> bool:
 
 def _checkable(table: Moves, spans: Spans) -> NDArray[np.bool_]:
     moves = move_of(spans.start)
-    return table.are_at_hand(moves) & bool(table.size[np.unique(moves)].sum() <= MAX_SIDE_BYTES)
+    return table.are_at_hand(moves) & bool(table.size[distinct(moves)].sum() <= MAX_SIDE_BYTES)
 
 
 class Crossings:
@@ -66,7 +65,7 @@ class Crossings:
         if (talk := self.talk(channel)) is None:
             return None
         if talk.medium == Medium.PIPE:
-            is_pair = talk.resource.name.startswith("pipe:") and len(self._model.talks(talk.resource)) == 2
+            is_pair = talk.resource.name.startswith("pipe:") and self._model.talk_count(talk.resource) == 2
             return channel + (1 if talk.number == 1 else -1) * is_pair
         return self._sockets.get(channel) if talk.internal else None
 
@@ -118,7 +117,7 @@ class Crossings:
     def _by_content(self, near: Moves, spans: Spans, far: Moves, moves: Numbers) -> tuple[Spans, Spans]:
         if far.size[moves].sum() > MAX_SIDE_BYTES:
             return Spans.of(), Spans.of()
-        ours, theirs = view_of(near, np.unique(move_of(spans.start))), view_of(far, moves)
+        ours, theirs = view_of(near, distinct(move_of(spans.start))), view_of(far, moves)
         wanted = ours.coding.down(spans)
         matches = matching.find(ours, wanted.tagged(1), theirs, theirs.coding.inner.tagged(0))[0]
         won = matching.claim(matches[np.argsort(-matches["strength"], kind="stable")], ours)[0]

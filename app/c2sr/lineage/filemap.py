@@ -7,7 +7,7 @@ import numpy as np
 
 from c2sr.index.rows import FOUND_CHANGED
 from c2sr.lineage.moves import SLOT_BITS, Ledger
-from c2sr.lineage.spans import Numbers, Spans, numbers, spread
+from c2sr.lineage.spans import Numbers, Spans, distinct, numbers, spread
 
 UNWRITTEN, CUT = -1, -2  # in place of a move
 FAR = 1 << 62
@@ -15,7 +15,7 @@ FAR = 1 << 62
 
 def last_writers(writes: Spans, written: Numbers, reads: Spans, read: Numbers) -> tuple[Spans, Numbers]:
     """The reads in parts, tagged with their positions, and the tag of the last earlier write under each part."""
-    edges = np.unique(np.concatenate([writes.start, writes.end, reads.start, reads.end]))
+    edges = distinct(np.concatenate([writes.start, writes.end, reads.start, reads.end]))
     (writer, write_cells), (reader, cells) = (
         spread(np.searchsorted(edges, each.start), np.searchsorted(edges, each.end)) for each in (writes, reads)
     )
@@ -50,7 +50,7 @@ class Filemap:
         cuts = numbers([cut for cut in self._cuts[channel] if cut[1] != FOUND_CHANGED]).reshape(-1, 2)
         writes = Spans.joined([gives.in_channel(gives.whole(moves)), Spans.of(cuts[:, 1], [FAR] * len(cuts), CUT)])
         times = np.concatenate([gives.row[moves], cuts[:, 0]])
-        matter = np.unique((writes.tagged() & reads).tag)
+        matter = distinct((writes.tagged() & reads).tag)
         return last_writers(writes[matter], times[matter], reads, rows)
 
     def addresses(self, places: Spans, writers: Numbers) -> Spans:

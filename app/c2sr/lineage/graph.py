@@ -7,7 +7,7 @@ import numpy as np
 
 from c2sr.lineage.hops import BUDGET, Bytes, Hop, Rest
 from c2sr.lineage.moves import Ledger, Moves, Way, move_of, place_in
-from c2sr.lineage.spans import Numbers, Spans, groups, numbers
+from c2sr.lineage.spans import Numbers, Spans, distinct, groups, numbers
 from c2sr.lineage.values import Edge, Lineage, Node, Possible, Stop
 from c2sr.model.entities import Event, Resource
 
@@ -166,7 +166,7 @@ class Graph:
         if isinstance(node, Node):
             return node
         if node.value is None:
-            table, moves = node.table, np.unique(move_of(node.spans.start))
+            table, moves = node.table, distinct(move_of(node.spans.start))
             move, image = int(moves[0]), self._model.images[table.image[moves[0]]]
             event, resource, channel = (
                 self._model.at(int(table.row[move])),

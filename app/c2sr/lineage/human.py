@@ -9,7 +9,7 @@ import numpy as np
 
 from c2sr.lineage.hops import Bytes, Hop
 from c2sr.lineage.moves import Ledger, Moves, move_of
-from c2sr.lineage.spans import Numbers, Spans
+from c2sr.lineage.spans import Numbers, Spans, distinct
 from c2sr.lineage.views import View, view_of
 from c2sr.trace.entries import Inherited
 
@@ -81,7 +81,7 @@ class Human:
             began = takes.row[move_of(typed.addresses(Spans.of(lines.start, lines.start + 1)).start)]
             lines = lines[began > gives.row[moves].min()]
         else:
-            lines = lines[np.unique((lines & typed.coding.down(asked.spans)).tag)]
+            lines = lines[distinct((lines & typed.coding.down(asked.spans)).tag)]
         for start, end in lines[:MAX_LINES]:
             self._ledger.progress(0)
             shown = self._shown_before(int(takes.row[move_of(typed.addresses(Spans.of(start, end)).start[0])]))

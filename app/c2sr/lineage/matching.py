@@ -3,14 +3,12 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from c2sr._native._matching import ffi, lib
+from c2sr.lineage.native import MATCH, Matches, taken
 from c2sr.lineage.spans import Spans
 from c2sr.lineage.views import View
 
-Matches = NDArray[np.void]
-MATCH = np.dtype([(name, np.int64) for name in ("output", "input", "size", "strength", "time", "firmness")])
 SHORTEST_LOOSE: int = lib.SHORTEST_LOOSE
 FIRM_START: int = lib.FIRM_START
 FIRM_END: int = lib.FIRM_END
@@ -26,13 +24,6 @@ def _text(view: View, timed: Spans) -> tuple[tuple[Any, Any, int], object]:
     return (*buffers, len(timed)), buffers
 
 
-def _taken(found: Any) -> tuple[Matches, bool]:
-    try:
-        return np.frombuffer(ffi.buffer(found.all, found.count * MATCH.itemsize), MATCH).copy(), found.is_cut
-    finally:
-        lib.free_matches(found)
-
-
 def is_large(ours: Spans, theirs: Spans) -> bool:
     """Whether only long matches are found."""
     return min(ours.size, theirs.size) > _SPARSE_BYTES
@@ -44,14 +35,14 @@ def find(output: View, ours: Spans, source: View, theirs: Spans) -> tuple[Matche
         return np.zeros(0, MATCH), False
     (first, _kept), (second, _kept_too) = _text(output, ours), _text(source, theirs)
     lib.find_matches(first, len(output.data), second, is_large(ours, theirs), found := ffi.new("struct matches *"))
-    return _taken(found)
+    return taken(found)
 
 
 def claim(wanted: Matches, output: View) -> tuple[Matches, bool]:
     """Each part's `time` is the position of the match that won it."""
     won, table = ffi.new("struct matches *"), np.ascontiguousarray(wanted)
     lib.claim(ffi.from_buffer("struct match[]", table.view(np.int64)), len(table), len(output.data), won)
-    return _taken(won)
+    return taken(won)
 
 
 def outputs(matches: Matches) -> Spans:

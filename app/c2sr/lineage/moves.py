@@ -14,7 +14,7 @@ from c2sr.index import rows as forms
 from c2sr.index.bulk import Bulk
 from c2sr.index.library import Library
 from c2sr.index.tables import Mark
-from c2sr.lineage.spans import Numbers, Spans, numbers
+from c2sr.lineage.spans import Numbers, Spans, distinct, numbers
 from c2sr.model.content import Content
 from c2sr.model.entities import Resource
 from c2sr.syscalls.table import BY_NAME, Family
@@ -22,7 +22,7 @@ from c2sr.trace.frames import Progress
 
 SLOT_BITS = 34
 SLOT = 1 << SLOT_BITS
-_FEW = 64  # moves, which are quicker to read one by one
+_HELD_BYTES = 256 << 20  # of unpacked frames
 _SMALL_RECORDS = 20_000
 _INTERPRETER = re.compile(r"(python|perl|ruby|php|node|lua|java)[0-9.]*")
 _PROGRAM_TEXT = re.compile(
@@ -125,7 +125,7 @@ class Moves:
         """The moves on these channels, with their sizes and offsets worked out."""
         moves = np.flatnonzero(np.isin(self.channel, channels))
         self.settle(moves)
-        if new := [each for each in np.unique(channels).tolist() if each > 0 and each not in self._placed]:
+        if new := [each for each in distinct(channels).tolist() if each > 0 and each not in self._placed]:
             self._placed.update(new)
             own = moves[np.isin(self.channel[moves], new)]
             own = own[np.argsort(self.channel[own], kind="stable")]
@@ -141,7 +141,7 @@ class Moves:
     def in_channel(self, spans: Spans) -> Spans:
         """From addresses to places in files and streams."""
         moves = move_of(spans.start)
-        channels = np.unique(self.channel[moves])
+        channels = distinct(self.channel[moves])
         if any(each > 0 and each not in self._placed for each in channels.tolist()):
             self.on(channels[channels > 0])
         return spans.shifted(self.offset[moves] - (moves << SLOT_BITS))
@@ -182,29 +182,28 @@ class Moves:
         found: NDArray[np.bool_] = ~is_told | (self._ledger.has_one_content[resources] & (way != Way.CALL))
         return found
 
-    def all_data(self, moves: Numbers) -> list[bytes | Content]:
-        """Of rising moves."""
-        rows, columns = self.row[moves], self._model.columns
-        form = np.where(self.way[moves] < Way.ARGUMENTS, columns.form[rows] & forms.DATA, 0)
-        found: list[bytes | Content] = [b""] * len(moves)
-        is_left = np.ones(len(moves), np.bool_)
-        if len(logged := np.flatnonzero(form == forms.LOGGED)) > _FEW:
-            among = np.zeros(len(columns), np.bool_)
-            among[rows[logged]] = True
-            pieces: list[bytes] = []
-            for _, batch in self._ledger.bulk.batches(among):
-                self._ledger.progress(0)
-                pieces += batch
-            for at, piece in zip(logged.tolist(), pieces, strict=True):
-                found[at] = piece
-            is_left[logged] = np.fromiter(map(len, pieces), np.int64, len(pieces)) != self.size[moves[logged]]
+    def locate(self, moves: Numbers) -> tuple[list[tuple[memoryview, Spans]], dict[int, Content]]:
+        """Of rising moves: where in which frame's payloads each has its bytes, and the data of those that have not."""
+        rows, ledger, frames = self.row[moves], self._ledger, list[tuple[memoryview, Spans]]()
+        form = np.where(self.way[moves] < Way.ARGUMENTS, self._model.columns.form[rows] & forms.DATA, 0)
+        is_left, logged = np.ones(len(moves), np.bool_), np.flatnonzero(form == forms.LOGGED)
+        for payloads, own, starts in ledger.bulk.places(rows[logged], self.size[moves[logged]]):
+            ledger.progress(0)
+            frames.append((payloads, Spans.of(starts, starts + self.size[moves[logged[own]]], moves[logged[own]])))
+            is_left[logged[own]] = False
         if not self._library.is_small:  # one pass for all
             needy = rows[(form == forms.ELSEWHERE) & (self.way[moves] == Way.CALL)].tolist()
-            self._library.excerpts([r for r in needy if not self._ledger.bulk.plain_pieces(r)], self._ledger.progress)
-        for at in np.flatnonzero(is_left).tolist():
-            self._ledger.progress(0)
-            found[at] = self.data(int(moves[at]))
-        return found
+            self._library.excerpts([row for row in needy if not ledger.bulk.plain_pieces(row)], ledger.progress)
+        others = {}
+        for move in moves[is_left].tolist():
+            ledger.progress(0)
+            others[move] = self.data(move)
+        return frames, others
+
+    def all_data(self, moves: Numbers) -> dict[int, bytes | Content]:
+        frames, others = self.locate(moves)
+        places = ((move, data[a:b]) for data, own in frames for move, (a, b) in zip(own.tag.tolist(), own, strict=True))
+        return {**{move: data.tobytes() for move, data in places}, **others}
 
 
 class Ledger:
@@ -213,7 +212,7 @@ class Ledger:
     def __init__(self, library: Library, progress: Progress) -> None:
         self.library, self.model, self.progress = library, library.model, progress
         self.tables, columns = library.model.index.tables, library.model.columns
-        self.bulk = Bulk(library.model.index, browsing=True)
+        self.bulk = Bulk(library.model.index, _HELD_BYTES)
         self.actors = [numbers([getattr(each, name) for each in self.tables.actors]) for name in ("process", "image")]
         self.previous = numbers([-1 if image.previous is None else image.previous for image in self.tables.images])
         family = _families()[columns.call]
@@ -278,4 +277,4 @@ class Ledger:
             if other.parent in found and (other.started or 0) > id:
                 found.add(number)
         giving = self.gives.process[(self.gives.image == image) & (self.gives.row > row)]
-        return sorted(found.intersection(np.unique(giving).tolist()))
+        return sorted(found.intersection(distinct(giving).tolist()))

@@ -17,7 +17,7 @@ from c2sr.lineage.graph import Graph, sample
 from c2sr.lineage.hops import BUDGET, GAP, OUTSIDE, UNREAD, UNSHOWN, Bytes, Found, Hop, Rest
 from c2sr.lineage.human import Human
 from c2sr.lineage.moves import Ledger, Way, move_of
-from c2sr.lineage.spans import Numbers, Spans, TooMuch, groups, numbers
+from c2sr.lineage.spans import Numbers, Spans, TooMuch, distinct, groups, numbers
 from c2sr.lineage.start import Start
 from c2sr.lineage.values import LINKAGES, Lineage, Question
 from c2sr.syscalls.table import BY_NAME
@@ -122,7 +122,7 @@ class Query:
         if rest.reason == OUTSIDE and (table.channel[moves] >= 0).all():
             return
         ids = self._model.columns.id[table.row[moves]]
-        pids = {0, *(self._ledger.tables.processes[each].pid for each in np.unique(table.process[moves]).tolist())}
+        pids = {0, *(self._ledger.tables.processes[each].pid for each in distinct(table.process[moves]).tolist())}
         gaps = [gap for gap in self._model.gaps if not is_inside or gap.pid in pids]
         gaps = [gap for gap in gaps if (gap.last >= ids.min() if self._question.forward else gap.first <= ids.max())]
         for gap in gaps[:_LISTED_GAPS]:

@@ -59,16 +59,15 @@ class Side:
         self.limits |= decoder.limits | {wires.limit} - {""}
         self.depends_on_row |= bool(wires.limit)
 
-    def timed(self, view: View) -> Spans:
+    def timed(self, view: View, within: Spans | None = None) -> Spans:
         """The view in pieces, each tagged with the row by which it was taken, or until which it was given."""
-        if view not in self._stretches:
-            pieces = view.coding.inner.meet(Spans.of(view.walls[:-1], view.walls[1:]))[0]
-            at = pieces.end - 1 if self.table.gives else pieces.start
-            found = view.addresses(Spans.of(at, at + 1))
-            rows = np.full(len(pieces), 0 if self.table.gives else len(self._ledger.model.events))
-            (np.maximum if self.table.gives else np.minimum).at(rows, found.tag, self.table.row[move_of(found.start)])
-            self._stretches[view] = pieces.tagged(rows)[np.argsort(rows, kind="stable")]
-        return self._stretches[view]
+        if within is None and view in self._stretches:
+            return self._stretches[view]
+        pieces, gives = view.pieces if within is None else within.meet(view.pieces)[0], self.table.gives
+        found = pieces.tagged(
+            self.table.row[move_of(view.address_at(pieces.end - 1 if gives else pieces.start, gives))]
+        )
+        return self._stretches.setdefault(view, found) if within is None else found
 
 
 class Sides:

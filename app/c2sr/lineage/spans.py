@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,12 @@ class TooMuch(Error):
 
 def numbers(values: ArrayLike) -> Numbers:
     return np.asarray(values, np.int64)
+
+
+def distinct(values: NDArray[Any]) -> Numbers:
+    """As np.unique, which hashes, and takes far longer on numbers that are nearly in order."""
+    ordered = np.sort(values, axis=None, kind="stable")
+    return numbers(ordered[np.append(True, ordered[1:] != ordered[:-1])] if len(ordered) else ordered)
 
 
 def spread(firsts: Numbers, ends: Numbers) -> tuple[Numbers, Numbers]:
@@ -57,7 +64,7 @@ class Spans:
     def __iter__(self) -> Iterator[tuple[int, int]]:
         return zip(self.start.tolist(), self.end.tolist(), strict=True)
 
-    @property
+    @cached_property
     def sizes(self) -> Numbers:
         return self.end - self.start
 
@@ -81,11 +88,15 @@ class Spans:
         firsts = np.flatnonzero(np.concatenate([[True], own.start[1:] > reach[:-1]]))
         return Spans.of(own.start[firsts], reach[np.append(firsts[1:], len(own)) - 1])
 
+    @cached_property
+    def _ordered(self) -> tuple[Numbers, Numbers, Numbers, Numbers]:
+        order = np.argsort(self.start, kind="stable")
+        return order, self.start[order], self.end[order], np.maximum.accumulate(self.end[order])
+
     def meet(self, others: "Spans") -> tuple["Spans", Numbers]:
         """What these have in common with the others, with our tags, and which of the others each part is in."""
-        order = np.argsort(others.start, kind="stable")
-        starts, ends = others.start[order], others.end[order]
-        firsts = np.searchsorted(np.maximum.accumulate(ends), self.start, "right")
+        order, starts, ends, reach = others._ordered
+        firsts = np.searchsorted(reach, self.start, "right")
         ours, theirs = spread(firsts, np.searchsorted(starts, self.end))
         start, end = np.maximum(self.start[ours], starts[theirs]), np.minimum(self.end[ours], ends[theirs])
         return Spans(start, end, self.tag[ours])[end > start], order[theirs[end > start]]

@@ -11,8 +11,9 @@ from c2sr.lineage.filemap import CUT, FAR, UNWRITTEN
 from c2sr.lineage.graph import FULL, Graph, sample
 from c2sr.lineage.hops import BUDGET, OUTSIDE, UNREAD, Bytes
 from c2sr.lineage.moves import SLOT_BITS, Ledger, Moves, Way, move_of, place_in
+from c2sr.lineage.native import copy_pieces
 from c2sr.lineage.sides import MAX_SIDE_BYTES, Sides
-from c2sr.lineage.spans import Numbers, Spans, groups, numbers
+from c2sr.lineage.spans import Numbers, Spans, distinct, groups, numbers
 from c2sr.lineage.values import Question
 from c2sr.lineage.views import Coding, Focus, Focuses, View, view_of
 from c2sr.model.content import Content
@@ -35,7 +36,7 @@ def _places(root: View, text: bytes, within: Spans) -> tuple[Spans, Focuses]:
             starts.append(at)
         if len(spans := view.addresses(own := Spans.of(starts, numbers(starts) + len(text))) & within):
             found.append(spans)
-            focuses += [Focus(view, own[np.unique(spans.tag)].merged())] if view.parent else []
+            focuses += [Focus(view, own[distinct(spans.tag)].merged())] if view.parent else []
             depth = len(view.steps)
     return Spans.joined(found).merged(), tuple(focuses)
 
@@ -85,23 +86,19 @@ class Start:
                 return
 
     def _of_stream(self, resource: Resource) -> Iterator[Bytes]:
-        question, ledger, talks = self._question, self._ledger, self._model.talks(resource)
-        if question.conversation is not None and not 1 <= question.conversation <= len(talks):
-            raise Error(
-                f"{resource.name} has conversations 1 to {len(talks)}"
-                if talks
-                else f"{resource.name} has no conversations"
-            )
+        question, ledger, total = self._question, self._ledger, self._model.talk_count(resource)
+        if question.conversation is not None and not 1 <= question.conversation <= total:
+            raise Error(f"{resource.name} has {f'conversations 1 to {total}' if total else 'no conversations'}")
         own = {table: np.flatnonzero(table.resource == resource.index) for table in (ledger.takes, ledger.gives)}
-        is_pipe = bool(talks) and talks[0].medium == Medium.PIPE
+        is_pipe = (talk := self._model.conversation(resource, 1)) is not None and talk.medium == Medium.PIPE
         sent = question.direction == "sent" if question.direction else is_pipe or not question.forward
         if not question.direction and not len(own[ledger.gives if sent else ledger.takes]):
             sent = not sent
         moves = own[table := ledger.gives if sent else ledger.takes]
         if question.conversation is not None:
             moves = moves[table.channel[moves] & 0xFFFFFFFF == question.conversation]
-        if self._is_ranged and len(np.unique(table.channel[moves])) > 1:
-            raise Error(f"{resource.name} has conversations 1 to {len(talks)}: choose one with --conversation")
+        if self._is_ranged and len(distinct(table.channel[moves])) > 1:
+            raise Error(f"{resource.name} has conversations 1 to {total}: choose one with --conversation")
         where = f"conversation {question.conversation} of " * (question.conversation is not None) + resource.title
         self._graph.subject = self._describe(f"what was {'sent to' if sent else 'received from'} {where}")
         spans = table.whole(moves if question.at is None else moves[table.row[moves] < self._row])
@@ -140,12 +137,15 @@ class Start:
         if content is None:
             parts, writers = self._crossings.filemap.writers(channel, Spans.of(0, size), numbers([self._row]))
             parts, writers = parts[writers >= 0], writers[writers >= 0]
-            written, data = view_of(self._ledger.gives, np.unique(writers)), bytearray(size)
+            written, data = view_of(self._ledger.gives, distinct(writers)), bytearray(size)
             addresses = self._crossings.filemap.addresses(parts, writers).tagged()
             pieces = written.coding.down(addresses)
-            shifts = (parts.start - addresses.start)[pieces.tag] + written.addresses(pieces).start - pieces.start
-            for (start, end), shift in zip(pieces, shifts.tolist(), strict=True):
-                data[start + shift : end + shift] = written.data[start:end]
+            copy_pieces(
+                written.data,
+                pieces,
+                data,
+                (parts.start - addresses.start)[pieces.tag] + written.address_at(pieces.start),
+            )
             content = Content.of(bytes(data))
         known = Spans.of(*zip(*content.known(), strict=True)) if content.known() else Spans.of()
         inner = Spans.of(np.cumsum(known.sizes) - known.sizes, np.cumsum(known.sizes))

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from c2sr.lineage.moves import SLOT_BITS, Moves, move_of
-from c2sr.lineage.spans import Numbers, Spans, numbers
-from c2sr.model.content import Content
+from c2sr.lineage.native import copy_pieces
+from c2sr.lineage.spans import Numbers, Spans, distinct, numbers
 
 MAX_FOCUSES = 8
 _MAX_FOCUSED_SPANS, _MAX_PLACES = 512, 16
@@ -35,6 +35,15 @@ class Coding:
             is_escape = near.sizes[at] != far.sizes[at]
             start, end = np.where(is_escape, far.start[at], start), np.where(is_escape, far.end[at], end)
         return Spans(start, end, parts.tag)[end > start]
+
+    def up_at(self, positions: Numbers, last: bool) -> Numbers:
+        """The first, or the last, outer byte that each inner one stands for."""
+        inner, outer, at = self.inner, self.outer, np.searchsorted(self.inner.start, positions, "right") - 1
+        whole = outer.end[at] - 1 if last else outer.start[at]
+        if self.ratio is None:
+            return whole
+        exact = outer.start[at] + (positions - inner.start[at]) * self.ratio[1] // self.ratio[0]
+        return np.where(inner.sizes[at] == outer.sizes[at], exact, whole) if self.ratio == (1, 1) else exact
 
     def up(self, spans: Spans) -> Spans:
         return self._across(spans, self.inner, self.outer, self.ratio)
@@ -83,6 +92,21 @@ class View:
         above = self.coding.up(spans)
         return self.parent.addresses(above) if self.parent else above
 
+    def address_at(self, positions: Numbers, last: bool = False) -> Numbers:
+        above = self.coding.up_at(positions, last)
+        return self.parent.address_at(above, last) if self.parent else above
+
+    @cached_property
+    def stretches(self) -> Spans:
+        """Between the walls."""
+        return Spans.of(self.walls[:-1], self.walls[1:])
+
+    @cached_property
+    def pieces(self) -> Spans:
+        """Cut at the walls, and wherever the coding has a new part."""
+        edges = distinct(np.concatenate([self.walls, self.coding.inner.start]))
+        return Spans.of(edges[:-1], edges[1:])
+
     def between_walls(self, positions: Numbers) -> Spans:
         at = np.clip(np.searchsorted(self.walls, positions, "right"), 1, len(self.walls) - 1)
         return Spans.of(self.walls[at - 1], self.walls[at])
@@ -116,7 +140,7 @@ class Focus(NamedTuple):
         ((low, high),) = self.view.between_walls(numbers([start]))
         first = max(low, start - _BEFORE)
         mark = self.view.data[first : min(high, start + _AFTER)]
-        for wall in np.unique(other.between_walls(near.start).start)[:_MAX_PLACES].tolist():
+        for wall in distinct(other.between_walls(near.start).start)[:_MAX_PLACES].tolist():
             if other.data.startswith(mark, wall + first - low):
                 yield wall - low
                 return
@@ -134,7 +158,7 @@ class Focus(NamedTuple):
         """Where another view has the same bytes, around `near`."""
         if len(self.spans) > _MAX_FOCUSED_SPANS:
             return Spans.of()
-        own = self.spans.meet(Spans.of(self.view.walls[:-1], self.view.walls[1:]))[0]
+        own = self.spans.meet(self.view.stretches)[0]
         near = near.merged()
         places = [
             (start + shift, end + shift)
@@ -152,32 +176,32 @@ def with_focus(focuses: Focuses, view: View, spans: Spans) -> Focuses:
     return (Focus(view, spans.merged()), *focuses)[:MAX_FOCUSES] if view.parent else focuses
 
 
-def _known(moves: Numbers, data: list[bytes | Content]) -> tuple[list[bytes], Spans]:
-    """The stretches of known bytes, and their addresses."""
-    pieces: list[bytes] = []
-    starts: list[int] = []
-    for start, each in zip((moves << SLOT_BITS).tolist(), data, strict=True):
-        if isinstance(each, bytes):
-            pieces.append(each)
-            starts.append(start)
-        else:
-            for first, end in each.known():
-                pieces.append(each.read(first, end))
-                starts.append(start + first)
-    sizes = np.fromiter(map(len, pieces), np.int64, len(pieces))
-    return pieces, Spans.of(starts, numbers(starts) + sizes)
+def in_a_row(sizes: Numbers) -> Spans:
+    ends = np.cumsum(sizes)
+    return Spans.of(ends - sizes, ends)
 
 
 def view_of(table: Moves, moves: Numbers) -> View:
     """The known bytes of these rising moves, those of each channel in a row."""
-    data = table.all_data(moves)
-    order = np.argsort(table.channel[moves], kind="stable")
-    pieces, outer = _known(moves[order], [data[at] for at in order.tolist()])
-    ends, owners = np.cumsum(outer.sizes), move_of(outer.start)
+    frames, others = table.locate(moves)
+    known = [(move, start, each.read(start, end)) for move, each in others.items() for start, end in each.known()]
+    firsts = numbers([(move << SLOT_BITS) + start for move, start, _ in known])
+    loose = in_a_row(numbers([len(data) for *_, data in known]))
+    parts = [(payloads, spans, spans.tag << SLOT_BITS) for payloads, spans in frames]
+    parts.append((memoryview(b"".join(data for *_, data in known)), loose, firsts))
+    starts, sizes = np.concatenate([part[2] for part in parts]), np.concatenate([part[1].sizes for part in parts])
+    order = np.lexsort((starts, table.channel[move_of(starts)]))
+    order = order[sizes[order] > 0]
+    outer, inner = Spans.of(starts[order], starts[order] + sizes[order]), in_a_row(sizes[order])
+    places, data, at = np.zeros(len(starts), np.int64), bytearray(inner.size), 0
+    places[order] = inner.start
+    for payloads, spans, _ in parts:
+        copy_pieces(payloads, spans, data, places[at : (at := at + len(spans))])
+    ends, owners = inner.end, move_of(outer.start)
     channels, is_whole = table.channel[owners], outer.sizes == table.size[owners]
     goes_on = (channels[1:] == channels[:-1]) & (channels[1:] != 0) & is_whole[1:] & is_whole[:-1]
     if not table.gives:  # others may write to the same log, but a reader that jumps has something else
         offsets = table.offset[owners]
         goes_on &= (channels[1:] > 0) | (offsets[1:] == offsets[:-1] + outer.sizes[:-1])
-    walls = np.unique(np.concatenate([[0], ends[:-1][~goes_on], ends[-1:]]))
-    return View(b"".join(pieces), walls, Coding(Spans.of(ends - outer.sizes, ends), outer))
+    walls = distinct(np.concatenate([[0], ends[:-1][~goes_on], ends[-1:]]))
+    return View(bytes(data), walls, Coding(inner, outer))
