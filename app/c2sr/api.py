@@ -259,7 +259,7 @@ class Trace:
         """The analyst's notes and attempts. It is made on the disk at its first change."""
         from c2sr.case.case import Case
 
-        return Case(self._trace, lambda id: self._library.model.event(id))
+        return Case(self._trace, lambda: self._library)
 
     def report(
         self,
@@ -268,6 +268,7 @@ class Trace:
         sections: Sequence[str] | None = None,
         findings: Sequence[int] | None = None,
         runs: Sequence[int] | None = None,
+        figures: Sequence[int] | None = None,
         number: str | None = None,
         examiner: str | None = None,
         summary: str | None = None,
@@ -286,7 +287,7 @@ class Trace:
         path, fd = os.fspath(output), self._trace.file.fd
         is_pdf, clock = render.format_of(path) == "pdf", Clock.in_zone(time_zone)
         refuse_early(path, force, fd)
-        order = Order(sections, findings, runs, number, examiner, summary, clock, show_secrets, _listed(rules))
+        order = Order(sections, findings, runs, number, examiner, summary, clock, show_secrets, _listed(rules), figures)
         html = render.as_html(gather.Report(self._library, self._traffic, self.case, order, lambda _: None))
         data = render.as_pdf(html) if is_pdf else html.encode()
         if problem := render.write(data, path, force, fd, self.case, show_secrets):

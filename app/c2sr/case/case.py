@@ -5,18 +5,23 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
-from c2sr.case import database
+from c2sr.case import chains, database
 from c2sr.case.database import LogEntry, Transaction
 from c2sr.case.places import Places
 from c2sr.case.plain import dumped, loaded
 from c2sr.case.runs import Run, runs_in
 from c2sr.errors import Error
+from c2sr.lineage.values import Lineage
 from c2sr.text import count
 from c2sr.trace.frames import Progress
 from c2sr.trace.reader import Trace
 
-KINDS = ("bookmark", "note", "tag", "scene", "finding")
+if TYPE_CHECKING:
+    from c2sr.index.library import Library
+
+KINDS = ("bookmark", "note", "tag", "scene", "finding", "figure")
 MAX_TEXT_CHARACTERS, MAX_TITLE_CHARACTERS, MAX_EVENTS = 100_000, 500, 10_000
 _LOGGED_CHARACTERS = 200
 
@@ -24,7 +29,7 @@ _LOGGED_CHARACTERS = 200
 @dataclass(frozen=True)
 class Item:
     number: int
-    kind: str  # bookmark, note, tag, scene or finding
+    kind: str  # bookmark, note, tag, scene, finding or figure
     title: str = ""  # a tag's word, or a scene's name
     text: str = ""
     events: list[int] = field(default_factory=list)
@@ -33,10 +38,19 @@ class Item:
     command: list[str] | None = None
     author: str = ""
     time_ns: int = 0  # when it was last changed
+    lineage: Lineage | None = None  # these two are a figure's
+    is_part: bool = False  # it is one path of a larger answer
 
     @property
     def label(self) -> str:
         return f"{self.kind} {self.number}"
+
+    @property
+    def heading(self) -> str:
+        """A figure without a title goes by its question."""
+        if self.title or self.lineage is None:
+            return self.title
+        return f"{'From' if self.lineage.forward else 'To'} {self.lineage.subject}" + ", one path" * self.is_part
 
 
 @dataclass(frozen=True)
@@ -51,12 +65,16 @@ def _check_text(text: str, most: int, what: str) -> None:
         raise Error(f"{what} is a text of at most {most:,} characters")
 
 
+def _no_library() -> "Library":
+    raise Error("this case was opened without its trace's events, so nothing can cite them")
+
+
 class Case:
     """Nothing is made on the disk before the first change. Its methods raise Error."""
 
-    def __init__(self, trace: Trace, check_event: Callable[[int], object] = lambda _: None) -> None:
-        """`check_event` raises Error for an id that the trace does not have."""
-        self._trace, self._places, self._check_event = trace, Places(trace), check_event
+    def __init__(self, trace: Trace, library: "Callable[[], Library]" = _no_library) -> None:
+        """`library` is only asked for once an item cites an event."""
+        self._trace, self._places, self._library = trace, Places(trace), library
         self._folder: str | None = None
         self._is_writable = False
 
@@ -91,6 +109,8 @@ class Case:
             raise Error(f"a {item.kind} needs an event")
         if item.kind == "scene" and any(o.kind == "scene" and o.title == item.title for o in others):
             raise Error(f"the case has a scene named {item.title} already")
+        if flaw := _figures_flaw(item):
+            raise Error(f"this makes no figure: {flaw}")
         return replace(item, author=database.who(), time_ns=time.time_ns())
 
     def _events(self, events: Sequence[int | None]) -> list[int]:
@@ -100,7 +120,7 @@ class Case:
         for id in found:
             if type(id) is not int:
                 raise Error(f"an event is given by its id, and {id!r} is none")
-            self._check_event(id)
+            self._library().model.event(id)
         return found
 
     @property
@@ -140,6 +160,16 @@ class Case:
         words = [os.fsdecode(word) for word in command] if command else None
         return self.add(Item(0, "scene", name, "", [], begin, end, words))
 
+    def figure(self, lineage: Lineage, title: str = "", *, to: int | None = None) -> Item:
+        """Keeps an answer for the report, or only its path to the node `to`."""
+        path = chains.to_keep(chains.path_to(lineage, to))
+        is_part = len(path.nodes) < len(lineage.nodes)
+        return self.add(Item(0, "figure", title, events=chains.events_of(path), lineage=path, is_part=is_part))
+
+    def chain_scene(self, lineage: Lineage, name: str, *, to: int | None = None) -> Item:
+        """Names the scene that runs from an answer's first call to its last, or those of its path to the node `to`."""
+        return self.scene(name, *chains.scene_of(self._library(), chains.path_to(lineage, to)))
+
     def named_scene(self, name: str) -> Item:
         scenes = self.items("scene")
         if (found := next((scene for scene in scenes if scene.title == name), None)) is None:
@@ -163,7 +193,8 @@ class Case:
         with self._changing(number) as stored:
             old = self._existing(stored, number)
             new = replace(old, title=old.title if title is None else title, text=old.text if text is None else text)
-            if (new := replace(new, events=old.events if cited is None or old.kind == "scene" else cited)) == old:
+            keeps_events = cited is None or old.kind in ("scene", "figure")
+            if (new := replace(new, events=old.events if keeps_events else cited or [])) == old:
                 return old
             new = self._checked(new, [item for item in _items(stored) if item.number != number])
             stored.execute("UPDATE items SET value = ? WHERE number = ?", (dumped(new), number))
@@ -224,7 +255,17 @@ class Case:
 
 def _items(stored: Transaction) -> list[Item]:
     rows = stored.execute("SELECT number, value FROM items WHERE NOT removed ORDER BY number")
-    return [loaded(Item, value, number=number) for number, value in rows]
+    items = [loaded(Item, value, number=number) for number, value in rows]
+    for item in items:
+        if flaw := _figures_flaw(item):
+            raise ValueError(f"item {item.number} is no figure: {flaw}")
+    return items
+
+
+def _figures_flaw(item: Item) -> str | None:
+    if (item.kind == "figure") != (item.lineage is not None):
+        return "a figure has a lineage, and no other item does"
+    return chains.flaw_of(item.lineage) if item.lineage else None
 
 
 def _cited(events: list[int]) -> str:

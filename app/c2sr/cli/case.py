@@ -62,7 +62,7 @@ def show(path: str, as_json: bool) -> None:
             print_line(f"{title:<10}{value}")
     if items:
         print_line()
-        said = (": ".join(filter(None, (i.title, i.text, shlex.join(i.command or ())))) for i in items)
+        said = (": ".join(filter(None, (i.heading, i.text, shlex.join(i.command or ())))) for i in items)
         rows = (
             (i.number, i.kind, " ".join(map(str, i.events[:8])), i.author, s) for i, s in zip(items, said, strict=True)
         )

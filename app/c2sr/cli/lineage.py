@@ -76,6 +76,9 @@ def _show_progress(_: Lineage, doing: str) -> None:
 @click.option("--linkage", type=click.Choice(LINKAGES), help="Try all linkages up to this one, and no weaker.")
 @click.option("--seconds", type=float, default=DEFAULT_SECONDS, show_default=True, help="The query's budget.")
 @click.option("--runs", type=int, default=DEFAULT_RUNS, show_default=True, help="How often influence may run programs.")
+@click.option("--figure", is_flag=False, flag_value="", metavar="[TITLE]", help="Keep it in the case, for the report.")
+@click.option("--scene", metavar="NAME", help="Name a scene in the case, from its first call to its last.")
+@click.option("--to", type=int, metavar="NODE", help="For those two, take only the path to this node.")
 @json_option
 def lineage_command(
     path: str,
@@ -89,14 +92,20 @@ def lineage_command(
     linkage: str | None,
     seconds: float,
     runs: int,
+    figure: str | None,
+    scene: str | None,
+    to: int | None,
     as_json: bool,
 ) -> None:
     """Follow bytes to where they came from, or to where they went."""
     if (backward is None) == (forward is None):
         raise click.UsageError("give either --backward RESOURCE or --forward RESOURCE.")
+    if to is not None and figure is None and scene is None:
+        raise click.UsageError("--to goes with --figure or --scene.")
     name, (start, end) = backward or forward or "", _range(span)
     event = int(name) if re.fullmatch("[0-9]{1,18}", name) else None
-    found = open_trace(path).lineage(
+    trace = open_trace(path)
+    found = trace.lineage(
         "backward" if forward is None else "forward",
         name if event is None else None,
         start=start,
@@ -123,3 +132,8 @@ def lineage_command(
             [f"{count(len(found.edges), 'edge')} {'from' if found.forward else 'to'} {found.subject}", *runs_made, *cut]
         )
     )
+    if figure is not None:
+        say(f"added {trace.case.figure(found, figure, to=to).label} to the case")
+    if scene is not None:
+        named = trace.case.chain_scene(found, scene, to=to)
+        say(f"added {named.label} to the case, from event {named.begin} to event {named.end}")

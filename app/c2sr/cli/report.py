@@ -7,7 +7,7 @@ from c2sr.cli.inspect import open_trace
 from c2sr.cli.output import trace_argument
 from c2sr.cli.triage import rules_option
 
-_SECTIONS = "summary, evidence, story, reconstructions, files, indicators, notes, method"
+_SECTIONS = "summary, evidence, story, lineage, reconstructions, files, indicators, notes, method"
 
 
 @click.command("report")
@@ -16,6 +16,7 @@ _SECTIONS = "summary, evidence, story, reconstructions, files, indicators, notes
 @click.option("--section", "sections", multiple=True, metavar="NAME", help=f"Only these, of: {_SECTIONS}.")
 @click.option("--finding", "findings", type=int, multiple=True, metavar="N", help="Only these of the case's findings.")
 @click.option("--run", "runs", type=int, multiple=True, metavar="N", help="Only these of its reconstructions.")
+@click.option("--figure", "figures", type=int, multiple=True, metavar="N", help="Only these of its figures.")
 @click.option("--number", metavar="TEXT", help="The case's number. By default as `c2sr case set` stored it.")
 @click.option("--examiner", metavar="NAME")
 @click.option("--summary", metavar="TEXT", help="Your own summary, which stands first.")
@@ -25,6 +26,6 @@ _SECTIONS = "summary, evidence, story, reconstructions, files, indicators, notes
 @click.option("--force", is_flag=True, help="Replace FILE if it exists.")
 def report_command(path: str, output: str, **options: Any) -> None:
     """Write an incident report, from the trace, its leads and its case."""
-    options |= {name: options[name] or None for name in ("sections", "findings", "runs")}
+    options |= {name: options[name] or None for name in ("sections", "findings", "runs", "figures")}
     open_trace(path).report(output, on_caveat=say, **options)
     say(f"wrote {output}")

@@ -6,6 +6,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QMenu, QWidget
 
 from c2sr.case.case import Item
+from c2sr.gui import asking
 from c2sr.gui.investigation import Edge, Investigation
 from c2sr.gui.timeline.handles import NICKNAMES
 from c2sr.gui.widgets.labels import menu_text
@@ -64,6 +65,19 @@ def _add_follow(menu: QMenu, investigation: Investigation, event: Event | None, 
         menu.addAction("Follow stream", partial(follow, stream))
 
 
+def add_questions(menu: QMenu, investigation: Investigation, ask: asking.Ask | None) -> None:
+    if ask:
+        menu.addSeparator()
+        for forward, text in asking.WAYS.items():
+            menu.addAction(text, partial(investigation.lineage_wanted.emit, forward, ask))
+        menu.addSeparator()
+
+
+def questions_menu(parent: QWidget, investigation: Investigation, ask: asking.Ask | None) -> QMenu:
+    add_questions(menu := new_menu(parent), investigation, ask)
+    return menu
+
+
 def editable(event: Event | None, resource: Resource | None) -> int | str | None:
     """What a what-if would edit: a file by its path, or a response by an event."""
     if resource and resource.kind == Kind.RANDOM_ACCESS and resource.name.startswith("/"):
@@ -87,12 +101,15 @@ def _add_case(menu: QMenu, investigation: Investigation, event: Event) -> None:
         menu.addAction(f"Add a {kind}…", partial(investigation.item_wanted.emit, Item(0, kind, events=[event.id])))
 
 
-def event_menu(parent: QWidget, investigation: Investigation, event: Event, test: str = "") -> QMenu:
-    """`test` is the filter for the value under the pointer, if there is one."""
+def event_menu(
+    parent: QWidget, investigation: Investigation, event: Event, test: str = "", ask: asking.Ask | None = None
+) -> QMenu:
+    """`test` is the filter for the value under the pointer, and `ask` is about other bytes than the event's."""
     menu = new_menu(parent)
     for edge in Edge:
         menu.addAction(f"Set as {edge} ({NICKNAMES[edge]})", partial(investigation.set_edge, edge, event.id))
     menu.addAction("Show times since this event", partial(investigation.count_from, event))
+    add_questions(menu, investigation, ask or asking.of_event(investigation.model, event))
     _add_follow(menu, investigation, event, event.resource, event.source)
     _add_edit(menu, investigation, editable(event, event.resource))
     _add_case(menu, investigation, event)
@@ -107,6 +124,7 @@ def subject_menu(
     parent: QWidget, investigation: Investigation, resource: Resource | None, process: Process | None
 ) -> QMenu:
     menu = new_menu(parent)
+    add_questions(menu, investigation, asking.of_resource(resource))
     _add_follow(menu, investigation, None, resource)
     _add_edit(menu, investigation, editable(None, resource))
     _add_filters(menu, investigation, resource, process)

@@ -25,6 +25,7 @@ _TERMS = {
     "Consistent": "SBEGIN, then SEND, were reproduced, with recorded content only and no deviation",
     "Deviated": "both were reproduced, with deviations, each of which is listed",
     "Failed": "SBEGIN or SEND was not reproduced, or bytes were needed that the recording does not hold",
+    "Lineage": "where bytes came from, or went. Each arrow names its linkage, which is how it was found",
     "Gap": "something that could not be recorded. More may have happened there than the trace shows",
 }
 _GESTURES = {

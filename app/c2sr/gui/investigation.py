@@ -10,9 +10,11 @@ from typing import NamedTuple
 
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtGui import QUndoStack
+from PySide6.QtWidgets import QWidget
 
 from c2sr.clock import Clock
 from c2sr.errors import Error
+from c2sr.gui.asking import Ask
 from c2sr.gui.case.folder import CaseFolder
 from c2sr.gui.commands import Command
 from c2sr.gui.document import Document
@@ -83,11 +85,16 @@ class Investigation(QObject):
     stream_wanted = Signal()  # the analyst wants to follow the selected event's or resource's stream
     edit_wanted = Signal(object)  # for a what-if: a file's path, or an event of a response
     item_wanted = Signal(object)  # the analyst wants to write this item of the case
+    lineage_wanted = Signal(bool, object)  # forward or not, and an Ask
+    figure_wanted = Signal(object)  # the analyst wants to see this figure of the case
+    chain_changed = Signal()
 
     def __init__(self, document: Document, jobs: Jobs, draft: Draft, parent: QObject) -> None:
         super().__init__(parent)
         self.document, self.model, self.jobs = document, document.model, jobs
         self.commands: list[Command] = []  # each view adds its own while it is made
+        self.askers: dict[QWidget, Callable[[], Ask | None]] = {}  # what "this" is while a view has the focus
+        self.chain: list[Event] = []  # of the lineage that is on show
         self.case = CaseFolder(document, jobs, self)
         self.history = QUndoStack(self)
         self.history.setUndoLimit(_REMEMBERED_STEPS)
@@ -109,6 +116,10 @@ class Investigation(QObject):
     def set_clock(self, clock: Clock) -> None:
         self.clock = clock
         self.clock_changed.emit()
+
+    def set_chain(self, events: list[Event]) -> None:
+        self.chain = events
+        self.chain_changed.emit()
 
     def count_from(self, event: Event) -> None:
         self.set_clock(Clock(since=(event.id, event.time)))

@@ -66,9 +66,12 @@ class ReportDialog(QDialog):
         self.summary.setPlaceholderText("In your own words. It stands first, as your opinion.")
         self.summary.setFixedHeight(84)
         self.sections = {name: self._tick(title) for name, title in SECTIONS.items()}
+        if not any(item.lineage for item in contents.items):
+            self.sections["lineage"].hide()
         self.findings = {
             i.number: self._tick(f"Finding {i.number}: {i.title}") for i in contents.items if i.kind == "finding"
         }
+        self.figures = {i.number: self._tick(f"Figure {i.number}: {i.heading}") for i in contents.items if i.lineage}
         self.runs = {
             run.number: self._tick(f"Reconstruction {run.number}: {run.best.label if run.best else 'no verdict'}")
             for run in contents.runs
@@ -94,8 +97,9 @@ class ReportDialog(QDialog):
 
     def _lay_out(self) -> None:
         choices = [Label("Sections", theme.MUTED), *self.sections.values()]
-        choices += [Label("From the case", theme.MUTED)] * bool(self.findings or self.runs)
-        ticks = _scrolling(holding(column(*choices, *self.findings.values(), *self.runs.values(), None, gap=4)))
+        choices += [Label("From the case", theme.MUTED)] * bool(self.findings or self.figures or self.runs)
+        choices += [*self.findings.values(), *self.figures.values(), *self.runs.values()]
+        ticks = _scrolling(holding(column(*choices, None, gap=4)))
         fields = form(("Case number", self.number), ("Examiner", self.examiner), ("Summary", self.summary))
         buttons = row(None, button("Close", self.reject), self.export_button, gap=8)
         side = holding(column(fields, ticks, self.masked, self.path, self.state, buttons, grow=ticks, gap=10))
@@ -142,10 +146,13 @@ class ReportDialog(QDialog):
 
     def _maker(self) -> tuple[Order, Callable[[Job, bool], bytes]]:
         sections = [name for name, box in self.sections.items() if box.isChecked()]
-        findings, runs = ([n for n, box in each.items() if box.isChecked()] for each in (self.findings, self.runs))
+        ticks = self.findings, self.runs, self.figures
+        findings, runs, figures = ([n for n, box in each.items() if box.isChecked()] for each in ticks)
         (number, examiner, summary), clock = self._details().values(), Clock(self._investigation.clock.zone)
         shows_secrets = not self.masked.isChecked()
-        order = Order(sections, findings, runs, number, examiner, summary, clock, shows_secrets, self._leads.rules)
+        order = Order(
+            sections, findings, runs, number, examiner, summary, clock, shows_secrets, self._leads.rules, figures
+        )
         document, case, leads = self._investigation.document, self._folder.case, self._leads.found
 
         def make(job: Job, is_pdf: bool) -> bytes:

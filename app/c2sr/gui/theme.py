@@ -41,6 +41,7 @@ class Colour(Enum):
     GREEN = "#2fbf8f", "#00795a"
     RED = "#f4694c", "#c23d14"
     YELLOW = "#f0d642", "#826a00"
+    VIOLET = "#b79cff", "#6b3fd4"
 
     # Behind text.
     BLUE_TINT = "#3a6f94", "#a9cfec"
@@ -55,7 +56,7 @@ TEXT, MUTED, FAINT, ON_COLOUR = Colour.TEXT, Colour.MUTED, Colour.FAINT, Colour.
 ORANGE, BLUE, PINK = Colour.ORANGE, Colour.BLUE, Colour.PINK
 GREEN, RED, YELLOW = Colour.GREEN, Colour.RED, Colour.YELLOW
 
-BEGIN, END, PROCESS = GREEN, RED, Colour.PROCESS
+BEGIN, END, PROCESS, CHAIN = GREEN, RED, Colour.PROCESS, Colour.VIOLET
 KINDS = {Kind.SEQUENTIAL: ORANGE, Kind.RANDOM_ACCESS: BLUE, Kind.TIMING: PINK}
 VERDICTS = {Verdict.CONSISTENT: GREEN, Verdict.DEVIATED: YELLOW, Verdict.FAILED: RED, Verdict.UNJUDGED: YELLOW}
 

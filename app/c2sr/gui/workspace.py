@@ -20,6 +20,8 @@ from c2sr.gui.interactive.desk import Desk
 from c2sr.gui.investigation import Draft, Investigation
 from c2sr.gui.jobs import Jobs
 from c2sr.gui.leads import LeadsPage
+from c2sr.gui.lineage.orders import question_commands
+from c2sr.gui.lineage.page import LineagePage
 from c2sr.gui.navigation import Navigation
 from c2sr.gui.report import ReportDialog
 from c2sr.gui.resource.content import ContentPanel
@@ -79,6 +81,10 @@ class Workspace(QWidget):
         self.events.add_page("Follow stream", self.follow)
         investigation.commands += resource_commands(investigation, self.content, self.follow)
         yield
+        self.lineage = LineagePage(investigation, self.resource, self._show_scene)
+        self.events.add_page("Lineage", self.lineage)
+        investigation.commands += question_commands(investigation, self)
+        yield
         self.case = CasePage(investigation, self.runner, self._show_scene)
         self.events.add_page("Case", self.case)
         self.attempts = AttemptsPanel(investigation, self.runner)
@@ -122,6 +128,8 @@ class Workspace(QWidget):
         self.case.wanted.connect(partial(self.events.show_page, self.case))
         self.events.details_wanted.connect(self.details.present)
         investigation.stream_wanted.connect(self._follow_stream)
+        self.lineage.wanted.connect(self._show_lineage)
+        self.lineage.bytes_wanted.connect(self._open_bytes)
         self.runner.changed.connect(self._follow_run)
         investigation.scene_changed.connect(self._follow_run)
         investigation.selected.connect(self._leave_summary)
@@ -159,6 +167,21 @@ class Workspace(QWidget):
         self.events.show_page(self.follow)
         self.arrangement.focus(self.events)
         self.follow.setFocus()
+
+    def _show_lineage(self) -> None:
+        self.events.show_page(self.lineage)
+        self.arrangement.focus(self.events)
+        self.lineage.setFocus()
+
+    def _open_bytes(self) -> None:
+        """Of the selection. A command line is no content, and stands in the details."""
+        event = self.investigation.selected_event
+        if event and event.image.event is event and not self.investigation.selection.spot:
+            self.details.present()
+            self.arrangement.focus(self.resource)
+        else:
+            self.resource.show_page(self.resource.figure_page)
+            self.arrangement.focus(self.content)
 
     def _leave_summary(self) -> None:
         """Once the analyst picks an event on the timeline, its neighbours in the table are what matters."""

@@ -18,7 +18,7 @@ WIDTH = 680
 MAX_ROWS = 36
 _ROW, _GUTTER, _BINS, _TICKS = 17, 190, 240, 4
 _CHARACTER = 5.75  # of the monospaced font, at its size
-_INK, _MUTED, _RULE, _RED, _GREEN = "#1a1f27", "#566070", "#d0d5dd", "#b3340f", "#00795a"
+INK, MUTED, _RULE, _RED, _GREEN = "#1a1f27", "#566070", "#d0d5dd", "#b3340f", "#00795a"
 _COLOURS = {Kind.SEQUENTIAL: "#a86400", Kind.RANDOM_ACCESS: "#0a6cb0", Kind.TIMING: "#a8447f", None: "#4a5568"}
 
 
@@ -27,8 +27,9 @@ class Figure(NamedTuple):
     caption: str
 
 
-class _Canvas:
-    def __init__(self) -> None:
+class Canvas:
+    def __init__(self, width: float = WIDTH) -> None:
+        self._width = round(width)
         self._parts: list[Markup] = []
 
     def shape(self, name: str, **values: object) -> None:
@@ -36,9 +37,9 @@ class _Canvas:
         self._parts.append(Markup("<{}{}/>").format(name, Markup().join(pairs)))
 
     def text(
-        self, x: float, y: float, words: str, colour: str = _INK, anchor: str = "start", room: float = WIDTH
+        self, x: float, y: float, words: str, colour: str = INK, anchor: str = "start", room: float = WIDTH
     ) -> None:
-        most = int(min(room, WIDTH - x if anchor == "start" else room) / _CHARACTER)
+        most = int(min(room, self._width - x if anchor == "start" else room) / _CHARACTER)
         if len(words) > most:
             words = "…" + words[1 - most :] if words.startswith("/") and " " not in words else words[: most - 1] + "…"
         frame = Markup('<text x="{}" y="{}" fill="{}" text-anchor="{}">{}</text>')
@@ -54,7 +55,7 @@ class _Canvas:
             '<svg role="img" aria-label="{0}" viewBox="0 0 {1} {2}" width="{1}" height="{2}" '
             'font-family="DejaVu Sans Mono, Menlo, Consolas, monospace" font-size="9.5">{3}</svg>'
         )
-        return frame.format(label, WIDTH, round(height), Markup().join(self._parts))
+        return frame.format(label, self._width, round(height), Markup().join(self._parts))
 
 
 def _number(value: object) -> object:
@@ -68,7 +69,7 @@ def timeline(
     marks: Sequence[tuple[str, Event]],
     scene: tuple[Event, Event] | None,
 ) -> Figure:
-    canvas, order, model = _Canvas(), library.order, library.model
+    canvas, order, model = Canvas(), library.order, library.model
     first, length = int(order.times[0]), max(int(order.times[-1]) - int(order.times[0]), 1)
     width, top = WIDTH - _GUTTER - 14, 20
     bottom = top + _ROW * len(lanes)
@@ -86,8 +87,8 @@ def timeline(
     for tick in range(_TICKS + 1):
         x = x_of(time := first + length * tick // _TICKS)
         canvas.line([(x, top), (x, bottom)])
-        canvas.text(x, 7, voice.time(time), _MUTED, "start" if not tick else "end" if tick == _TICKS else "middle")
-    canvas.text(0, 7, f"{voice.clock.date(first)} {voice.clock.label(first)}", _MUTED)
+        canvas.text(x, 7, voice.time(time), MUTED, "start" if not tick else "end" if tick == _TICKS else "middle")
+    canvas.text(0, 7, f"{voice.clock.date(first)} {voice.clock.label(first)}", MUTED)
     edges_of_bins = np.searchsorted(order.times, [first + length * n // _BINS + (n == _BINS) for n in range(_BINS + 1)])
     for at, lane in enumerate(lanes):
         y, kind = top + _ROW * (at + 0.5), lane.kind if isinstance(lane, Resource) else None
@@ -133,20 +134,20 @@ def _shown(processes: list[Process], wanted: Sequence[Process]) -> set[Process]:
 
 
 def process_tree(library: Library, voice: Voice, marked: Sequence[Process]) -> Figure:
-    canvas, processes = _Canvas(), library.model.processes
+    canvas, processes = Canvas(), library.model.processes
     shown, places = _shown(processes, marked), dict[Process, tuple[float, float]]()
     ahead = sorted((process for process in shown if process.parent is None), key=lambda process: -process.index)
     while ahead:
         process = ahead.pop()
         above = places.get(process.parent) if process.parent else None
         x, y = places[process] = min(above[0] + 16, 300) if above else 6.0, _ROW * (len(places) + 0.5)
-        colour = _RED if process in marked else _INK
+        colour = _RED if process in marked else INK
         if above:
             canvas.line([(above[0], above[1] + 4), (above[0], y), (x - 4, y)], "#aab3c4")
         canvas.shape("circle", cx=x, cy=y, r=3.2, fill=colour)
         words = voice.words(process.image.argv, 200) or voice.plain(process.image.name)
         canvas.text(x + 8, y, f"{process.pid} {words}", colour, room=WIDTH - x - 118)
-        canvas.text(WIDTH, y, ending_text(process), _MUTED, "end")
+        canvas.text(WIDTH, y, ending_text(process), MUTED, "end")
         ahead += [child for child in reversed(process.children) if child in shown]
     some = f"{len(places):,} of " * (len(places) < len(processes))
     caption = f"{some}{count(len(processes), 'process', 'processes')}, each with its id and its last command."
@@ -155,7 +156,7 @@ def process_tree(library: Library, voice: Voice, marked: Sequence[Process]) -> F
 
 
 def automaton(tree: Tree, voice: Voice, title: str, serving: bool) -> Figure:
-    canvas, nodes, colour = _Canvas(), lay_out(tree).nodes, _COLOURS[Kind.SEQUENTIAL]
+    canvas, nodes, colour = Canvas(), lay_out(tree).nodes, _COLOURS[Kind.SEQUENTIAL]
     step, shown = 2 * _ROW - 3, nodes[: MAX_ROWS // 2]
 
     def place(column: int, row: int) -> tuple[float, float]:
@@ -171,18 +172,18 @@ def automaton(tree: Tree, voice: Voice, title: str, serving: bool) -> Figure:
         if node.parent:
             above = place(node.parent.column, node.parent.row)
             turn = [(above[0], y - step + 12), (x, y - step + 12)] * (above[0] != x)
-            canvas.line([(above[0], above[1] + 8), *turn, (x, y - 12)], _MUTED)
-            canvas.shape("path", d=f"M{x - 3} {y - 13}h6l-3 5z", fill=_MUTED)
+            canvas.line([(above[0], above[1] + 8), *turn, (x, y - 12)], MUTED)
+            canvas.shape("path", d=f"M{x - 3} {y - 13}h6l-3 5z", fill=MUTED)
         if isinstance(state := node.shows, Fold):
-            canvas.text(x - 3, y, f"⋮ {state.label}", _MUTED)
+            canvas.text(x - 3, y, f"⋮ {state.label}", MUTED)
             continue
         canvas.shape("circle", cx=x, cy=y, r=8, fill="#fff", stroke=colour, stroke_width=1.3)
-        canvas.text(x, y, str(state.number or "S"), _INK, "middle")
+        canvas.text(x, y, str(state.number or "S"), INK, "middle")
         if state.parent:
             visit = state.visits[0]
             sent = label(state.transition, True) or f"{count(visit.request.size, 'byte')}, not shown"
             received = label(state.label, False) or f"{count(visit.reply.size, 'byte')}, not shown"
-            canvas.text(x + 14, y - 14, f"→ {sent}", _MUTED)
+            canvas.text(x + 14, y - 14, f"→ {sent}", MUTED)
             canvas.text(x + 14, y - 1, f"← {received}  (event {visit.first.id})")
     note = f" {voice.plain(tree.note)}." * bool(tree.note) + " Its first states only." * (len(shown) < len(nodes))
     caption = f"{title}. An arrow is what the program sent, and a state what it then received.{note}"

@@ -16,7 +16,7 @@ from c2sr.index.library import Library
 from c2sr.index.traffic import Traffic, rising
 from c2sr.leads.finder import Leads, find_leads, rules_for
 from c2sr.model.entities import Event, Kind, Process, Resource
-from c2sr.report import drawings, files, learning, reruns
+from c2sr.report import chains, drawings, files, learning, reruns
 from c2sr.report.drawings import Figure
 from c2sr.report.masking import Masker
 from c2sr.report.sections import SECTIONS, Order
@@ -28,7 +28,7 @@ from c2sr.trace.frames import Progress
 from c2sr.version import __version__
 
 _MAX_LEADS, _MAX_RUNS, _MAX_GAPS, _MAX_PEERS, _MAX_LOG = 30, 20, 25, 40, 300
-_IN_SUMMARY, _LANES, _AUTOMATA = 4, 6, 3
+_IN_SUMMARY, _LANES, _AUTOMATA, _MAX_CHAINS = 4, 6, 3, 20
 
 
 class Indicator(NamedTuple):
@@ -67,14 +67,17 @@ class Report:
     ) -> None:
         if unknown := [name for name in order.sections or () if name not in SECTIONS]:
             raise Error(f"a report has no section {unknown[0]}; the sections are {', '.join(SECTIONS)}")
-        self.sections = {
-            name: title for name, title in SECTIONS.items() if order.sections is None or name in order.sections
-        }
         self._library, self._model, self._progress = library, library.model, rising(progress)
         self._trace, self._case = library.model.index.trace, case
         items, runs, stored = case.items(), case.runs(), case.details()
         findings = _chosen(order.findings, [item.number for item in items if item.kind == "finding"], "finding")
         self._items = [item for item in items if item.kind != "finding" or item.number in findings]
+        kept = [item for item in items if item.lineage]
+        figures = _chosen(order.figures, [item.number for item in kept], "figure")
+        self._chains = [item for item in kept if item.number in figures][:_MAX_CHAINS]
+        self.chains_left_out = len(kept) - len(self._chains)
+        wanted = SECTIONS if order.sections is None else order.sections
+        self.sections = {n: title for n, title in SECTIONS.items() if n in wanted and (kept or n != "lineage")}
         numbers = _chosen(order.runs, [run.number for run in runs], "reconstruction")
         self._runs = [run for run in runs if run.number in numbers][-_MAX_RUNS:]
         self.runs_left_out = [run.best.label if run.best else "no verdict" for run in runs if run not in self._runs]
@@ -88,6 +91,7 @@ class Report:
         marked = (id for item in self._items if item.kind in ("finding", "bookmark") for id in item.events[:20])
         self._cited = [*marked, *(id for lead in self._found.leads[:_MAX_LEADS] for id in lead.events)]
         noted = [id for item in items for id in item.events[:3]] * library.is_small  # each might take a pass
+        noted += [id for item in self._chains for id in item.events] * library.is_small
         learning.learn(voice.masker, library, self._layers, [*self._cited, *noted])
         given = ((order.number, stored.number), (order.examiner, stored.examiner), (order.summary, stored.summary))
         self.details = Details(*(voice.prose(own if own is not None else kept) for own, kept in given))
@@ -272,6 +276,11 @@ class Report:
             tree = Tree(library.conversations(talk.resource, [talk.number], self._step(0.8, 0.8)), peel=library.layers)
             title = f"Conversation {talk.number:,} with {'a client of ' * talk.serving}{self._story.peer(talk)}"
             yield drawings.automaton(tree, voice, title, talk.serving)
+
+    def lineages(self) -> Iterator[chains.Chain]:
+        for item in self._chains:
+            self._progress(0)
+            yield chains.told(self._model, self.voice, item)
 
     def reruns(self) -> list[reruns.Rerun]:
         name = os.path.basename(self._trace.name)

@@ -10,6 +10,7 @@ SECTIONS = {
     "summary": "Summary",
     "evidence": "The evidence",
     "story": "What happened",
+    "lineage": "Where bytes came from, and where they went",
     "reconstructions": "Reconstructions",
     "files": "Files written or deleted",
     "indicators": "Indicators",
@@ -31,3 +32,4 @@ class Order:
     clock: Clock = field(default_factory=Clock)
     show_secrets: bool = False
     rules: Sequence[str | os.PathLike[str]] = ()
+    figures: Collection[int] | None = None

@@ -13,7 +13,7 @@ from c2sr.gui.widgets.labels import Label, button, sentence
 from c2sr.gui.widgets.panels import column, row
 
 PAUSE_MS = 500
-_TITLES = {"bookmark": "Title", "tag": "Tag", "scene": "Name", "finding": "Finding"}
+_TITLES = {"bookmark": "Title", "tag": "Tag", "scene": "Name", "finding": "Finding", "figure": "Title"}
 
 
 class ItemEditor(QDialog):
@@ -29,7 +29,7 @@ class ItemEditor(QDialog):
         self.state = Label("It is saved as you type.", theme.MUTED, wrap=True)
         rows: list[tuple[str, QWidget]] = [(_TITLES[item.kind], self.title)] if item.kind in _TITLES else []
         rows += [("Text", self.text)] * (item.kind in ("note", "finding"))
-        rows += [("Events", self.events)] * (item.kind != "scene")
+        rows += [("Events", self.events)] * (item.kind not in ("scene", "figure"))
         # What has not been changed here is not written, since another process may have changed it.
         self._saved = [replace(item, title=self.title.text(), text=self.text.toPlainText())]
         self.done_button = button("Done", self.accept, primary=True)
@@ -74,7 +74,7 @@ class ItemEditor(QDialog):
                 saved[0] = item
 
         first_events, saved = self._item.events, self._saved
-        if (item.title + item.text).strip() or (item.kind == "bookmark"):
+        if (item.title + item.text).strip() or item.kind in ("bookmark", "figure"):
             self._folder.change(store)
 
     def _finish(self) -> None:

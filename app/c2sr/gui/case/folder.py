@@ -34,11 +34,12 @@ class CaseFolder(QObject):
 
     def __init__(self, document: Document, jobs: Jobs, parent: QObject) -> None:
         super().__init__(parent)
-        self.case, self._jobs = Case(document.trace, document.model.event), jobs
+        self.case, self._jobs = Case(document.trace, lambda: document.library), jobs
         self.contents, self.problem = Contents(), ""
         self.by_event: dict[int, list[Item]] = {}
         self._waiting: deque[Change] = deque()
         self._errors: deque[str] = deque()
+        self._afterwards: list[Callable[[], None]] = []
         self._turn = threading.Lock()
         self._stamp: object = None
         self.flushes: list[Callable[[], None]] = []  # each saves what is being typed
@@ -48,8 +49,9 @@ class CaseFolder(QObject):
         self._timer.start()
         self.change(partial(log_deed, what="opened the trace in the window", begin=False))
 
-    def change(self, change: Change) -> None:
-        """It is made even if the window closes first."""
+    def change(self, change: Change, then: Callable[[], None] | None = None) -> None:
+        """It is made even if the window closes first. `then` is called once it has been tried."""
+        self._afterwards += [then] if then else []
         self._waiting.append(change)
         self.refresh()
 
@@ -95,9 +97,11 @@ class CaseFolder(QObject):
         if contents != self.contents or self.problem:
             self.contents, self.problem, self.by_event = contents, "", {}
             for item in contents.items:
-                for id in item.events if item.kind != "scene" else ():
+                for id in item.events if item.kind not in ("scene", "figure") else ():
                     self.by_event.setdefault(id, []).append(item)
             self.changed.emit()
+        while self._afterwards:
+            self._afterwards.pop(0)()
         while self._errors:
             self.complain(f"this was not saved: {self._errors.popleft()}")
 

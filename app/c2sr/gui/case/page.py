@@ -170,7 +170,7 @@ class CasePage(QWidget):
             )
             cells = Cell(f"{run.begin}–{run.end}"), Cell(said, theme.VERDICTS[attempt.verdict]), Cell(run.author)
             return [Cell(f"attempt {each.number}", theme.MUTED), *cells, _when(run.time_ns)]
-        said = ": ".join(filter(None, (each.title, " ".join(each.text.split()), shlex.join(each.command or ()))))
+        said = ": ".join(filter(None, (each.heading, " ".join(each.text.split()), shlex.join(each.command or ()))))
         if not said and (event := self._investigation.model.find_event(next(iter(each.events), None))):
             said = self._investigation.model.short_name(event)
         cited = ("–" if each.kind == "scene" else " ").join(map(str, each.events[:20]))
@@ -187,6 +187,8 @@ class CasePage(QWidget):
     def _open(self, each: Item | Stored | LogEntry) -> None:
         if isinstance(each, Item) and each.kind == "scene":
             self._show_scene(Draft(each.begin, each.end, shlex.join(each.command) if each.command else None))
+        elif isinstance(each, Item) and each.lineage:
+            self._investigation.figure_wanted.emit(each)
         elif isinstance(each, Item):
             self.edit(each)
 
@@ -203,6 +205,8 @@ class CasePage(QWidget):
         elif isinstance(each, Item):
             if each.kind == "scene":
                 menu.addAction("Take this scene", partial(self._open, each))
+            elif each.lineage:
+                menu.addAction("Show this figure", partial(self._open, each))
             menu.addAction("Edit…", partial(self.edit, each))
             menu.addAction("Remove", lambda: self._folder.change(lambda case: case.remove(each.number)))
         menu.addAction("Copy", partial(self.table.copy_row, at))

@@ -8,9 +8,9 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QFontMetricsF, QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QApplication, QWidget
 
-from c2sr.gui import theme
+from c2sr.gui import asking, theme
 from c2sr.gui.commands import Command, Menu
-from c2sr.gui.context import add_filter, new_menu
+from c2sr.gui.context import add_filter, add_questions, new_menu
 from c2sr.gui.investigation import Edge, Investigation
 from c2sr.gui.jobs import Job
 from c2sr.gui.timeline.handles import MEANINGS, NICKNAMES
@@ -18,7 +18,8 @@ from c2sr.gui.widgets.labels import ShortLabel, link, sentence
 from c2sr.gui.widgets.panels import Panel, column, row
 from c2sr.gui.widgets.table import Cell, Heading, Table, copy
 from c2sr.index.details import Details, GapFinder, Line, Tone
-from c2sr.text import printable
+from c2sr.lineage.values import Question
+from c2sr.text import encode, printable
 
 MAX_PARTS, MAX_CHARACTERS = 500, 600  # of one list, and of one value
 _NAME_PIXELS, _RESERVED_PIXELS = 88, 26  # the latter for margins, and for a scroll bar that may come
@@ -104,6 +105,7 @@ class DetailsPage(QWidget):
         self.setLayout(column(row(self.title, margins=(10, 7, 10, 4)), self.table, links, grow=self.table))
         panel.add_page("Details", self)
         self.table.menu_wanted.connect(self._offer_menu)
+        investigation.askers[self] = lambda: self._ask(self.table.chosen)
         investigation.selected.connect(self._follow_selection)
         investigation.clock_changed.connect(self._load)
         investigation.commands.append(Command(Menu.VIEW, 15, "Details of the se&lection", self.present, "Ctrl+I"))
@@ -180,12 +182,23 @@ class DetailsPage(QWidget):
         self.more.setVisible(any(line.tone == Tone.PENDING for line in lines))
         self.stop.hide()
 
+    def _ask(self, at: int | None) -> asking.Ask | None:
+        """About one word of a command line or an environment, or else about all of the event's data."""
+        event, resource = self._investigation.selection[:2]
+        if event is None:
+            return None if self._investigation.selected_process else asking.of_resource(resource)
+        line = None if at is None else self.table.line(at)
+        if line and line.is_part and line.name.isdigit() and line.text and event.image.event is event:
+            return asking.plainly(Question(False, event=event.id, text=encode(line.text)))
+        return asking.of_event(self._investigation.model, event)
+
     def _offer_menu(self, at: int, _: int, place: QPoint) -> None:
         menu, line = new_menu(self), self.table.line(at)
         if line.text:
             menu.addAction("Copy this value", partial(copy, line.text))
         everything = (f"{'  ' * each.is_part}{each.name}\t{printable(each.text)}".rstrip() for each in self.table.lines)
         menu.addAction("Copy all", lambda: copy("\n".join(everything)))
+        add_questions(menu, self._investigation, self._ask(at))
         if line.test:
             menu.addSeparator()
             add_filter(menu, self._investigation, line.test)

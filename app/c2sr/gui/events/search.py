@@ -1,12 +1,13 @@
 """The search across all contents. Its hits come in while it runs."""
 
+from dataclasses import replace
 from functools import partial
 
 from PySide6.QtCore import QPoint, QTimer, Signal
 from PySide6.QtWidgets import QWidget
 
 from c2sr.errors import Error
-from c2sr.gui import theme
+from c2sr.gui import asking, theme
 from c2sr.gui.context import event_menu
 from c2sr.gui.events.table import pixels
 from c2sr.gui.investigation import Investigation, Spot
@@ -18,6 +19,7 @@ from c2sr.gui.widgets.table import Cell, Heading, Table, copy
 from c2sr.index import rows
 from c2sr.index.search.hits import MAX_HITS, Coverage, Hit, Needle, Where
 from c2sr.index.search.run import search
+from c2sr.lineage.values import Question
 from c2sr.model.layers import TLS
 from c2sr.text import byte_count, count, printable
 
@@ -68,6 +70,7 @@ class SearchPage(QWidget):
         self.hex.toggled.connect(self._switch)
         self.table.picked.connect(self._select)
         self.table.menu_wanted.connect(self._offer_menu)
+        investigation.askers[self] = lambda: None if self.table.chosen is None else self._ask(self.table.chosen)
         self._set_running(False)
 
     def _switch(self, in_hex: bool) -> None:
@@ -173,8 +176,23 @@ class SearchPage(QWidget):
             spot = Spot(*span, version=event.id)
         self._investigation.select_event(event, resource, spot)
 
+    def _ask(self, at: int) -> asking.Ask:
+        hit, model = self.hits[at], self._model
+        id, name = model.at(hit.row).id, model.resources[hit.resource].name if hit.resource >= 0 else None
+        start, end = hit.found.offset, hit.found.offset + len(hit.found.match)
+        if name and hit.conversation is not None:
+            way = "sent" if hit.where == Where.SENT else "received"
+            place = Question(False, name, conversation=hit.conversation, direction=way)
+            return asking.plainly(
+                replace(place, text=hit.found.match) if hit.steps else replace(place, start=start, end=end)
+            )
+        is_placed = hit.where == Where.STORED or model.columns.form[hit.row] & rows.OFFSET
+        if name and is_placed and hit.where not in (Where.ARGUMENTS, Where.ENVIRONMENT):
+            return asking.plainly(Question(False, name, start, end, at=id))
+        return asking.plainly(Question(False, event=id, text=hit.found.match))
+
     def _offer_menu(self, at: int, _: int, place: QPoint) -> None:
-        menu = event_menu(self, self._investigation, self._model.at(self.hits[at].row))
+        menu = event_menu(self, self._investigation, self._model.at(self.hits[at].row), ask=self._ask(at))
         menu.addSeparator()
         menu.addAction("Copy this row", partial(copy, "\t".join(printable(cell.text) for cell in self._cells(at))))
         menu.popup(place)

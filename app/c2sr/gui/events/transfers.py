@@ -6,7 +6,7 @@ from PySide6.QtCore import QPoint
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
-from c2sr.gui import theme
+from c2sr.gui import asking, theme
 from c2sr.gui.context import event_menu
 from c2sr.gui.events.table import pixels
 from c2sr.gui.investigation import Investigation, Spot
@@ -17,6 +17,7 @@ from c2sr.gui.widgets.labels import Label, sentence, tooltip
 from c2sr.gui.widgets.panels import column, row
 from c2sr.gui.widgets.table import Cell, Heading, Table, copy
 from c2sr.index.transfers import Listing, Transfer, list_transfers, subject, transferred
+from c2sr.lineage.values import Question
 from c2sr.model.content import Content
 from c2sr.text import byte_count, count
 
@@ -68,6 +69,7 @@ class TransfersPage(QWidget):
         self.as_sent.toggled.connect(self._offer)
         self.table.picked.connect(self._select)
         self.table.menu_wanted.connect(self._offer_menu)
+        investigation.askers[self] = lambda: None if self.table.chosen is None else self._ask(self.table.chosen)
 
     def showEvent(self, event: QShowEvent) -> None:
         if not self._asked:
@@ -150,9 +152,16 @@ class TransfersPage(QWidget):
             self.keep, lambda job: transferred(self._traffic, each.number, decoded, job.progress), offer, self._fail
         )
 
+    def _ask(self, at: int) -> asking.Ask:
+        each, traffic = self.shown[at], self._traffic
+        stream = Question(False, each.resource, conversation=each.conversation, direction=each.direction)
+        if each.url is None:  # it is all that went that way
+            return asking.plainly(stream)
+        return lambda progress: asking.by_text(stream, transferred(traffic, each.number, True, progress)[0])(progress)
+
     def _offer_menu(self, at: int, _: int, place: QPoint) -> None:
         each = self.shown[at]
-        menu = event_menu(self, self._investigation, self._investigation.model.event(each.event))
+        menu = event_menu(self, self._investigation, self._investigation.model.event(each.event), ask=self._ask(at))
         menu.addSeparator()
         texts = {"address": each.url, "SHA-256 as sent": each.sha256, "SHA-256 decoded": each.decoded_sha256}
         for what, text in texts.items():

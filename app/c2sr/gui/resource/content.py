@@ -1,11 +1,15 @@
 """Shows bytes as text, as hex, decoded or as an image, a page at a time, and says which part is on show."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from PySide6.QtWidgets import QWidget
+from PySide6.QtCore import QPoint, Qt
+from PySide6.QtWidgets import QMenu, QWidget
 
 from c2sr.errors import Error
 from c2sr.gui import theme
+from c2sr.gui.asking import Ask, Source, by_text
+from c2sr.gui.context import questions_menu
 from c2sr.gui.investigation import Investigation
 from c2sr.gui.jobs import Job
 from c2sr.gui.resource import dump, imaging
@@ -31,6 +35,15 @@ class Shown(NamedTuple):
     marked: Range = (0, 0)  # its start is brought into view, even if it is empty
     lookups: tuple[Content, ...] = ()  # the DNS messages that it is made of
     utterance: Utterance | None = None  # that it shows
+    source: Source | None = None  # without one, lineage cannot be asked about it
+
+    def ask(self, runs: Sequence[dump.Run] = ()) -> Ask | None:
+        """About these bytes of it, or all."""
+        if self.source and self.source.place and self.utterance and self.utterance.is_written_out:
+            body = Content.of(bytes(self.utterance.value.body))
+            if not runs and body.size:
+                return by_text(self.source.place, body)
+        return self.source.selected(self.content, runs) if self.source else None
 
 
 def _payloads(shown: Shown, job: Job) -> list[Payload]:
@@ -64,7 +77,8 @@ class ContentPanel(Panel):
 
     def __init__(self, investigation: Investigation) -> None:
         super().__init__()
-        self._jobs, self._name = investigation.jobs, ""
+        self._investigation, self._jobs, self._name = investigation, investigation.jobs, ""
+        self._pictured: Content | None = None
         self._shown: Shown | None = None
         self._paged = Content()  # the content, or what it decodes to
         self._payloads: list[Payload] | None = None
@@ -87,7 +101,39 @@ class ContentPanel(Panel):
         self.pager.moved.connect(self._load)
         self.part.moved.connect(self._show_payload)
         self.tabs.currentChanged.connect(self._follow_tab)
+        for view in (self.text, self.hex, self.decoded):
+            view.menu_at = lambda _: self._menu()
+        self.image.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
+        for widget in (self.image, self.diff.lines):
+            widget.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
+            widget.customContextMenuRequested.connect(self._offer_menu)
+        investigation.askers[self] = self.ask
         self.begin("", has_versions=False)
+
+    def ask(self) -> Ask | None:
+        """About the selected bytes, or all that the tab in front shows."""
+        shown, page = self._shown, self.pages.currentWidget()
+        if not (shown and shown.source):
+            return None
+        if page is self.diff:
+            return self.diff.ask() or shown.ask()
+        runs = page.selected_runs() if isinstance(page, DumpView) else []
+        content = self._pictured if page is self.image else self._paged
+        if content is shown.content:
+            return shown.ask(runs)
+        if content is None or shown.lookups:  # their lines are our own words
+            return shown.ask()
+        return shown.source._replace(shift=None).selected(content, runs)
+
+    def _menu(self) -> QMenu:
+        return questions_menu(self, self._investigation, self.ask())
+
+    def _offer_menu(self, point: QPoint) -> None:
+        menu, lines = self._menu(), self.diff.lines
+        if is_diff := self.pages.currentWidget() is self.diff:
+            menu.addAction("Copy", lines.copy).setEnabled(lines.textCursor().hasSelection())
+            menu.addAction("Select this page", lines.selectAll)
+        menu.popup((lines if is_diff else self.image).mapToGlobal(point))
 
     def begin(self, name: str, has_versions: bool) -> None:
         """Another resource."""
@@ -98,6 +144,7 @@ class ContentPanel(Panel):
 
     def _clear(self, why: str) -> None:
         self._jobs.drop(self)
+        self._pictured = None
         for view in (self.text, self.hex, self.decoded):
             view.empty = sentence(why)
             view.show_blocks([])
@@ -196,6 +243,7 @@ class ContentPanel(Panel):
 
     def _show_image(self, found: tuple[Content, str, imaging.Picture]) -> None:
         content, steps, picture = found
+        self._pictured = content
         self.image.show_picture(picture)
         self._say_steps(steps)
         self.extent.say(f"{picture.format}, {picture.width:,} × {picture.height:,}", theme.MUTED)

@@ -1,16 +1,22 @@
 """The differences between the version on show and any other."""
 
+from collections.abc import Callable
+from itertools import accumulate
+
 from PySide6.QtWidgets import QWidget
 
 from c2sr.gui import theme
+from c2sr.gui.asking import Ask, Source, refusal
 from c2sr.gui.jobs import Job, Jobs
+from c2sr.gui.resource.dump import width_of
 from c2sr.gui.widgets.labels import ShortLabel, sentence
 from c2sr.gui.widgets.panels import column, row
 from c2sr.gui.widgets.reader import Reader, Span
 from c2sr.gui.widgets.stepper import Stepper
 from c2sr.index.excerpts import PathContents
+from c2sr.model.content import Content
 from c2sr.model.differences import Difference, compare, hex_rows
-from c2sr.text import count
+from c2sr.text import count, encode
 
 _PAGE_LINES, _PAGE_CHARACTERS = 400, 24_000
 _LINE_CHARACTERS = 2000
@@ -52,6 +58,8 @@ class DiffView(QWidget):
         self._jobs, self._contents, self._new = jobs, PathContents([]), 0
         self._chosen = self._stale = self._is_hex = False
         self._pages: list[list[str]] = []
+        self._shown: list[str] = []
+        self.source_of: Callable[[int], Source] = lambda _: Source(None)  # of a version
         self.base, self.pager, self.lines = Stepper(), Stepper(), Reader(fixed_pitch=True)
         self.summary = ShortLabel(colour=theme.MUTED)
         self.base.moved.connect(self._choose)
@@ -73,6 +81,7 @@ class DiffView(QWidget):
     def _clear(self, why: str) -> None:
         self.lines.empty = sentence(why)
         self.lines.clear()
+        self._shown = []
         self.summary.say("")
         self.pager.offer("Page", 0)
 
@@ -100,6 +109,36 @@ class DiffView(QWidget):
             self._clear("Comparing…")
             self._jobs.start(self, lambda job: _work(contents, old, new, job), show, self._clear)
 
+    def _selected(self) -> list[tuple[str, int, int]]:
+        """Each line that has a part in the selection, with that part's first character and its end."""
+        cursor, found = self.lines.textCursor(), []
+        for number, line in enumerate(self._shown if cursor.hasSelection() else ()):
+            block = self.lines.document().findBlockByNumber(number)
+            start, end = cursor.selectionStart() - block.position(), cursor.selectionEnd() - block.position()
+            if start < block.length() and end > 0:
+                edges = [0, *accumulate(map(width_of, line[:_LINE_CHARACTERS]))]
+                last = len(line) + 1 if end >= block.length() else min(sum(edge < end for edge in edges), len(line))
+                found.append((line, max(sum(edge <= start for edge in edges) - 1, 1), last))
+        return found
+
+    def ask(self) -> Ask | None:
+        """About the selected bytes of the version on show, or of the other if only removed lines differ in them."""
+        parts = self._selected()
+        while parts and parts[0][0][0] == "@":
+            del parts[0]
+        signs = {line[0] for line, _, _ in parts}
+        if "@" in signs:
+            return refusal("the selection runs over several parts of the diff; select within one")
+        sign, version = ("-", self.base.index) if "-" in signs and "+" not in signs else ("+", self._new)
+        if not (own := [part for part in parts if part[0][0] in (sign, " ")]):
+            return None
+        source = self.source_of(version)
+        if self._is_hex:
+            first, last = (line[1:].split() for line, _, _ in (own[0], own[-1]))
+            return source.some(Content(), int(first[0], 16), int(last[0], 16) + len(last) - 1)
+        text = encode("".join(f"{line}\n"[start:end] for line, start, end in own).removesuffix("\n"))
+        return source._replace(shift=None).some(Content.of(text), 0, len(text)) if text else None
+
     def _show_page(self, page: int) -> None:
-        lines = self._pages[page] if self._pages else []
+        lines = self._shown = self._pages[page] if self._pages else []
         self.lines.display(span for line in lines for span in _spans(line, self._is_hex))

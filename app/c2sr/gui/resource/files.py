@@ -5,8 +5,8 @@ from bisect import bisect_left, bisect_right
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtWidgets import QWidget
 
-from c2sr.gui import theme
-from c2sr.gui.context import event_menu
+from c2sr.gui import asking, theme
+from c2sr.gui.context import event_menu, questions_menu
 from c2sr.gui.investigation import Investigation
 from c2sr.gui.jobs import Job
 from c2sr.gui.resource import rows
@@ -57,8 +57,10 @@ class FileView(QWidget):
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
         self.map.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
         self.customContextMenuRequested.connect(self._offer_menu)
-        rows.offer_menus(self.table, investigation, self._event_of)
+        rows.offer_menus(self.table, investigation, self._event_of, self._ask)
         investigation.clock_changed.connect(self._describe)
+        investigation.askers |= dict.fromkeys((self, self.table), self._ask)
+        content.diff.source_of = self._source
 
     def leave(self) -> None:
         self._resource, self._contents, self._bytes = None, PathContents([]), None
@@ -127,9 +129,15 @@ class FileView(QWidget):
         offset = (event.offset or 0) if event else 0
         self._open(index, (offset, offset))
 
+    def _ask(self, index: int | None = None) -> asking.Ask | None:
+        """About a version, by default the one on show."""
+        return self._source(self.stepper.index if index is None else index).all() if self._contents.versions else None
+
     def _offer_menu(self, point: QPoint) -> None:
         if self._contents.versions and (event := self._event_of(self.stepper.index)):
-            event_menu(self, self._investigation, event).popup(self.mapToGlobal(point))
+            event_menu(self, self._investigation, event, ask=self._ask()).popup(self.mapToGlobal(point))
+        elif ask := self._ask():
+            questions_menu(self, self._investigation, ask).popup(self.mapToGlobal(point))
 
     def _open(self, index: int, marked: Range) -> None:
         contents = self._contents
@@ -160,10 +168,15 @@ class FileView(QWidget):
             index = self.stepper.index
             self.caption.say(f"Version {self._contents.number(index):,}: {self._story(index)}")
 
+    def _source(self, index: int) -> asking.Source:
+        assert self._resource
+        return asking.Source(asking.of_version(self._resource, self._contents, index))
+
     def _show_range(self, marked: Range) -> None:
         if self._bytes is not None:
             number = self._contents.number(self.stepper.index)
-            self._content.show_content(Shown(f"version {number:,}", self._bytes, marked))
+            source = self._source(self.stepper.index)
+            self._content.show_content(Shown(f"version {number:,}", self._bytes, marked, source=source))
 
     def _cells(self, index: int) -> list[Cell]:
         number, event = Cell(f"{self._contents.number(index):,}", theme.MUTED), self._event_of(index)

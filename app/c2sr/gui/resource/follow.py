@@ -1,5 +1,7 @@
 """Follow stream: both directions of one conversation, in order."""
 
+from bisect import bisect_right
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -7,7 +9,7 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QMenu, QWidget
 
 from c2sr.errors import NotKnown
-from c2sr.gui import theme
+from c2sr.gui import asking, theme
 from c2sr.gui.context import event_menu
 from c2sr.gui.investigation import Investigation
 from c2sr.gui.jobs import Job
@@ -39,6 +41,12 @@ class _Followed(NamedTuple):
     total: int  # of the resource's conversations
     pages: Pages
     joined: Content
+
+
+def _turn_at(pages: Pages, offset: int) -> tuple[Turn, int]:
+    """With what leads from an offset in the pages to one in the turn's direction."""
+    at = min(bisect_right(pages.starts, offset), len(pages.turns)) - 1
+    return pages.turns[at], pages.turns[at].position - pages.starts[at]
 
 
 class FollowView(QWidget):
@@ -85,6 +93,7 @@ class FollowView(QWidget):
         self.stepper.moved.connect(lambda index: self._fetch(index + 1))
         self.pager.moved.connect(self._load)
         self.view.picked.connect(self._pick)
+        investigation.askers[self] = self._ask
         investigation.selected.connect(self._follow_selection)
         investigation.clock_changed.connect(lambda: self._load(self.pager.index))
 
@@ -221,7 +230,29 @@ class FollowView(QWidget):
             self.view.mark(self._marked, reveal=False)
 
     def _menu_at(self, offset: int) -> QMenu | None:
-        return event_menu(self, self._investigation, self._followed.pages.event_at(offset)) if self._followed else None
+        if not self._followed:
+            return None
+        return event_menu(self, self._investigation, self._followed.pages.event_at(offset), ask=self._ask(offset))
+
+    def _ask(self, pointed: int | None = None) -> asking.Ask | None:
+        """About the selected bytes. Without any, about all that went the way of the byte pointed at."""
+        if not (followed := self._followed) or not followed.pages.turns:
+            return None
+        pages, talk, runs = followed.pages, followed.talk, self.view.selected_runs()
+        if not runs:
+            sent = self._sent if pointed is None else _turn_at(pages, pointed)[0].sent
+            return asking.plainly(asking.of_stream(talk, sent))
+        placed = [(run, *_turn_at(pages, run.start)) for run in runs]
+        if len(ways := {turn.sent for _, turn, _ in placed}) > 1:
+            return asking.refusal(
+                "the selection has bytes that were sent and bytes that were received; select one kind"
+            )
+        stream = asking.of_stream(talk, sent := ways.pop())
+        start, end = runs[0].start + placed[0][2], runs[-1].end + placed[-1][2]
+        if talk is followed.layers.wire or end <= followed.layers.prelude[sent]:
+            return asking.plainly(replace(stream, start=start, end=end))
+        parts = (turn.content.slice(*(at + shift - turn.position for at in run[:2])) for run, turn, shift in placed)
+        return asking.by_text(stream, Content.joined(parts))
 
     def _offer_directions(self, menu: QMenu) -> None:
         def choose(sent: bool | None) -> None:

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from PySide6.QtCore import QPoint, Qt
 
 from c2sr.gui import theme
-from c2sr.gui.context import event_menu
+from c2sr.gui.asking import Ask
+from c2sr.gui.context import event_menu, questions_menu
 from c2sr.gui.investigation import Edge, Investigation
 from c2sr.gui.widgets.table import Cell, Table
 from c2sr.model.entities import Event
@@ -13,10 +14,19 @@ from c2sr.model.entities import Event
 EDGE_COLOURS = {Edge.BEGIN: theme.BEGIN, Edge.END: theme.END}
 
 
-def offer_menus(table: Table, investigation: Investigation, event_of: Callable[[int], Event | None]) -> None:
+def offer_menus(
+    table: Table,
+    investigation: Investigation,
+    event_of: Callable[[int], Event | None],
+    ask_of: Callable[[int], Ask | None] = lambda _: None,
+) -> None:
     def offer(point: QPoint) -> None:
-        if (row := table.rowAt(point.y())) >= 0 and (event := event_of(row)):
-            event_menu(table, investigation, event).popup(table.viewport().mapToGlobal(point))
+        if (row := table.rowAt(point.y())) < 0:
+            return
+        if event := event_of(row):
+            event_menu(table, investigation, event, ask=ask_of(row)).popup(table.viewport().mapToGlobal(point))
+        elif ask := ask_of(row):
+            questions_menu(table, investigation, ask).popup(table.viewport().mapToGlobal(point))
 
     table.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
     table.customContextMenuRequested.connect(offer)

@@ -8,7 +8,7 @@ from PySide6.QtCore import QPoint
 from PySide6.QtWidgets import QWidget
 
 from c2sr.figures.tree import Place, State, Tree, first_id
-from c2sr.gui import theme
+from c2sr.gui import asking, theme
 from c2sr.gui.context import event_menu
 from c2sr.gui.investigation import Edge, Investigation, Spot
 from c2sr.gui.jobs import Job
@@ -21,6 +21,7 @@ from c2sr.gui.widgets.labels import Label, link
 from c2sr.gui.widgets.panels import column, holding, row
 from c2sr.gui.widgets.stepper import Stepper
 from c2sr.gui.widgets.table import Cell, Heading, Table
+from c2sr.lineage.values import Question
 from c2sr.model.entities import Event, Resource
 from c2sr.model.spoken_automata import SpokenExchange
 from c2sr.text import count
@@ -46,14 +47,17 @@ def _shown(place: Place, spot: Spot | None, decrypted: bool) -> Shown:
     content, first, state = place.exchange.content(place.sent), said[0].position, "decrypted: " * decrypted
     utterance = place.exchange.utterances[place.sent] if isinstance(place.exchange, SpokenExchange) else None
     is_literal, spot = utterance is None or utterance.is_literal, spot if spot and spot.start < spot.end else None
+    stream = asking.of_stream(talk, place.sent)
     if spot and (spot.end > first + content.size or not is_literal):
         subject = f"{state}all that was {'sent' if place.sent else 'received'}"
-        return Shown(subject, talk.content(place.sent), (spot.start, spot.end))
+        source = asking.Source(stream, None if decrypted else 0)
+        return Shown(subject, talk.content(place.sent), (spot.start, spot.end), source=source)
     subject = f"sent, towards state {place.state.number}" if place.sent else f"received, in state {place.state.number}"
     subject = (state or "unframed: " * (not is_literal)) + subject
     marked = (spot.start - first, spot.end - first) if spot else (0, 0)
     lookups = tuple(message.data for message in said if talk.protocol == "dns")
-    return Shown(subject, content, marked, lookups, utterance)
+    source = asking.Source(stream, first if is_literal and not decrypted else None, is_part=True)
+    return Shown(subject, content, marked, lookups, utterance, source)
 
 
 class StreamView(QWidget):
@@ -85,7 +89,13 @@ class StreamView(QWidget):
         self.automaton.picked.connect(lambda part: self._pick(self._place_for(part)))
         self.automaton.menu_wanted.connect(self._offer_menu)
         self.table.picked.connect(lambda at: self._pick(self._places[at]))
-        rows.offer_menus(self.table, investigation, lambda at: self._event_of(self._places[at]))
+        rows.offer_menus(
+            self.table,
+            investigation,
+            lambda at: self._event_of(self._places[at]),
+            lambda at: self._ask(self._places[at]),
+        )
+        investigation.askers |= dict.fromkeys((self, self.table), lambda: self._ask(self._place))
         investigation.scene_changed.connect(self._mark)
         investigation.attempt_moved.connect(self._follow_attempt)
         investigation.clock_changed.connect(self._describe)
@@ -233,10 +243,11 @@ class StreamView(QWidget):
     def _show_call(self, event: Event) -> None:
         """Of a conversation that is too long to be drawn this far."""
         library, content = self._investigation.document.library, self._content
+        source = asking.Source(Question(False, event=event.id))
         self._investigation.jobs.start(
             content,
             lambda job: library.data(library.model.row_of(event.id), job.progress, patient=False),
-            lambda data: content.show_content(Shown(f"event {event.id} alone", data)) if data else None,
+            lambda data: content.show_content(Shown(f"event {event.id} alone", data, source=source)) if data else None,
             content.show_nothing,
         )
 
@@ -264,8 +275,19 @@ class StreamView(QWidget):
         self._choose(place)
 
     def _offer_menu(self, part: Part, point: QPoint) -> None:
-        if event := self._event_of(self._place_for(part)):
-            event_menu(self, self._investigation, event).popup(point)
+        if event := self._event_of(place := self._place_for(part)):
+            event_menu(self, self._investigation, event, ask=self._ask(place)).popup(point)
+
+    def _is_decrypted(self, place: Place) -> bool:
+        assert self._drawn and place.exchange
+        layers, first = self._drawn.tree.layers[place.exchange.conversation.number], place.exchange.said(place.sent)[0]
+        return layers.is_decrypted and not self.level.is_wire and first.position >= layers.prelude[place.sent]
+
+    def _ask(self, place: Place | None) -> asking.Ask | None:
+        if not (place and place.exchange and place.exchange.said(place.sent)):
+            return None
+        decrypted = self._is_decrypted(place)
+        return lambda progress: (_shown(place, None, decrypted).ask() or asking.refusal(_SILENT))(progress)
 
     def _choose(self, place: Place | None, spot: Spot | None = None) -> None:
         self._place, content, places = place, self._content, self._places
@@ -276,9 +298,7 @@ class StreamView(QWidget):
             content.show_nothing(silent if place and place.exchange else "Nothing has been said yet" * bool(places))
             return
         self.table.choose(places.index(place, bisect_left(places, first_id(place), key=first_id)))
-        assert self._drawn
-        layers, first = self._drawn.tree.layers[place.exchange.conversation.number], place.exchange.said(place.sent)[0]
-        decrypted = layers.is_decrypted and not self.level.is_wire and first.position >= layers.prelude[place.sent]
+        decrypted = self._is_decrypted(place)
         self._investigation.jobs.start(
             content, lambda _: _shown(place, spot, decrypted), content.show_content, content.show_nothing
         )

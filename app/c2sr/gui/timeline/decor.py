@@ -138,6 +138,7 @@ def paint_in_front(plot: Plot, painter: QPainter) -> None:
     _paint_pointer(plot, painter)
     handles.paint_flags(painter, plot.handles, plot.held if plot.hasFocus() else None)
     painter.setClipRect(plot.area)
+    _paint_chain(plot, painter)
     _paint_likely(plot, painter)
     _paint_attempt(plot, painter)
     if event := plot.investigation.selected_event:
@@ -146,6 +147,23 @@ def paint_in_front(plot: Plot, painter: QPainter) -> None:
         x = plot.x_of(plot.document.time_of(event))
         for box in filter(None, map(plot.box_of, plot.lanes.positions_of(event))):
             painter.drawRoundedRect(QRectF(x - 3.5, box.center().y() - 8, 8, 16), 2, 2)
+
+
+def _paint_chain(plot: Plot, painter: QPainter) -> None:
+    """A diamond in each lane of the lineage's events, on a line that shows where those lanes are out of sight."""
+    times = ((event, plot.document.time_of(event)) for event in plot.investigation.chain)
+    placed = [(event, round(plot.x_of(time))) for event, time in times if 0 <= plot.span.share(time) <= 1]
+    for x in {x for _, x in placed}:
+        painter.fillRect(QRectF(x, TOP, 1, plot.height()), theme.ink(theme.CHAIN, 0.3))
+    painter.save()
+    painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+    painter.setPen(theme.ink(theme.PANEL))
+    painter.setBrush(theme.ink(theme.CHAIN))
+    for x, position in {(x, position) for event, x in placed for position in plot.lanes.positions_of(event)}:
+        if box := plot.box_of(position):
+            corners = ((-5, 0), (0, -7), (5, 0), (0, 7))
+            painter.drawPolygon([QPointF(x + 0.5 + across, box.center().y() + down) for across, down in corners])
+    painter.restore()
 
 
 def _paint_likely(plot: Plot, painter: QPainter) -> None:

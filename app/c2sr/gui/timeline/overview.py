@@ -42,6 +42,7 @@ class Overview(Canvas):
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         view.span_changed.connect(self.viewport().update)
         view.investigation.scene_changed.connect(self.viewport().update)
+        view.investigation.chain_changed.connect(self.viewport().update)
         view.investigation.attempt_moved.connect(self.viewport().update)
 
     def _x_of(self, time: float) -> float:
@@ -73,6 +74,8 @@ class Overview(Canvas):
         for start, end in self._gaps:
             band = QRectF(self._x_of(start) - 1, _HEIGHT - _MARGIN, self._x_of(end) - self._x_of(start) + 2, 2)
             painter.fillRect(band, theme.ink(theme.YELLOW))
+        for x in {round(self._x_of(self._document.time_of(event))) for event in self._view.investigation.chain}:
+            painter.fillRect(QRectF(x - 1, _MARGIN, 2, _HEIGHT - 2 * _MARGIN), theme.ink(theme.CHAIN))
         if position := self._view.investigation.attempt_position:
             x = round(self._x_of(self._document.time_of(position.event)))
             painter.fillRect(QRectF(x - 1, _MARGIN, 2, _HEIGHT - 2 * _MARGIN), theme.ink(theme.BLUE))

@@ -53,6 +53,7 @@ class Plot(Canvas):
         investigation.case.changed.connect(self._follow_scene)
         investigation.filtered.connect(self._follow_filter)
         investigation.clock_changed.connect(self.arrange)
+        investigation.chain_changed.connect(self.viewport().update)
         investigation.attempt_moved.connect(self.viewport().update)
 
     def add_marks(self) -> None:

@@ -1,0 +1,108 @@
+"""One query at a time, as a job, and its answer so far."""
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from PySide6.QtCore import QObject, Signal
+
+from c2sr.figures.chain import sort_out
+from c2sr.figures.layers import Layers
+from c2sr.gui.asking import Ask
+from c2sr.gui.investigation import Investigation
+from c2sr.gui.jobs import Job
+from c2sr.lineage.values import DEFAULT_RUNS, DEFAULT_SECONDS, Lineage, Node
+from c2sr.model.entities import Event
+
+_LIT_EVENTS = 1500
+
+
+class Terms(NamedTuple):
+    linkage: str | None = None
+    seconds: float = DEFAULT_SECONDS
+    runs: int = DEFAULT_RUNS
+
+
+class Answer(NamedTuple):
+    found: Lineage
+    layers: Layers
+    events: list[list[Event]]  # of each node: its first ones, and its last
+
+
+class Search(QObject):
+    begun = Signal()
+    grown = Signal()
+    changed = Signal()  # anything else
+    progressed = Signal(float)
+
+    def __init__(self, investigation: Investigation, parent: QObject) -> None:
+        super().__init__(parent)
+        self._investigation = investigation
+        self.asked: tuple[bool, Ask] | None = None
+        self.terms = Terms()
+        self.answer: Answer | None = None
+        self.is_running = self.is_cancelled = False
+        self.doing = self.problem = ""
+
+    @property
+    def nodes(self) -> list[Node]:
+        return self.answer.found.nodes if self.answer else []
+
+    def _prepared(self, found: Lineage) -> Answer:
+        most, find = max(_LIT_EVENTS // max(len(found.nodes), 1), 2), self._investigation.model.find_event
+        ids = (n.events[: most - 1] + n.events[most - 1 :][-1:] if n.action != "held" else [] for n in found.nodes)
+        return Answer(found, sort_out(found), [list(filter(None, map(find, own))) for own in ids])
+
+    def _begin(self, asked: tuple[bool, Ask] | None) -> None:
+        self._investigation.jobs.drop(self)
+        self.asked, self.answer, self.doing, self.problem = asked, None, "Finding the bytes", ""
+        self.is_running, self.is_cancelled = asked is not None, False
+        self.begun.emit()
+        self.changed.emit()
+
+    def clear(self) -> None:
+        self._begin(None)
+
+    def ask(self, forward: bool, ask: Ask) -> None:
+        document, (linkage, seconds, runs) = self._investigation.document, self.terms
+
+        def work(job: Job) -> Answer:
+            from c2sr.lineage.query import follow
+
+            def grow(found: Lineage, doing: str) -> None:
+                job.post(partial(self._grow, self._prepared(found), doing))
+
+            question = replace(ask(job.progress), forward=forward, linkage=linkage, seconds=seconds, runs=runs)
+            return self._prepared(follow(document.library, document.traffic, question, job.progress, grow))
+
+        self._begin((forward, ask))
+        self._investigation.jobs.start(self, work, self._finish, self._fail, self.progressed.emit)
+
+    def ask_again(self, terms: Terms) -> None:
+        self.terms = terms
+        self.ask(*self.asked) if self.asked else self.changed.emit()
+
+    def recall(self, found: Lineage) -> None:
+        """An answer that the case has kept."""
+        self._begin(None)
+        self._investigation.jobs.start(self, lambda _: self._prepared(found), self._finish, self._fail)
+
+    def cancel(self) -> None:
+        """The answer so far stays, and is not complete."""
+        self._investigation.jobs.drop(self)
+        self.is_running, self.is_cancelled = False, True
+        self.changed.emit()
+
+    def _grow(self, answer: Answer, doing: str) -> None:
+        is_new, self.answer, self.doing = self.answer is None or answer.found != self.answer.found, answer, doing
+        if is_new:
+            self.grown.emit()
+        self.changed.emit()
+
+    def _finish(self, answer: Answer) -> None:
+        self.is_running = False
+        self._grow(answer, "")
+
+    def _fail(self, message: str) -> None:
+        self.is_running, self.problem = False, message
+        self.changed.emit()
