@@ -11,8 +11,10 @@ from pathlib import Path
 from PySide6.QtWidgets import QWidget
 
 from c2sr.demo import record_demo
+from c2sr.gui import asking
 from c2sr.gui.app import prepare
 from c2sr.gui.investigation import Draft, Edge
+from c2sr.gui.lineage.painting import Pick
 from c2sr.gui.workspace import Workspace
 
 _SIZE, _REPORT_SIZE = (1600, 980), (1170, 760)
@@ -70,6 +72,15 @@ class Tour:
         self._settle()
         workspace.content.show_page(workspace.content.decoded)
         self._save("search")
+
+        key = next(each for each in investigation.model.resources if each.name.endswith("id_ed25519"))
+        investigation.select_resource(key)
+        investigation.lineage_wanted.emit(True, asking.of_resource(key))
+        self._settle()
+        workspace.lineage.graph.choose(Pick(is_edge=True, at=1))
+        self._save("lineage")
+        workspace.lineage.search.clear()
+        investigation.go(-1)
 
         investigation.set_edge(Edge.END, self._demo.end)
         self._settle()

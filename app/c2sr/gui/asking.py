@@ -9,7 +9,7 @@ from c2sr.gui.resource.dump import Run
 from c2sr.index import rows
 from c2sr.index.excerpts import PathContents
 from c2sr.index.skeleton import Skeleton
-from c2sr.lineage.values import Question
+from c2sr.lineage.values import Node, Question
 from c2sr.model.content import Content
 from c2sr.model.entities import Conversation, Event, Kind, Resource
 from c2sr.syscalls.table import Family
@@ -63,6 +63,19 @@ def of_event(model: Skeleton, event: Event) -> Ask | None:
     has_data = bool(model.columns.form[model.row_of(event.id)] & rows.DATA) or event.family == Family.TRANSFER
     is_moved = has_data and event.resource is not None and event.resource.kind != Kind.TIMING
     return plainly(Question(False, event=event.id)) if is_moved or event.image.event is event else None
+
+
+def of_node(node: Node) -> Ask | None:
+    """None unless its bytes are one stretch, since a question is about one."""
+    if len(node.ranges) != 1 or node.resource is None:
+        return None
+    (start, end), last = node.ranges[0], node.events[-1] if node.events else None
+    if node.action in ("got", "passed"):
+        return plainly(Question(False, start=start, end=end, event=node.event))
+    if node.conversation:
+        way = "sent" if node.action == "wrote" else "received"
+        return plainly(Question(False, node.resource, start, end, conversation=node.conversation, direction=way))
+    return plainly(Question(False, node.resource, start, end, at=last)) if node.resource.startswith("/") else None
 
 
 class Source(NamedTuple):

@@ -85,7 +85,7 @@ def _draw(found: Lineage, drawn: Drawing) -> Markup:
     for node, box, remarks in zip(found.nodes, drawn.boxes, captions.remarks(found), strict=True):
         look = {"stroke": _ASKED, "stroke_width": 1.6} if node.asked else {"stroke": "#868f9e"}
         canvas.shape("rect", **box._asdict(), rx=4, fill="#f7f8fa", **look)
-        lines = [(f"{node.id}: {wording.deed(node)}", INK), (wording.place(node), _ASKED)]
+        lines = [(f"{node.id}: {wording.deed(node)}", INK), (captions.place(node), _ASKED)]
         lines += [(captions.extent(node), MUTED), *((text, _OPEN if is_open else MUTED) for text, is_open in remarks)]
         for at, (text, colour) in enumerate(lines):
             canvas.text(box.x + 5, box.y + PADDING + LINE * (at + 0.5), text, colour, room=box.width - 9)
@@ -111,9 +111,8 @@ def _bytes(voice: Voice, edge: Edge) -> list[Excerpt]:
 
 def _edge(voice: Voice, found: Lineage, edge: Edge) -> Statement:
     source, target = found.nodes[edge.source], found.nodes[edge.target]
-    meaning = f": {wording.MEANINGS[edge.linkage]}" if edge.linkage in wording.MEANINGS else ""
-    text = f"{_named(source)} → {_named(target)}. Linkage {wording.linkage(edge)}{meaning}"
-    text += f" ({_said(voice, edge.note)})." if edge.note and edge.linkage != "process" else "."
+    meaning = _said(voice, captions.meaning(found, edge))
+    text = f"{_named(source)} → {_named(target)}. Linkage {wording.linkage(edge)}: {meaning}."
     return Statement(basis_of(edge), text, _cited(source, target), _bytes(voice, edge), f"{source.id}→{target.id}")
 
 
@@ -152,7 +151,7 @@ def told(model: Skeleton, voice: Voice, item: Item) -> Chain:
     notes += ["A dashed arrow (≈) may connect only some of the bytes at its ends."] * any(
         not edge.exact and not captions.is_weak(edge) for edge in part.edges
     )
-    notes += ["A dotted arrow (?) is weak, and shows no flow."] * any(map(captions.is_weak, part.edges))
+    notes += ["A dotted arrow (?) is weak, and proves no flow."] * any(map(captions.is_weak, part.edges))
     notes += [f"It took {count(found.runs, 'run')} in the sandbox."] * bool(found.runs)
     return Chain(
         item,

@@ -24,7 +24,8 @@ from c2sr.gui.widgets.labels import tooltip
 from c2sr.gui.widgets.table import paint_empty
 from c2sr.lineage import wording
 
-_NARROWEST, _WIDEST, _MARGIN, _SCROLL_BAR = 128, 190, 8, 12
+_NARROWEST, _USUAL, _WIDEST, _MARGIN, _SCROLL_BAR = 124, 156, 190, 8, 12
+_TURNS = 30  # the room for an arrow that leads to the next band
 _THIN = 3  # a graph with more in a column would be harder to read in bands
 _SCALES, _ZOOM_STEP = (0.02, 2.0), 1.2
 _ACROSS = {Qt.Key.Key_Left: -1, Qt.Key.Key_Right: 1}
@@ -68,16 +69,15 @@ class GraphView(QAbstractScrollArea):
         if self._answer:
             found, layers, _ = self._answer
             room, columns = self.width() - 2 * _MARGIN - _SCROLL_BAR, max(len(layers.columns), 1)
-            across = max((room - 30 + GAP) // (_NARROWEST + GAP), 2)
-            across = min(across, columns) if max(map(len, layers.columns), default=0) <= _THIN else columns
-            width = min(max((room - 30 + GAP) // across - GAP, _NARROWEST), _WIDEST)
-            drawn = lay_out(found, layers, width, across)
-            if (excess := drawn.width - room) > 0:
-                drawn = lay_out(found, layers, max(width - excess / across, _NARROWEST), across)
+            is_thin = max(map(len, layers.columns), default=0) <= _THIN
+            across = min(max((room - _TURNS + GAP) // (_NARROWEST + GAP), 2), columns) if is_thin else columns
+            drawn = lay_out(found, layers, _USUAL, across)
+            if (fitting := _USUAL + (room - drawn.width) // across) >= _NARROWEST:
+                drawn = lay_out(found, layers, min(fitting, _WIDEST), across)
             self.picture = Picture(found, drawn)
         self._set_ranges()
         asked = next((node for node in self._answer.found.nodes if node.asked), None) if self._answer else None
-        if self.chosen or (asked and not self._is_moved):
+        if (self.chosen or asked) and not self._is_moved:
             self.reveal(self.chosen or Pick(False, asked.id if asked else 0))
 
     def _set_ranges(self) -> None:
@@ -216,7 +216,7 @@ class GraphView(QAbstractScrollArea):
             return []
         found = self.picture.found
         if pick.is_edge:
-            return [wording.linkage(edge := found.edges[pick.at]), wording.MEANINGS.get(edge.linkage, "")]
+            return [wording.linkage(edge := found.edges[pick.at]), captions.meaning(found, edge)]
         node, stops = found.nodes[pick.at], (wording.stop(stop) for stop in found.stops if stop.node == pick.at)
         return [f"{wording.deed(node)} {wording.place(node)}", captions.extent(node), *stops]
 

@@ -11,7 +11,7 @@ from c2sr.case.case import Item
 from c2sr.figures import captions
 from c2sr.gui import asking, theme
 from c2sr.gui.commands import Command, Menu
-from c2sr.gui.context import event_menu, new_menu
+from c2sr.gui.context import event_menu, questions_menu
 from c2sr.gui.investigation import Draft, Investigation, Spot
 from c2sr.gui.lineage.graph import GraphView
 from c2sr.gui.lineage.search import Search
@@ -20,7 +20,7 @@ from c2sr.gui.lineage.terms import TermsChoice
 from c2sr.gui.widgets.forms import thin_bar
 from c2sr.gui.widgets.labels import ShortLabel, link, sentence
 from c2sr.gui.widgets.panels import Panel, column, row
-from c2sr.gui.widgets.reader import Reader
+from c2sr.gui.widgets.reader import Reader, Span
 from c2sr.lineage.values import Lineage, Node
 from c2sr.model.entities import Kind
 from c2sr.text import count
@@ -40,6 +40,7 @@ class LineagePage(QWidget):
         super().__init__()
         self._investigation, self._side, self._show_scene = investigation, side, show_scene
         self._kept: Item | None = None  # the figure that is on show, in place of a query's answer
+        self._told: list[Span] = []
         self.search, self.graph = Search(investigation, self), GraphView()
         self.terms, self.progress = TermsChoice(self.search), thin_bar()
         self.title, self.state = ShortLabel(middle=True), ShortLabel(colour=theme.MUTED)
@@ -75,6 +76,8 @@ class LineagePage(QWidget):
         self.graph.activated.connect(self.bytes_wanted)
         self.graph.menu_wanted.connect(self._offer_menu)
         investigation.lineage_wanted.connect(self._ask)
+        investigation.askers[self] = self._subject
+        investigation.selected.connect(self._uncover)
         investigation.figure_wanted.connect(self._recall)
         investigation.commands += [
             Command(Menu.GO, 70, "To the lineage", self.wanted.emit),
@@ -106,6 +109,12 @@ class LineagePage(QWidget):
         self.search.ask(forward, ask)
         self.wanted.emit()
 
+    def _subject(self) -> asking.Ask | None:
+        """The selected box's bytes. Without one, those of the question, so that it can be turned round."""
+        if node := self._node:
+            return asking.of_node(node)
+        return self.search.asked[1] if self.search.asked else None
+
     def _recall(self, item: Item) -> None:
         assert item.lineage
         self.search.recall(item.lineage)
@@ -113,7 +122,7 @@ class LineagePage(QWidget):
         self.wanted.emit()
 
     def _ask_for_process(self) -> None:
-        self.search.ask_again(self.search.terms._replace(linkage="process"))
+        self.search.ask_again(self.search.terms._replace(linkage="process"), once=True)
 
     def _begin(self) -> None:
         self._kept = None
@@ -123,12 +132,15 @@ class LineagePage(QWidget):
     def _grow(self) -> None:
         self.graph.show_answer(self.search.answer)
         self._side.tabs.setTabVisible(self._side.pages.indexOf(self.details), bool(self.found or self.search.asked))
+        self._side.tabs.updateGeometry()
         self._tell()
 
     def _tell(self) -> None:
         answer, path = self.search.answer, self.graph.path if self._end is not None else None
-        for reader in (self.details, self._details_beside):
-            reader.display(told(answer.found, self.graph.chosen) if answer else [])
+        if (spans := told(answer.found, self.graph.chosen) if answer else []) != self._told:
+            self._told = spans
+            for reader in (self.details, self._details_beside):
+                reader.display(spans)
         lit = (own for node, own in enumerate(answer.events if answer else []) if path is None or node in path)
         self._investigation.set_chain([event for own in lit for event in own])
 
@@ -146,7 +158,7 @@ class LineagePage(QWidget):
             why = "cancelled" if search.is_cancelled else "cut short" if self._kept else "a budget ran out"
             return f"Unfinished: {why}. The bytes may lead further · {' · '.join(words)}", theme.YELLOW
         if still_open := {stop.node for stop in found.stops if captions.is_open(stop)}:
-            return " · ".join([*words, f"at {len(still_open):,}, the bytes may lead further"]), theme.YELLOW
+            return " · ".join([*words, f"the bytes may lead further at {len(still_open):,}"]), theme.YELLOW
         return " · ".join(words), theme.MUTED
 
     def _describe(self) -> None:
@@ -177,6 +189,11 @@ class LineagePage(QWidget):
         self._describe()
         if self.found:
             self._side.show_page(self.details)
+
+    def _uncover(self) -> None:
+        """Once the analyst selects something elsewhere."""
+        if self._side.pages.currentWidget() is self.details and not self.graph.hasFocus():
+            self._side.tabs.setCurrentIndex(0)
 
     def _select(self, node: Node) -> None:
         """With its first stretch of bytes marked in the content."""
@@ -221,7 +238,11 @@ class LineagePage(QWidget):
         if not self.found:
             return
         event = self._investigation.model.find_event(node.event) if (node := self._node) else None
-        menu = event_menu(self, self._investigation, event) if event else new_menu(self)
+        menu = (
+            event_menu(self, self._investigation, event, ask=self._subject())
+            if event
+            else questions_menu(self, self._investigation, self._subject())
+        )
         first = next(iter(menu.actions()), None)
         own = [menu.addAction("Open its bytes", self.bytes_wanted.emit)] if node else []
         for button in (self.scene, self.figure):

@@ -89,8 +89,8 @@ class Picture:
 
     def _write_node(self, painter: QPainter, node: Node, box: QRectF) -> None:
         kind = theme.BLUE if node.title.startswith("/") else theme.ORANGE if node.conversation else theme.PROCESS
-        lines = [(wording.deed(node), theme.TEXT), (wording.place(node), kind), (captions.extent(node), theme.MUTED)]
+        lines = [(wording.deed(node), theme.TEXT), (captions.place(node), kind), (captions.extent(node), theme.MUTED)]
         lines += [(text, theme.YELLOW if is_open else theme.TEXT) for text, is_open in self._remarks[node.id]]
         for at, (text, colour) in enumerate(lines):
-            line = QRectF(box.x() + 6, box.y() + PADDING + LINE * at, box.width() - 10, LINE)
+            line = QRectF(box.x() + 5, box.y() + PADDING + LINE * at, box.width() - 7, LINE)
             write(painter, line, text, colour, theme.font(larger=-1), is_path=at == 1)

@@ -39,7 +39,7 @@ class Search(QObject):
         super().__init__(parent)
         self._investigation = investigation
         self.asked: tuple[bool, Ask] | None = None
-        self.terms = Terms()
+        self.terms = self._usual = Terms()
         self.answer: Answer | None = None
         self.is_running = self.is_cancelled = False
         self.doing = self.problem = ""
@@ -64,6 +64,10 @@ class Search(QObject):
         self._begin(None)
 
     def ask(self, forward: bool, ask: Ask) -> None:
+        self.terms = self._usual
+        self._run(forward, ask)
+
+    def _run(self, forward: bool, ask: Ask) -> None:
         document, (linkage, seconds, runs) = self._investigation.document, self.terms
 
         def work(job: Job) -> Answer:
@@ -78,9 +82,10 @@ class Search(QObject):
         self._begin((forward, ask))
         self._investigation.jobs.start(self, work, self._finish, self._fail, self.progressed.emit)
 
-    def ask_again(self, terms: Terms) -> None:
-        self.terms = terms
-        self.ask(*self.asked) if self.asked else self.changed.emit()
+    def ask_again(self, terms: Terms, once: bool = False) -> None:
+        """Unless `once`, the terms hold for later questions too."""
+        self.terms, self._usual = terms, self._usual if once else terms
+        self._run(*self.asked) if self.asked else self.changed.emit()
 
     def recall(self, found: Lineage) -> None:
         """An answer that the case has kept."""

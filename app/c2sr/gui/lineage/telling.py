@@ -37,8 +37,7 @@ def _side(heading: str, node: Node) -> Span:
 
 def _edge(found: Lineage, edge: Edge) -> Iterator[Span]:
     yield _line(wording.linkage(edge), theme.YELLOW if captions.is_weak(edge) else theme.CHAIN, bold=True)
-    note = f" ({edge.note})" * bool(edge.note and edge.linkage != "process")
-    yield _line(f"{_capital(wording.MEANINGS.get(edge.linkage, 'an unknown linkage'))}{note}.", theme.MUTED)
+    yield _line(f"{_capital(captions.meaning(found, edge))}.", theme.MUTED)
     if not edge.exact and not captions.is_weak(edge):
         yield _line("Only some of the bytes at its ends may be connected.", theme.YELLOW)
     for heading, node, data in (("From:", edge.source, edge.source_bytes), ("To:", edge.target, edge.target_bytes)):
