@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QApplication
 
 import c2sr as api
 from c2sr.gui.lineage.painting import Pick
+from c2sr.gui.lineage.search import Terms
 from c2sr.lineage import query
 from c2sr.lineage.values import Edge, Lineage, Node, Possible, Stop
 from incidents import Recording
@@ -32,9 +33,7 @@ def joined(tmp_path_factory):
 def opened(analyst, path):
     """With no linkage that runs programs."""
     workspace = analyst.open(path)
-    analyst.click_tab(workspace.events, workspace.lineage)
-    analyst.click(workspace.lineage.terms.linkage)
-    analyst.choose(QApplication.activePopupWidget(), "Up to decode")
+    workspace.lineage.search.ask_again(Terms("decode"))
     return workspace
 
 
@@ -151,7 +150,9 @@ def test_streams_hits_and_transfers_ask(analyst, demo):
     workspace.events.show_transfers()
     analyst.settle()
     transfers = workspace.events.transfers
-    analyst.click_row(transfers.table, next(at for at, each in enumerate(transfers.shown) if "ads" in each.host))
+    analyst.click_row(
+        transfers.table, next(at for at, each in enumerate(transfers.shown) if "update.b64" in (each.url or ""))
+    )
     analyst.press("F8")
     assert any(node.action == "wrote" and node.title.endswith("/update") for node in page.found.nodes)
 
@@ -162,13 +163,17 @@ def test_decrypted_bytes_are_asked_about_as_text_and_the_wires_by_their_offsets(
     page, text = workspace.lineage, workspace.content.text
     for protocol in ("h2", "https"):
         analyst.select(shop.peers[protocol])
-        text.setFocus()
+        stream = workspace.resource.stream
+        analyst.click_tab(workspace.resource, workspace.resource.list_page)
+        analyst.click_row(stream.table, next(at for at, row in enumerate(texts(stream.table)) if "← 200" in str(row)))
+        analyst.settle()
         analyst.press("F8")
         assert page.found.subject.startswith("“") and page.found.nodes[0].resource == shop.peers[protocol]
     mark(text, PAGE.decode()[:20])
     analyst.press("F8")
     assert page.found.subject.startswith(f"“{PAGE.decode()[:20]}” in what was received")
-    analyst.click(workspace.resource.stream.level.link)
+    analyst.click_tab(workspace.resource, workspace.resource.figure_page)
+    analyst.click(stream.level.link)
     analyst.settle()
     workspace.content.pages.currentWidget().setFocus()
     analyst.press("F8")
@@ -207,4 +212,10 @@ def test_a_cancelled_query_keeps_what_it_had(analyst, joined, monkeypatch):
     assert "<i>\\n" in told and "may still have happened" in told and "/maybe" in told
     analyst.click(page.possible)
     analyst.settle()
-    assert [each.linkage for each in questions] == [None, "process"] and page.found.complete
+    assert page.found.complete
+    next(command for command in workspace.investigation.commands if command.text == ON).run()
+    analyst.settle()
+    analyst.click(page.terms.budget)
+    analyst.choose(QApplication.activePopupWidget(), "10 s, and 10 runs in the sandbox")
+    analyst.settle()
+    assert [(each.linkage, each.seconds) for each in questions] == [(None, 60), ("process", 60), (None, 60), (None, 10)]

@@ -129,7 +129,7 @@ class _Placer:
             (self._x[right], self._y[right] + port * (not on_left)),
         )
         if left == right:
-            points = [start, (x0 + 14, y0), (x0 + 14, y0 + LINE), (x0, y0 + LINE)]
+            points = [start, (x0 + 14, y0), (x0 + 14, y0 + _CHANNEL), (x0, y0 + _CHANNEL)]
             return Arrow(points, (x0 + LABEL_WIDTH / 2, y0))
         if (band := column_of[left] // self._across) != column_of[right] // self._across:
             channel = self._wrapped[edge, band]
