@@ -116,6 +116,7 @@ def test_each_edge_says_what_it_rests_on_and_text_stays_text(theft, tmp_path):
         lambda item: item["lineage"]["nodes"][1].update(id=0),
         lambda item: item["lineage"]["nodes"][1].update(ranges=[[1]]),
         lambda item: item["lineage"].update(stops=[{"node": 7, "reason": "gap", "message": "", "size": 1}]),
+        lambda item: item["lineage"]["nodes"][1].update(ranges=[[-5, 1]]),
         lambda item: item.update(lineage=None),
     ],
 )

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 MAX_NODES, MAX_EDGES, MAX_REMARKS = 2000, 10_000, 20_000
 _KEPT = 20  # of a node's ranges, and of its events
+_FAR = 1 << 63
 
 
 def _reached(starts: Iterable[int], steps: Iterable[tuple[int, int]]) -> set[int]:
@@ -75,6 +76,8 @@ def flaw_of(found: Lineage) -> str | None:
     named += [stop.node for stop in found.stops] + [each.node for each in found.possible]
     if [node.id for node in found.nodes] != list(ids) or not all(id in ids for id in named):
         return "it names nodes that it does not have"
+    if not all(0 <= start < end < _FAR for node in found.nodes for start, end in node.ranges):
+        return "it has a range of bytes that is none"
     return None
 
 

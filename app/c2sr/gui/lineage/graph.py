@@ -45,6 +45,7 @@ class GraphView(QAbstractScrollArea):
         self.chosen: Pick | None = None
         self.path: set[int] = set()
         self._answer: Answer | None = None
+        self._arranged_for = 0  # this width
         self._held: QPointF | None = None
         self._is_dragged = self._is_moved = False
         self.setFrameShape(QAbstractScrollArea.Shape.NoFrame)
@@ -65,7 +66,7 @@ class GraphView(QAbstractScrollArea):
         self._find_path()
 
     def _arrange(self) -> None:
-        self.picture = None
+        self.picture, self._arranged_for = None, self.width()
         if self._answer:
             found, layers, _ = self._answer
             room, columns = self.width() - 2 * _MARGIN - _SCROLL_BAR, max(len(layers.columns), 1)
@@ -169,7 +170,7 @@ class GraphView(QAbstractScrollArea):
             paint_empty(self.viewport(), self.empty)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
-        self._arrange()
+        self._set_ranges() if self.width() == self._arranged_for else self._arrange()
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         self._held, self._is_dragged = event.position() if event.button() == Qt.MouseButton.LeftButton else None, False

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from PySide6.QtCore import QObject, Signal
+from PySide6.QtCore import QObject, QTimer, Signal
 
 from c2sr.figures.chain import sort_out
 from c2sr.figures.layers import Layers
@@ -15,6 +15,7 @@ from c2sr.lineage.values import DEFAULT_RUNS, DEFAULT_SECONDS, Lineage, Node
 from c2sr.model.entities import Event
 
 _LIT_EVENTS = 1500
+_PAUSE_MS = 50  # a large answer grows faster than it can be laid out, so only the latest is
 
 
 class Terms(NamedTuple):
@@ -43,6 +44,9 @@ class Search(QObject):
         self.answer: Answer | None = None
         self.is_running = self.is_cancelled = False
         self.doing = self.problem = ""
+        self._latest: Answer | None = None
+        self._pause = QTimer(self, singleShot=True, interval=_PAUSE_MS)
+        self._pause.timeout.connect(self._catch_up)
 
     @property
     def nodes(self) -> list[Node]:
@@ -56,7 +60,7 @@ class Search(QObject):
     def _begin(self, asked: tuple[bool, Ask] | None) -> None:
         self._investigation.jobs.drop(self)
         self.asked, self.answer, self.doing, self.problem = asked, None, "Finding the bytes", ""
-        self.is_running, self.is_cancelled = asked is not None, False
+        self.is_running, self.is_cancelled, self._latest = asked is not None, False, None
         self.begun.emit()
         self.changed.emit()
 
@@ -96,18 +100,24 @@ class Search(QObject):
         """The answer so far stays, and is not complete."""
         self._investigation.jobs.drop(self)
         self.is_running, self.is_cancelled = False, True
-        self.changed.emit()
+        self._catch_up()
 
     def _grow(self, answer: Answer, doing: str) -> None:
-        is_new, self.answer, self.doing = self.answer is None or answer.found != self.answer.found, answer, doing
-        if is_new:
+        self._latest, self.doing = answer, doing
+        if not self._pause.isActive():
+            self._pause.start()
+
+    def _catch_up(self) -> None:
+        self._pause.stop()
+        if self._latest and (self.answer is None or self._latest.found != self.answer.found):
+            self.answer = self._latest
             self.grown.emit()
         self.changed.emit()
 
     def _finish(self, answer: Answer) -> None:
-        self.is_running = False
-        self._grow(answer, "")
+        self.is_running, self._latest = False, answer
+        self._catch_up()
 
     def _fail(self, message: str) -> None:
         self.is_running, self.problem = False, message
-        self.changed.emit()
+        self._catch_up()
