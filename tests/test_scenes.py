@@ -117,6 +117,21 @@ def test_a_faster_process_waits_for_send(record, tmp_path):
     assert bool(list(tmp_path.glob("kept/**/late"))) == (recording.events("openat", "late")[0].id < end.id)
 
 
+def test_it_waits_for_as_long_as_the_slower_one_follows_the_recording(record, work):
+    def once_written():
+        while not (work / "g").exists():
+            threading.Event().wait(0.01)
+        return b"x"
+
+    with Site({"/late": once_written}) as site:
+        script = "import os, socket, time\n"
+        script += "if os.fork(): [time.sleep(0.1) for _ in range(22)]; open('f', 'w').write('x'); os.mkdir('g')\n"
+        script += f"else: s = socket.create_connection(('127.0.0.1', {site.port}))"
+        script += "; s.send(b'GET /late HTTP/1.0\\r\\n\\r\\n'); s.recv(99); os.mkdir('d')"
+        recording = record([PYTHON, "-c", script])
+    assert recording.reconstruct(end=recording.events("write", "f")[0], attempts=1).verdict == "consistent"
+
+
 def test_send_may_be_a_wait_that_found_nothing(record):
     with Site({"/slow": lambda: threading.Event().wait(0.3) or b"x"}) as site:
         script = f"import select, socket; s = socket.create_connection(('127.0.0.1', {site.port}))\n"

@@ -157,6 +157,7 @@ class _Attempt:
         self._waits = Waits(self._ring, sandbox.proc, projection.time)
         self._waits.keep_time(self._is_real_time)
         self._advanced = 0.0  # in virtual seconds
+        self._followed = 0.0  # the same, but a recorded clock call or wait counts too
         self._skipped = 0.0  # by the last call
         self._untimed = 0.0  # the virtual seconds that count against no limit
         self._ticks = 0
@@ -215,15 +216,23 @@ class _Attempt:
             if len(self._builder.model.events) == 1:
                 self._connect_inherited(event)
             if event.is_anchor:
-                self._advanced = self._waits.seconds
+                self._advanced = self._followed = self._waits.seconds
             self._waits.timers.notice(event)
             self._in_flight.discard(event.record.tid)
             if self._exclusive and self._exclusive[0] == event.record.tid:
                 self._exclusive = None
             if self._matcher.end_at is None or event.id < self._matcher.end_at:
-                self._matcher.feed(event)
-                self._peers.notice(event)
+                self._feed(event)
         return limit
+
+    def _feed(self, event: Event) -> None:
+        matcher = self._matcher
+        before, count = matcher.latest, len(matcher.reproduced)
+        matcher.feed(event)
+        self._peers.notice(event)
+        is_step = matcher.latest is not before and len(matcher.reproduced) > count
+        if is_step and matcher.latest and matcher.latest.id <= self._setting.script.scene.end.id:
+            self._followed = self._waits.seconds
 
     def _answer(self, notice: ring.Notice) -> bool:
         """Returns False if the thread has to wait longer."""
@@ -328,7 +337,7 @@ class _Attempt:
                 self._waiting = [n for n in self._waiting if n.record.id >= limit or not self._answer(n)]
             except (struct.error, ValueError, OverflowError):
                 return "it was stopped for asking a question that the runtime cannot have asked"
-            self._turns.given_up |= self._waits.seconds - self._advanced > self._setting.silence / 2
+            self._turns.given_up |= self._waits.seconds - self._followed > self._setting.silence / 2
             if empty and limit:
                 return ""
             if reason := self._limit_reached():
@@ -346,7 +355,7 @@ class _Attempt:
         setting = self._setting
         limit = self._untimed + setting.seconds if setting.timeout is None else math.inf
         if not self._turns.given_up and (self._waiting or self._turns.horizon is not None):
-            limit = min(limit, self._advanced + setting.silence / 2)
+            limit = min(limit, self._followed + setting.silence / 2)
         is_brief = self._turns.given_up or (
             self._exclusive and time.monotonic() < self._exclusive[1] + _EXCLUSIVE_SECONDS
         )
