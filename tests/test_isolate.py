@@ -323,7 +323,8 @@ def test_an_ordinary_user_isolates():
         done = c2sr(*RECORD, "t.c2sr", "sh", "suspect.sh", cwd=folder, under=under)
         assert (done.returncode, done.stdout, done.stderr) == (0, b"user\nx\n", b"")
         assert c2sr("reconstruct", "t.c2sr", cwd=folder, under=under).returncode == 0
-        assert sorted(os.listdir(folder)) == ["suspect.sh", "t.c2sr"]
+        (case,) = Path(folder).glob("t.c2sr.*.case")
+        assert sorted(os.listdir(folder)) == ["suspect.sh", "t.c2sr", case.name]
 
 
 def test_without_a_sandbox_nothing_runs(work):

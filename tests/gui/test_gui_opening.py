@@ -52,7 +52,7 @@ def test_closing_and_quitting(analyst, monkeypatch, download, keys, stays):
 
 
 def test_a_view_that_fails_ends_the_opening_with_a_message(analyst, monkeypatch, download):
-    def fail(_):
+    def fail(*_):
         raise MemoryError
 
     before, notice = analyst.open(download.path), analyst.window.notice
