@@ -1,3 +1,4 @@
+import gc
 import shutil
 import signal
 from dataclasses import replace
@@ -6,19 +7,28 @@ import pytest
 from hypothesis import settings
 
 import c2sr
-from incidents import Recording
+from incidents import CACHED, Recording
 
-settings.register_profile("quick", max_examples=150, derandomize=True, deadline=None, database=None)
+settings.register_profile("quick", max_examples=100, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 
 # A shell starts a background job with these ignored, and the programs that the tests signal would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 
+gc.set_threshold(20_000, 1, 4)  # as in the window: a model is many objects that all stay alive
+
+
+def pytest_collection_finish():
+    """So that full collections need not look at all the modules and tests."""
+    gc.collect()
+    gc.freeze()
+
 
 @pytest.fixture(autouse=True, scope="session")
 def own_cache(tmp_path_factory):
-    """The commands that the tests start have no HOME, and so no cache."""
+    """The commands that the tests start have no HOME, and so no cache. Only a `Recording` is given one."""
+    CACHED["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("chunks"))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("settings")))

@@ -8,6 +8,7 @@ import sys
 import threading
 from pathlib import Path
 
+import warm
 from c2sr.model.builder import build
 from c2sr.model.contents import content_of
 from c2sr.reconstruct.scene import choose_scene
@@ -17,9 +18,14 @@ from c2sr.trace.reader import Trace
 PYTHON = "/usr/bin/python3"
 PROGRAMS = Path(__file__).parent / "programs"
 ENV = {"PATH": "/usr/bin:/bin", "LANG": "C.UTF-8"}
+CACHED = {}  # what gives a recorder the session's cache, so that the system's libraries are compressed only once
+_STARTED_AFRESH = {"record", "demo", "doctor", "open"}
 
 
 def c2sr(*words, cwd=None, stdin=b"", env=None, under=(), **options):
+    """A command that needs nothing special of its process runs in a fork that has its imports done."""
+    if words and words[0] not in _STARTED_AFRESH and not (stdin or env or under or options):
+        return warm.run(list(map(str, words)), cwd, ENV, timeout=120)
     command = [*map(str, under), sys.executable, "-m", "c2sr", *map(str, words)]
     return subprocess.run(command, cwd=cwd, env=env or ENV, input=stdin, capture_output=True, timeout=120, **options)
 
@@ -42,6 +48,7 @@ class Recording:
         self.work.mkdir(exist_ok=True)
         self.path = folder / "incident.c2sr"
         words = ["sh", "-c", command] if isinstance(command, str) else command
+        options.setdefault("env", ENV | CACHED)
         done = c2sr("record", "--force", *flags, "-o", self.path, "--", *words, cwd=self.work, **options)
         assert done.returncode == status, done.stderr
         self.stdout, self.stderr = done.stdout, done.stderr

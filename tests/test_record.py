@@ -21,7 +21,7 @@ def test_each_call_has_one_row():
 
 
 def test_the_first_event_is_the_commands_execve(record):
-    recording = record(["echo", "a b", "c"])
+    recording = record(["echo", "a b", "c"], env=ENV)
     first = recording.model.events[0]
     assert (first.call.name, first.result, first.image.argv) == ("execve", 0, [b"echo", b"a b", b"c"])
     assert sorted(first.image.env) == sorted(f"{name}={value}".encode() for name, value in ENV.items())
