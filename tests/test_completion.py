@@ -16,7 +16,7 @@ from c2sr.index.phrases import Joint
 from incidents import Recording
 
 ODD = 'an "odd" \\ or \udcff\n name'
-HOSTILE = 'resource matches "(a*)*b"'
+HOSTILE = 'resource matches "(a*)*!"'  # not a letter, which the temporary folder's name may have
 
 
 @pytest.fixture(scope="module")

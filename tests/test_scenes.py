@@ -100,9 +100,22 @@ def test_not_even_a_process_that_waits_for_send(record, tmp_path):
     assert result.verdict == "consistent" and not list((tmp_path / "kept").rglob("marker"))
 
 
-def test_send_waits_for_a_slower_process(record):
-    with Site({"/slow": lambda: threading.Event().wait(0.8) or b"x"}) as site:
-        recording = record(f"(sleep 0.3; echo early > a) & curl -s {site.url}/slow > /dev/null; echo late > b")
+def once_made(path):
+    """A page that is held back until then."""
+
+    def page():
+        while not path.exists():
+            threading.Event().wait(0.01)
+        return b"x"
+
+    return page
+
+
+def test_send_waits_for_a_slower_process(record, work):
+    with Site({"/slow": once_made(work / "done")}) as site:
+        recording = record(
+            f"(sleep 0.3; echo early > a; : > done) & curl -s {site.url}/slow > /dev/null; echo late > b"
+        )
     end = recording.events("write", "b")[0]
     assert recording.events("write", "a")[0].id < end.id
     assert recording.reconstruct(end=end, attempts=1).verdict == "consistent"
@@ -118,12 +131,7 @@ def test_a_faster_process_waits_for_send(record, tmp_path):
 
 
 def test_it_waits_for_as_long_as_the_slower_one_follows_the_recording(record, work):
-    def once_written():
-        while not (work / "g").exists():
-            threading.Event().wait(0.01)
-        return b"x"
-
-    with Site({"/late": once_written}) as site:
+    with Site({"/late": once_made(work / "g")}) as site:
         script = "import os, socket, time\n"
         script += "if os.fork(): [time.sleep(0.1) for _ in range(22)]; open('f', 'w').write('x'); os.mkdir('g')\n"
         script += f"else: s = socket.create_connection(('127.0.0.1', {site.port}))"
