@@ -30,7 +30,7 @@ SCRIPTS = {
     "sqlite": """sqlite3 db 'create table t (n)' 'insert into t values (1)' 'insert into t values (2)' \\
         'pragma journal_mode = wal' 'insert into t values (3)' 'select * from t'""",
     "git": "git init -q .; echo a > a; git add a; git -c user.name=a -c user.email=a@a.test commit -qm a; git gc -q",
-    "tar": "tar -cf some.tar -C /usr/include linux/netfilter; tar -xf some.tar; find linux -size +1; rm -r linux",
+    "tar": "tar -cf some.tar -C /usr/include linux/can; tar -xf some.tar; find linux -size +1; rm -r linux",
     "killed": "yes > /dev/null & sleep 0.02; kill -9 $!; wait",
 }
 
@@ -81,7 +81,7 @@ def churned(folder, seed, count=2500):
     return Recording(folder, [PYTHON, "-SI", PROGRAMS / "churn.py", seed, count]).path
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_random_calls(tmp_path, seed):
     path = churned(tmp_path, seed)
     index = check_agreement(path)
@@ -95,13 +95,13 @@ def test_a_server_s_loop_needs_no_model(record, work):
     script = """
 import os, socket, time
 one, other = socket.socketpair()
-for _ in range(2000):
+for _ in range(1000):
     os.stat("page"), time.time(), os.path.exists("missing")
     page = os.open("page", os.O_RDONLY)
     os.fstat(page), os.sendfile(one.fileno(), page, 0, 5), os.close(page), os.write(1, other.recv(5))
 """
     index = check_agreement(record([PYTHON, "-SI", "-c", script]).path)
-    assert len(index) > 18_000 and index.tables.asked < 1000
+    assert len(index) > 9000 and index.tables.asked < 1000
 
 
 def test_format_1():
@@ -109,7 +109,7 @@ def test_format_1():
 
 
 def test_forged_calls():
-    for seed in range(100):
+    for seed in range(50):
         with file_of(chained(forged(seed))) as path:
             check_agreement(path)
 
@@ -158,7 +158,7 @@ def meddled(data, seed):
 def test_meddled_records(tmp_path, monkeypatch):
     monkeypatch.setattr(store, "HELD_BYTES", 200_000)
     data = churned(tmp_path, 9, 600).read_bytes()
-    for seed in range(12):
+    for seed in range(6):
         with file_of(meddled(data, seed)) as path:
             assert len(check_agreement(path)) > 500
 

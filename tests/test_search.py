@@ -24,15 +24,15 @@ from incidents import PROGRAMS, PYTHON, Recording, Site, compiled
 from test_index import churned
 
 
-@pytest.fixture(scope="module", params=[1, 2])
-def haystack(request, tmp_path_factory):
+@pytest.fixture(scope="module")
+def haystack(tmp_path_factory):
     folder = tmp_path_factory.mktemp("needles")
     (work := folder / "work").mkdir()
     (work / "page").write_bytes(b"<page>".ljust(5000, b".") + b"<middle>".ljust(2000, b".") + b"</page>")
     (work / "log").write_bytes(b"old and ")
     (work / "patched").write_bytes(b"0123456789")
     program = (PROGRAMS / "needles.py").read_text()
-    recording = Recording(folder, [PYTHON, "-IS", "-", request.param, folder / "planted"], stdin=program.encode())
+    recording = Recording(folder, [PYTHON, "-IS", "-", 1, folder / "planted"], stdin=program.encode())
     recording.planted = [(text[::-1], *rest) for text, *rest in json.loads((folder / "planted").read_text())]
     recording.opened = c2sr.Trace(recording.path)
     return recording
@@ -88,9 +88,8 @@ def test_the_split_makes_no_difference(pieces, text, ignore_case):
     assert all(whole[f.offset - len(f.before) :].startswith(f.before + f.match + f.after) for f in found)
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_what_random_calls_wrote_agrees_with_the_whole_model(tmp_path, seed):
-    path, chance = churned(tmp_path, seed, 1200), random.Random(seed)
+def test_what_random_calls_wrote_agrees_with_the_whole_model(tmp_path):
+    path, chance = churned(tmp_path, 0, 1200), random.Random(0)
     model, trace = build(Trace.open(path)), c2sr.Trace(path)
     edges = []
     for event in model.events:

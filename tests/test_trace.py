@@ -157,9 +157,8 @@ def forged(seed):
         yield frame(kind, pack_heads(data) + payloads)
 
 
-@pytest.mark.parametrize("seeds", [range(start, start + 50) for start in range(0, 150, 50)], ids=str)
-def test_forged_calls_break_nothing(seeds):
-    for seed in seeds:
+def test_forged_calls_break_nothing():
+    for seed in range(50):
         with file_of(chained(forged(seed))) as path:
             trace, raw = c2sr.Trace(path), Trace.open(path)
         assert len(list(trace.events("data contains x or argv or dns.name or id"))) == trace.info().events

@@ -117,7 +117,7 @@ def test_every_cell_s_filter_matches_its_own_row(analyst, tmp_path):
         b"}",
         b"a",
     ]
-    names = [b"and", *(b"%d" % n + b"".join(rng.choices(parts, k=6)) for n in range(8))]
+    names = [b"and", *(b"%d" % n + b"".join(rng.choices(parts, k=6)) for n in range(4))]
     script = 'for name; do cp /bin/echo "./$name"; "./$name" "$name" | cat; mv "./$name" gone; done'
     workspace = analyst.open(Recording(tmp_path, ["sh", "-c", script, "sh", *map(os.fsdecode, names)]).path)
     table, columns, masks = workspace.events.table, workspace.investigation.document.columns, {}

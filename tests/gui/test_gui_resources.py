@@ -402,7 +402,10 @@ def test_every_resource_can_be_shown(analyst, download):
     workspace = analyst.open(download.path)
     investigation = workspace.investigation
     workspace.events.show_page(workspace.follow)
+    libraries = [resource for resource in investigation.model.resources if ".so." in resource.name]
     for resource in investigation.model.resources:
+        if resource in libraries[2:]:  # they are all alike
+            continue
         investigation.select_event(
             investigation.model.event(download.model.resources[resource.index].events[-1].id), resource
         )

@@ -1,13 +1,14 @@
 """A web server with state. usage: desk.py threads|forks|loop BACKEND_PORT [PEM]"""
 
-import asyncio
 import os
-import secrets
 import socket
 import socketserver
 import subprocess
 import sys
 import time
+
+if sys.argv[1] == "loop":  # each attempt repeats the imports, and this one costs more than all the rest
+    import asyncio
 
 sessions, switches = set(), set()
 log = open("desk.log", "ab", buffering=0)  # noqa: SIM115
@@ -21,7 +22,7 @@ def read(name):
 def answer(line, memory):
     _, verb, argument = line.split()[1].split(b"/")
     if verb == b"login":
-        sessions.add(token := secrets.token_hex(8).encode())
+        sessions.add(token := os.urandom(8).hex().encode())
         return token
     if verb == b"secret":
         return read("page") if argument in sessions else b"who are you?"
