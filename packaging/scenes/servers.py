@@ -79,7 +79,18 @@ def _write_page(work: Path, number: int, edition: str) -> None:
     (work / "page").rename(work / f"site/{number}.html")
 
 
-def _drive(work: Path, port: int, requests: int) -> None:
+def _wait_until_stored(path: Path, pages: list[Path]) -> None:
+    """The collector reads a file after the server has, and on a busy machine it could find the next edition."""
+    for _ in range(300):
+        with contextlib.suppress(c2sr.Error):
+            trace = c2sr.Trace(path)
+            if all(trace.cat(str(page)).endswith(b"</html>") for page in pages):
+                return
+        time.sleep(0.2)
+    sys.exit("the pages that were served did not get into the trace")
+
+
+def _drive(path: Path, work: Path, port: int, requests: int) -> None:
     """Each round has every client ask before any reads. Halfway through, all pages are replaced."""
     clients: list[socket.socket] = []
     rounds = -(-requests // CLIENTS)
@@ -89,6 +100,9 @@ def _drive(work: Path, port: int, requests: int) -> None:
                 client.close()
             addresses = ((f"127.0.0.{10 + number}", 0) for number in range(CLIENTS))
             clients = [socket.create_connection(("127.0.0.1", port), 30, address) for address in addresses]
+        if turn == min(rounds // 2, PAGES // CLIENTS):
+            latest = range(turn * CLIENTS)[-CLIENTS:]
+            _wait_until_stored(path, [work / f"site/{number}.html" for number in latest])
         if turn == rounds // 2:
             for number in range(PAGES):
                 _write_page(work, number, "second")
@@ -122,7 +136,7 @@ class Scene:
                         sys.exit(f"{server} did not start: {run.communicate()[1].decode()}")
                     time.sleep(0.01)
                 time.sleep(0.2)
-                _drive(work, port, requests)
+                _drive(self.path, work, port, requests)
                 # Or lighttpd writes its last lines as it shuts down, and their scenes include that.
                 while self._log.read_bytes().count(b"\n") < requests and run.poll() is None:
                     time.sleep(0.1)
