@@ -176,8 +176,8 @@ def test_doctor():
 def test_the_demo_records_and_reconstructs_without_a_display(tmp_path):
     done = c2sr("demo", env={**ENV, "XDG_CACHE_HOME": str(tmp_path), "TMPDIR": str(tmp_path)})
     assert done.returncode == 0 and b"CONSISTENT" in done.stdout and b"--begin" in done.stdout, done.stderr
-    (path,) = tmp_path.glob("**/*.c2sr")
-    assert {file.suffix for file in tmp_path.glob("**/*.*")} <= {".c2sr", ".case"}
+    path, case = sorted(file for file in tmp_path.glob("**/*.*") if ".case/" not in str(file))
+    assert case.match(f"{path.name}.*.case")
     trace = api.Trace(path)
     (drop,) = [resource for resource in trace.resources() if resource.label == "drop.test"]
     assert b"key=VGhpcyBpcyBhIGRlY295" in trace.cat(drop.name, direction="sent")
