@@ -12,14 +12,14 @@ import pytest
 from c2sr.model.builder import build
 from c2sr.trace.entries import OPEN_END
 from c2sr.trace.reader import Trace
-from incidents import ENV, PYTHON, Site, compiled, kinds
+from incidents import CACHED, ENV, PYTHON, Site, compiled, kinds
 
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can change its user")
 
 
 def natively(words, work):
-    done = subprocess.run(words, cwd=work, env=ENV, input=b"", capture_output=True)
+    done = subprocess.run(words, cwd=work, env=ENV | CACHED, input=b"", capture_output=True)
     return done.returncode if done.returncode >= 0 else 128 - done.returncode, done.stdout, done.stderr
 
 
