@@ -100,9 +100,22 @@ def test_not_even_a_process_that_waits_for_send(record, tmp_path):
     assert result.verdict == "consistent" and not list((tmp_path / "kept").rglob("marker"))
 
 
-def test_send_waits_for_a_slower_process(record):
-    with Site({"/slow": lambda: threading.Event().wait(0.8) or b"x"}) as site:
-        recording = record(f"(sleep 0.3; echo early > a) & curl -s {site.url}/slow > /dev/null; echo late > b")
+def once_made(path):
+    """A page that is held back until then."""
+
+    def page():
+        while not path.exists():
+            threading.Event().wait(0.01)
+        return b"x"
+
+    return page
+
+
+def test_send_waits_for_a_slower_process(record, work):
+    with Site({"/slow": once_made(work / "done")}) as site:
+        recording = record(
+            f"(sleep 0.3; echo early > a; : > done) & curl -s {site.url}/slow > /dev/null; echo late > b"
+        )
     end = recording.events("write", "b")[0]
     assert recording.events("write", "a")[0].id < end.id
     assert recording.reconstruct(end=end, attempts=1).verdict == "consistent"
@@ -115,6 +128,16 @@ def test_a_faster_process_waits_for_send(record, tmp_path):
     result = recording.reconstruct(end=end, keep=str(tmp_path / "kept"), attempts=1)
     assert result.verdict == "consistent"
     assert bool(list(tmp_path.glob("kept/**/late"))) == (recording.events("openat", "late")[0].id < end.id)
+
+
+def test_it_waits_for_as_long_as_the_slower_one_follows_the_recording(record, work):
+    with Site({"/late": once_made(work / "g")}) as site:
+        script = "import os, socket, time\n"
+        script += "if os.fork(): [time.sleep(0.1) for _ in range(22)]; open('f', 'w').write('x'); os.mkdir('g')\n"
+        script += f"else: s = socket.create_connection(('127.0.0.1', {site.port}))"
+        script += "; s.send(b'GET /late HTTP/1.0\\r\\n\\r\\n'); s.recv(99); os.mkdir('d')"
+        recording = record([PYTHON, "-c", script])
+    assert recording.reconstruct(end=recording.events("write", "f")[0], attempts=1).verdict == "consistent"
 
 
 def test_send_may_be_a_wait_that_found_nothing(record):
