@@ -8,7 +8,7 @@ import zstandard
 from c2sr.trace import format
 from c2sr.trace.format import FILE_HEAD, FRAME_HEAD, HASH_BYTES, Frame
 
-HEAD = FILE_HEAD.pack(format.MAGIC, format.VERSION)
+HEAD = FILE_HEAD.pack(format.MAGIC, format.RECORDED_VERSION)
 
 
 def pieces(data):

@@ -21,12 +21,13 @@ __all__ = [
     "record_command",
     "record_demo",
     "record_process",
+    "scan_file",
     "unpack_case",
     "verify_trace",
 ]
 
 if TYPE_CHECKING:
-    from c2sr.api import Trace
+    from c2sr.api import Trace, scan_file
     from c2sr.case.packs import unpack_case
     from c2sr.demo import record_demo
     from c2sr.doctor import check_machine
@@ -50,6 +51,7 @@ _HOMES = {
     "record_command": "record.spawn",
     "record_demo": "demo",
     "record_process": "record.spawn",
+    "scan_file": "api",
     "unpack_case": "case.packs",
     "verify_trace": "trace.verify",
 }

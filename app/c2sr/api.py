@@ -5,7 +5,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from c2sr.errors import Cancelled, Error, NotKnown
 from c2sr.model import summary
@@ -28,6 +28,7 @@ from c2sr.values import (
     Process,
     Resource,
     Search,
+    Stage,
     conversation_value,
     event_value,
     process_value,
@@ -49,10 +50,13 @@ if TYPE_CHECKING:
     from c2sr.reconstruct.interactive.hold import Hold
     from c2sr.reconstruct.interactive.interaction import Interaction
     from c2sr.reconstruct.interactive.terminal import Terminal
+    from c2sr.transform.values import Derivation, Findings, Moment, Secrets
 
 Path = str | os.PathLike[str]
 Direction = Literal["sent", "received"]
 Caveats = Callable[[str], None] | None  # is told what could not be read. Without one, that is a warning
+Stages = Callable[[str], None] | None  # is told what is being done, again and again, and may raise Cancelled
+Texts = Sequence[str | bytes] | str | bytes
 _SMALL_RECORDS, _LARGE_RECORDS = 20_000, 500_000  # the whole model takes about 2 kB for each
 _ROWS_PER_QUESTION = 100  # that the index's loop makes in the time that the model takes for one event
 
@@ -72,6 +76,38 @@ def _tell(account: "Account | None", on_caveat: Caveats) -> None:
         on_caveat(str(account))
     elif account and account.unread:
         warnings.warn(str(account), stacklevel=3)
+
+
+def _quiet(_: str) -> None:
+    pass
+
+
+def _secrets(
+    literals: Texts,
+    patterns: Texts = (),
+    rules: Sequence[str] = (),
+    resources: Sequence[Path] = (),
+    ranges: "Sequence[tuple[Moment, Moment]]" = (),
+    linkage: str = "influence",
+    seconds: float = 60,
+) -> "Secrets":
+    from c2sr.transform.values import Secrets
+
+    def as_bytes(texts: Texts) -> list[bytes]:
+        return [
+            encode(each) if isinstance(each, str) else each
+            for each in ([texts] if isinstance(texts, str | bytes) else texts)
+        ]
+
+    names, rules = list(map(os.fsdecode, _listed(resources))), [rules] if isinstance(rules, str) else rules
+    return Secrets(as_bytes(literals), as_bytes(patterns), rules, names, ranges, linkage, seconds)
+
+
+def scan_file(path: Path, literals: Texts = (), *, patterns: Texts = (), rules: Sequence[str] = ()) -> "Findings":
+    """Searches a trace, a packed case, a report or any other file for secrets, under their encodings too."""
+    from c2sr.transform.scans import scan
+
+    return scan(os.fspath(path), _secrets(literals, patterns, rules))
 
 
 class Trace:
@@ -151,6 +187,10 @@ class Trace:
                 for g in tables.gaps
             ],
             header.altered.splitlines(),
+            [
+                Stage(d.operation, d.detail, d.parent, d.parent_events, d.begin or None, d.end or None)
+                for d in trace.derivations
+            ],
         )
 
     def _matching(self, filter: str | None) -> "tuple[Iterable[int], Account | None]":
@@ -331,6 +371,63 @@ class Trace:
         where = name, start, end, at, conversation, direction, wanted, event
         question = Question(way == "forward", *where, linkage, seconds, runs)
         return follow(self._library, self._traffic, question, progress, on_growth)
+
+    def slice(
+        self,
+        output: Path,
+        begin: int | None = None,
+        end: int | None = None,
+        command: Sequence[Path] = (),
+        *,
+        scene: str | None = None,
+        pid: int | None = None,
+        alone: bool = False,
+        ranges: "Sequence[tuple[Moment, Moment]]" = (),
+        plaintext: bool = False,
+        force: bool = False,
+        on_stage: Stages = None,
+    ) -> "Derivation":
+        """Writes a trace of one scene, one process or some ranges of time, and reconstructs it."""
+        from c2sr.transform.slices import make_slice
+        from c2sr.transform.values import Cut
+
+        if scene is not None:
+            if begin is not None or end is not None or command:
+                raise Error("a named scene has its own SBEGIN, SEND and command")
+            named = self.case.named_scene(scene)
+            begin, end, command = named.begin, named.end, named.command or ()
+        cut = Cut(begin, end, list(map(os.fsencode, _listed(command))), pid, alone, ranges, plaintext)
+        return make_slice(self._library, cut, os.fspath(output), force, on_stage or _quiet)
+
+    def secrets(self, literals: Texts = (), *, on_stage: Stages = None, **which: Any) -> "Findings":
+        """The hits that `redact` would take out. `which` are its options from `patterns` to `seconds`."""
+        from c2sr.transform.redaction import Redaction
+
+        return Redaction(self._library, self._traffic, _secrets(literals, **which), on_stage or _quiet).findings
+
+    def redact(
+        self,
+        output: Path,
+        literals: Texts = (),
+        *,
+        patterns: Texts = (),
+        rules: Sequence[str] = (),
+        resources: Sequence[Path] = (),
+        ranges: "Sequence[tuple[Moment, Moment]]" = (),
+        linkage: str = "influence",
+        seconds: float = 60,
+        keep: Sequence[int] = (),
+        stand_in: bool = False,
+        force: bool = False,
+        on_stage: Stages = None,
+    ) -> "Derivation":
+        """Writes a copy without these secrets and what was made from them. Raises Error if one would remain."""
+        from c2sr.saving import refuse_early
+        from c2sr.transform.redaction import Redaction
+
+        refuse_early(path := os.fspath(output), force, self._trace.file.fd, may_be_trace=True)
+        secrets = _secrets(literals, patterns, rules, resources, ranges, linkage, seconds)
+        return Redaction(self._library, self._traffic, secrets, on_stage or _quiet).write(path, force, keep, stand_in)
 
     def beginnings(self, end: int) -> list[Beginning]:
         """Likely SBEGINs for this SEND, the likeliest first."""

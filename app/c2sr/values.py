@@ -25,6 +25,16 @@ class Gap:
 
 
 @dataclass(frozen=True)
+class Stage:
+    operation: str  # slice or redact
+    detail: str
+    parent_sha256: str
+    parent_events: int
+    begin: int | None  # the scene that it reconstructs by default
+    end: int | None
+
+
+@dataclass(frozen=True)
 class Info:
     path: str
     format: int
@@ -50,7 +60,8 @@ class Info:
     processes: int
     resources: int
     gaps: list[Gap]
-    altered: list[str]  # what the analyst changed, if it is the trace of a what-if
+    altered: list[str]  # what the analyst changed, if it is the trace of a what-if or is redacted
+    derived: list[Stage]  # how it was made from a recording
 
 
 @dataclass(frozen=True)

@@ -69,6 +69,8 @@ def info_command(path: str, as_json: bool) -> None:
     }
     for name, value in (*(("Altered", edit) for edit in info.altered), *lines.items()):
         print_line(f"{name:<9}{value}")
+    for stage in info.derived:
+        print_line(f"Derived  {stage.detail}, from {text.count(stage.parent_events, 'event')} in {stage.parent_sha256}")
     for gap in info.gaps:
         span = (
             f"at event {gap.first}" if gap.last == gap.first else f"from event {gap.first} to {gap.last or 'the end'}"

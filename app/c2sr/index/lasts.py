@@ -58,7 +58,8 @@ class _Rows:
             return Content()
         own = [each for each in self._snapshots if each.stat.identity == status.identity]
         if len(own) == 1 and own[0].event == opened.id and own[0].size == status.size:
-            return Content.of(blob) if (blob := model.index.trace.blob(own[0].chunks, own[0].size)) else None
+            blob = model.index.trace.blob(own[0].chunks, own[0].size)
+            return Content.of(blob).without(own[0].removed) if blob else None
         return None if own else Content(status.size)
 
     def content(self, resource: Resource) -> Content | None:
@@ -91,7 +92,8 @@ class _Rows:
 def last_contents(library: Library, names: Collection[str], progress: Progress) -> dict[str, Content | None]:
     """Deleted or not. None for what is no regular file."""
     found: dict[str, Content | None] = {}
-    is_quick = library.is_small and library.model.index.trace.records <= _QUICK_RECORDS
+    trace = library.model.index.trace
+    is_quick = library.is_small and (trace.records <= _QUICK_RECORDS or bool(trace.derivations))
     if not is_quick:
         rows, tables = _Rows(library, progress), library.model.index.tables
         busiest = sorted(map(library.model.resource, names), key=lambda r: -tables.resources[r.index].events)

@@ -70,7 +70,11 @@ class LeanBuilder(Builder):
             resource.events.clear()
 
     def preview(self, record: Record) -> Event:
+        restored = self.restoring.count
         event = super().preview(record)
+        if restored != self.restoring.count:
+            self.mirror.seen += [node for node in self.restoring.take_touched() if node in self.files.numbers]
+            self.memos.forget_all()
         node = event.node
         self._before = node, node and node.type, node and node.target, self.names.renames
         # Learning costs more than asking, and most paths come once. A file that has been open is a better bet.

@@ -24,6 +24,7 @@ from c2sr.model.content import Content
 from c2sr.model.dns import Lookup
 from c2sr.model.entities import Conversation, Event, Image, Medium, Message, Process, Resource, Thread
 from c2sr.model.model import Model
+from c2sr.model.plaintext import note_tls
 from c2sr.protocols.keylog import Keys
 from c2sr.syscalls.structs import Address, strings
 from c2sr.syscalls.table import by_number
@@ -140,7 +141,10 @@ class Skeleton(Model):
 
     @cached_property
     def keys(self) -> Keys:
-        return Keys(b"\n".join(entry.lines for entry in self.index.trace.peek_at(TlsKeys)))
+        keys, trace = Keys(), self.index.trace
+        for entry in trace.entries if trace.derivations else trace.peek_at(TlsKeys):
+            note_tls(keys, entry)
+        return keys
 
     def at(self, row: int) -> Event:
         with self._making:

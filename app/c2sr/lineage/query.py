@@ -13,7 +13,7 @@ from c2sr.index.library import Library
 from c2sr.index.traffic import Traffic
 from c2sr.lineage.copies import Copies
 from c2sr.lineage.crossings import Crossings
-from c2sr.lineage.graph import Graph, sample
+from c2sr.lineage.graph import FULL, Graph, sample
 from c2sr.lineage.hops import BUDGET, GAP, OUTSIDE, UNREAD, UNSHOWN, Bytes, Found, Hop, Rest
 from c2sr.lineage.human import Human
 from c2sr.lineage.moves import Ledger, Way, move_of
@@ -258,7 +258,19 @@ class Query:
     def answer(self, on_growth: Growth | None = None) -> Lineage:
         question, self._on_growth = self._question, on_growth or self._on_growth
         resource = None if question.resource is None else self._ledger.library.find(question.resource)
-        for moved in Start(self._ledger, self._crossings, self._copies.sides, self._graph, question).find(resource):
+        return self._follow(
+            Start(self._ledger, self._crossings, self._copies.sides, self._graph, question).find(resource)
+        )
+
+    def spread(self, seeds: list[Bytes]) -> tuple[Lineage, list[Bytes]]:
+        """From these, in place of what the question names. Also gives every byte that was reached."""
+        for seed in seeds:
+            self._graph.stop_at(0, BUDGET, FULL, seed.spans[self._graph.place(seed, asked=True) < 0])
+        return self._follow(seeds), list(self._graph.moved())
+
+    def _follow(self, first: list[Bytes]) -> Lineage:
+        question = self._question
+        for moved in first:
             self._push(moved, True)
         self._deadline = time.monotonic() + question.seconds
         try:

@@ -89,12 +89,12 @@ class Wires:
                 calls[message.event.id], start = (start if number else first, end), end
             self._keep("TLS", [(message.data.head(), *calls[message.event.id]) for message in clear])
         for said in spoken(layers.clear, layers.decode()).utterances:
-            if said.sent == sent and (pieces := list(_unframed(said, calls))):
+            if said.sent == sent and (pieces := list(unframed(said, calls))):
                 name = "HTTP" if isinstance(said.value, WebMessage) else "WebSocket"
                 self._keep("TLS, " * layers.is_decrypted + name, pieces)
 
 
-def _unframed(said: Utterance, calls: dict[int, tuple[int, int]]) -> Iterator[_Piece]:
+def unframed(said: Utterance, calls: dict[int, tuple[int, int]]) -> Iterator[_Piece]:
     """Nothing, if the stream has it as it is."""
     value, events = said.value, list[Event](piece.event for piece in said.value.pieces)
     if not (ranges := [calls[event.id] for event in events if event.id in calls]):

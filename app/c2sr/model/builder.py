@@ -19,6 +19,8 @@ from c2sr.model.finish import finish
 from c2sr.model.mappings import Mappings
 from c2sr.model.model import Model
 from c2sr.model.names import Names
+from c2sr.model.plaintext import note_tls
+from c2sr.model.restoring import Restoring
 from c2sr.model.streams import Streams
 from c2sr.model.timelines import note_timing, timing_name
 from c2sr.model.tree import Node, Place, walk
@@ -33,11 +35,13 @@ from c2sr.trace.entries import (
     Gap,
     Header,
     Inherited,
+    Opened,
     Orphans,
     PathFact,
+    PipeName,
+    Restored,
     Running,
     Snapshot,
-    TlsKeys,
 )
 from c2sr.trace.frames import Progress
 from c2sr.trace.reader import Trace
@@ -65,6 +69,7 @@ class Builder:
         self._unborn: dict[int, Thread] = {}  # by the number of the pid namespace that each was cloned into
         self._threads: dict[int, Thread] = {}
         self._processes: dict[int, Process] = {}
+        self.restoring = Restoring(self.model, self.names, self.streams, self._processes, blobs)
         self._inherited: list[Inherited] = []
         self._ending: Ending | None = None
         self._orphans: Orphans | None = None
@@ -85,19 +90,27 @@ class Builder:
             self.model.gaps.append(replace(entry))
         elif isinstance(entry, Ending):
             self._ending = entry
-        elif isinstance(entry, TlsKeys):
-            self.model.keys.add(entry.lines)
+        elif isinstance(entry, Restored | Opened | PipeName):
+            self.restoring.add(entry)
+        else:
+            note_tls(self.model.keys, entry)
 
-    def preview(self, record: Record) -> Event:
-        """The event that a call is or would be, with what it refers to, but without its effects."""
-        for fact in self._facts.due(record.id):
-            self.names.note_fact(fact, record.id)
+    def thread_of(self, record: Record) -> Thread:
         if self._unborn and (born := self._unborn.pop(record.pid >> PID_BITS, None)):
             born.tid = born.process.pid = record.pid
             self._threads[record.pid], self._processes[record.pid] = born, born.process
         thread = self._threads.get(record.tid)
         if thread is None or thread.process.pid != record.pid:
             thread = self._threads[record.tid] = Thread(record.tid, self._process(record.pid))
+        return thread
+
+    def preview(self, record: Record) -> Event:
+        """The event that a call is or would be, with what it refers to, but without its effects."""
+        for fact in self._facts.due(record.id):
+            self.names.note_fact(fact, record.id)
+        thread = self.thread_of(record)
+        if self.restoring.waiting:
+            self.restoring.catch_up(record.id)
         reads = record.flags & Flag.INWARD and record.number == INWARD_VMSPLICE.number
         call = INWARD_VMSPLICE if reads else by_number(record.number)
         event = Event(record, record.id, record.time, call, record.result, thread, thread.process.image)

@@ -2,7 +2,7 @@
 
 import hashlib
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from c2sr.errors import Error, NotKnown
@@ -46,12 +46,13 @@ def first_difference(one: bytes, other: bytes) -> int | None:
 
 
 class Content:
-    __slots__ = ("_pieces", "size")
+    __slots__ = ("_pieces", "_removed", "size")
 
     def __init__(self, size: int = 0) -> None:
         """`size` unknown bytes."""
         self.size = max(size, 0)
         self._pieces: list[_Piece] = []
+        self._removed: Sequence[Range] = ()
 
     @classmethod
     def of(cls, source: bytes | Blob) -> "Content":
@@ -72,6 +73,25 @@ class Content:
             content.put(content.size, part)
         return content
 
+    def without(self, edges: Sequence[int]) -> "Content":
+        """Makes these ranges, given as starts and ends, unknown because they are redacted."""
+        for start, end in ((start, min(end, self.size)) for start, end in zip(edges[::2], edges[1::2], strict=False)):
+            if start < end:
+                self.put(start, Content(end - start))
+        if edges:
+            pairs = sorted(zip(edges[::2], edges[1::2], strict=False))
+            self._removed = [(start, min(end, self.size)) for start, end in pairs if start < min(end, self.size)]
+        return self
+
+    def removed(self, start: int = 0, end: int | None = None) -> list[Range]:
+        """Those of the unknown ranges that are redacted."""
+        end, found = self.size if end is None else end, list[Range]()
+        for index in range(bisect_right(self._removed, start, key=lambda each: each[1]), len(self._removed)):
+            if (own := self._removed[index])[0] >= end:
+                break
+            found.append((max(own[0], start), min(own[1], end)))
+        return found
+
     def _within(self, start: int, end: int) -> Iterator[_Piece]:
         for index in range(bisect_right(self._pieces, start, key=_end), len(self._pieces)):
             if self._pieces[index].start >= end or start >= end:
@@ -83,6 +103,8 @@ class Content:
         end = self.size if end is None else end
         part = Content(end - start)
         part._pieces = [piece.cut(start, end, -start) for piece in self._within(start, end)]
+        if self._removed:
+            part._removed = [(a - start, b - start) for a, b in self.removed(start, end)]
         return part
 
     def put(self, offset: int, content: "Content") -> None:
@@ -90,6 +112,9 @@ class Content:
         if not content.size:
             return
         end = offset + content.size
+        if content._removed or (self._removed and offset < self._removed[-1][1]):
+            own = ((a + offset, b + offset) for a, b in content._removed)
+            self._removed = [*self.removed(0, offset), *own, *self.removed(end)]
         if offset >= self.size:
             self._pieces += [_Piece(a + offset, b + offset, source, at) for a, b, source, at in content._pieces]
             self.size = end
@@ -115,7 +140,7 @@ class Content:
         if size >= self.size:
             self.put(self.size, Content.zeros(size - self.size))
         else:
-            self._pieces, self.size = self.slice(0, size)._pieces, size
+            self._pieces, self._removed, self.size = self.slice(0, size)._pieces, self.removed(0, size), size
 
     def known(self, start: int = 0, end: int | None = None) -> list[Range]:
         end = self.size if end is None else min(end, self.size)
@@ -161,7 +186,9 @@ class Content:
     def require(self, start: int = 0, end: int | None = None) -> None:
         if unknown := self.unknown(start, end):
             more = f" and {len(unknown) - 1:,} more ranges" if len(unknown) > 1 else ""
-            raise NotKnown(f"bytes {unknown[0][0]:,} to {unknown[0][1] - 1:,}{more} of {self.size:,} are unknown")
+            removed, lacking = (sum(b - a for a, b in each) for each in (self.removed(start, end), unknown))
+            state = "redacted" if removed == lacking else "unknown or redacted" if removed else "unknown"
+            raise NotKnown(f"bytes {unknown[0][0]:,} to {unknown[0][1] - 1:,}{more} of {self.size:,} are {state}")
 
     def read(self, start: int = 0, end: int | None = None) -> bytes:
         """Raises NotKnown if any of the bytes is unknown."""

@@ -31,6 +31,8 @@ def is_generated(path: bytes) -> bool:
 def logged_data(event: Event, size: int, index: int = 0) -> Content:
     """`size` bytes, unknown as far as the record lacks them."""
     content = Content.of(event.record.part(Part.DATA, index) or b"")
+    if (Part.REMOVED, index) in event.record.parts:
+        content.without(event.record.removed(index))
     return content if content.size == size else content.slice(0, size)
 
 
@@ -57,7 +59,7 @@ class Files:
         if snapshot and blob is not None:
             if history.current.piece_count and getattr(history.current.blob, "keys", None) != tuple(snapshot.chunks):
                 self._model.budget.spend(Cost.COMPARED_KILOBYTE * snapshot.size >> 10, "comparing of files")
-            history.reconcile(event, status, Content.of(blob), snapshot.offset)
+            history.reconcile(event, status, Content.of(blob).without(snapshot.removed), snapshot.offset)
         elif fresh:
             history.reconcile(event, status, None)
 
@@ -163,7 +165,7 @@ class Files:
     def snapshot_at(self, event: Event, identity: tuple[int, int]) -> Content | None:
         snapshot = self._by_event.get((event.id, identity))
         blob = self._blobs(snapshot.chunks, snapshot.size) if snapshot else None
-        return None if blob is None else Content.of(blob)
+        return None if snapshot is None or blob is None else Content.of(blob).without(snapshot.removed)
 
     def write_unfinished(self, event: Event, node: Node, offered: Content) -> bool:
         """The thread was killed in this write. Returns whether the file, looked at afterwards, shows what it did."""

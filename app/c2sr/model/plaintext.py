@@ -1,5 +1,6 @@
 """A conversation of TLS as the conversation that it carried."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from c2sr.model.content import Content
@@ -8,6 +9,7 @@ from c2sr.protocols.keylog import Keys
 from c2sr.protocols.tls import Piece, Reader
 from c2sr.protocols.tls_hellos import START_BYTES, starts_tls
 from c2sr.text import byte_count
+from c2sr.trace.entries import Decrypted, Entry, Plaintext, TlsKeys
 
 MAX_PLAIN_BYTES = 1 << 30  # of one conversation, since they are held in memory
 UNFINISHED, NO_WHOLE_RECORD = "its handshake did not finish", "are no whole record"
@@ -22,6 +24,15 @@ class Plain:
     problem: str  # why some or all of it is not decrypted
     conversation: Conversation | None  # None if nothing could be decrypted
     closed: bool = False  # the server said that it would send no more
+
+
+def note_tls(keys: Keys, entry: Entry) -> None:
+    if isinstance(entry, TlsKeys):
+        keys.add(entry.lines)
+    elif isinstance(entry, Decrypted):
+        keys.decrypted[entry.first] = entry
+    elif isinstance(entry, Plaintext):
+        keys.plaintexts[entry.call] = entry
 
 
 def first_bytes(conversation: Conversation, sent: bool, size: int) -> bytes:
@@ -42,6 +53,10 @@ def plaintext(conversation: Conversation, keys: Keys) -> Plain | None:
     """None if it is not TLS. Each message has the event that completed its records."""
     if not is_tls(conversation):
         return None
+    if kept := keys.decrypted.get(conversation.messages[0].event.id):
+        return Plain(
+            kept.sni, kept.alpn, kept.version, kept.resumed, kept.problem, _kept(conversation, keys), kept.closed
+        )
     reader = Reader(keys)
     pieces, problem = _decrypt(conversation, reader)
     problem = reader.problem or problem
@@ -80,15 +95,24 @@ def _decrypt(conversation: Conversation, reader: Reader) -> tuple[list[Piece], s
     return pieces, next(iter(holes.values()), "")
 
 
-def _carried(conversation: Conversation, pieces: list[Piece]) -> Conversation:
+def _with(conversation: Conversation, carried: Iterable[tuple[Message, Content]]) -> Conversation:
     inner = replace(conversation, messages=[], sent=0, received=0, protocol="")
-    by_message: dict[int, list[bytes]] = {}
-    for piece in pieces:
-        by_message.setdefault(piece.tag, []).append(piece.data)
-    pieces.clear()
-    for index in sorted(by_message):
-        wire, data = conversation.messages[index], Content.of(b"".join(by_message.pop(index)))
+    for wire, data in carried:
         inner.messages.append(Message(wire.event, inner, wire.sent, inner.sent if wire.sent else inner.received, data))
         inner.sent += data.size * wire.sent
         inner.received += data.size * (not wire.sent)
     return inner
+
+
+def _kept(conversation: Conversation, keys: Keys) -> Conversation:
+    entries = ((wire, keys.plaintexts.get(wire.event.id)) for wire in conversation.messages)
+    return _with(conversation, ((wire, Content.of(each.data).without(each.removed)) for wire, each in entries if each))
+
+
+def _carried(conversation: Conversation, pieces: list[Piece]) -> Conversation:
+    by_message: dict[int, list[bytes]] = {}
+    for piece in pieces:
+        by_message.setdefault(piece.tag, []).append(piece.data)
+    pieces.clear()
+    messages = conversation.messages
+    return _with(conversation, ((messages[at], Content.of(b"".join(by_message.pop(at)))) for at in sorted(by_message)))

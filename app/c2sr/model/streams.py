@@ -38,7 +38,8 @@ class Streams:
 
     def new_pipe(self) -> Resource:
         self._pipes += 1
-        return self._model.name_resource(self.next_pipe or f"pipe:{self._pipes}", Kind.SEQUENTIAL)
+        name, self.next_pipe = self.next_pipe or f"pipe:{self._pipes}", None
+        return self._model.name_resource(name, Kind.SEQUENTIAL)
 
     def pipe(self, event: Event) -> tuple[Description, Description]:
         resource = event.resource = self.new_pipe()
@@ -174,6 +175,10 @@ class Streams:
             description.conversation.serving = served is not None
         return description
 
+    def note_listener(self, kind: Socket) -> None:
+        if kind.local:
+            self._listeners[kind.type == socket.SOCK_DGRAM, kind.local._replace(family=0)] = kind
+
     def _conversation(self, event: Event, description: Description, sent: bool, index: int) -> Conversation | None:
         kind = description.socket
         if kind is None or (kind.type == socket.SOCK_STREAM and description.conversation):
@@ -221,7 +226,10 @@ class Streams:
     def _pieces(event: Event, description: Description, flags: int) -> list[Content]:
         result = event.result or 0
         if event.has("messages"):
-            return [Content.of(event.record.part(Part.DATA, i) or b"") for i in range(min(result, _MAX_MESSAGES))]
+            return [
+                logged_data(event, len(event.record.part(Part.DATA, i) or b""), i)
+                for i in range(min(result, _MAX_MESSAGES))
+            ]
         discards = flags & socket.MSG_TRUNC and description.socket and description.socket.type == socket.SOCK_STREAM
         return [Content(result) if discards else logged_data(event, result)]
 

@@ -3,6 +3,8 @@
 import re
 import threading
 
+from c2sr.trace.entries import Decrypted, Plaintext
+
 MASTER = "CLIENT_RANDOM"  # the label of TLS 1.2's one secret
 _LINE = re.compile(rb"^([A-Z][A-Z0-9_]{0,63}) ([0-9a-fA-F]{64}) ((?:[0-9a-fA-F]{2}){1,64})\r?$", re.MULTILINE)
 _PARSING = threading.Lock()
@@ -15,6 +17,8 @@ class Keys:
         self._unread = [text]
         self._secrets: dict[tuple[str, bytes], bytes] = {}
         self._masters: dict[bytes, None] = {}
+        self.decrypted: dict[int, Decrypted] = {}  # what a derived trace has in their place
+        self.plaintexts: dict[int, Plaintext] = {}
 
     def add(self, text: bytes) -> None:
         """Whole lines. Those that are not of the format are ignored."""
@@ -32,7 +36,7 @@ class Keys:
 
     @property
     def is_empty(self) -> bool:
-        return not self._read()
+        return not self._read() and not self.decrypted
 
     def secret(self, label: str, random: bytes) -> bytes | None:
         return self._read().get((label, random))

@@ -8,6 +8,7 @@ from c2sr.model.builder import build
 from c2sr.model.model import Model
 from c2sr.reconstruct.chatter import chatter_in
 from c2sr.reconstruct.scene import Scene, SceneOrder, Trial, Variant, Variants, choose_scene
+from c2sr.trace.entries import Derived
 from c2sr.trace.frames import Progress
 from c2sr.trace.reader import Trace
 
@@ -45,6 +46,19 @@ def _unprompted(scene: Scene, variant: Variant | None) -> Scene:
     return replace(scene, unprompted=True, variants=plain) if chatter_in(scene) else scene
 
 
+def with_own_scene(trace: Trace, order: SceneOrder) -> SceneOrder:
+    """A slice's scene is its default, and the way to play that is the one that it was made with."""
+    own = trace.derivations[-1] if trace.derivations else None
+    if own is None or not own.end or order[:3] not in ((None, None, None), (None, None, []), *_spelled(own)):
+        return order
+    variant = Variant(tuple(own.added), (), own.why, own.in_full) if own.added or own.in_full else None
+    return SceneOrder(own.begin, own.end, own.command or None, order.variant or variant)
+
+
+def _spelled(own: Derived) -> list[tuple[int, int, list[bytes] | None]]:
+    return [(own.begin, own.end, own.command), (own.begin, own.end, own.command or None)]
+
+
 def scene_in(
     trace: Trace,
     order: SceneOrder,
@@ -53,6 +67,8 @@ def scene_in(
     indexed: "Callable[[], Index] | None" = None,
 ) -> Scene:
     """`whole` and `indexed` are for a caller that keeps the model and the index. Raises Error if there is no scene."""
+
+    order = with_own_scene(trace, order)
 
     def whole_scene() -> Scene:
         trace.require_loadable()

@@ -132,6 +132,12 @@ class Series:
     def best(self) -> Attempt | None:
         return self._best[0] if self._best else None
 
+    @property
+    def deciding(self) -> tuple[Scene, Judgement]:
+        """The best attempt's."""
+        assert self._best
+        return self._settings[self._best[0].number - 1].script.scene, self._best[1]
+
     def _attempt(
         self,
         proposal: Proposal,

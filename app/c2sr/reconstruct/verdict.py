@@ -166,7 +166,8 @@ def _by_the_analyst(scene: Scene, trace: Trace) -> tuple[list[Finding], list[Fin
         Finding(each.kind, each.message, each.resource or None, each.event or None) for each in trace.of_type(Handled)
     ]
     if scene.model.header.altered:
-        found.append(Finding(findings.ALTERED, "the recording is itself that of an altered attempt"))
+        text = f"the trace itself is altered: {'; '.join(scene.model.header.altered.splitlines())}"
+        found.append(Finding(findings.ALTERED, text))
     return [f for f in found if f.kind not in findings.NOTES], [f for f in found if f.kind in findings.NOTES]
 
 

@@ -92,6 +92,7 @@ class Snapshot:
     offset: int
     size: int
     chunks: list[bytes]
+    removed: list[int] = field(default_factory=list)  # starts and ends, in the chunks, of what is redacted
 
 
 @dataclass(slots=True)
@@ -150,8 +151,105 @@ class Handled:
     event: int = 0  # in the recording
 
 
+@dataclass(slots=True)
+class Derived:
+    """How this trace was made from another. There is one for each stage, the first first."""
+
+    parent: str  # its SHA-256
+    operation: str  # slice or redact
+    detail: str
+    parent_events: int = 0
+    begin: int = 0  # the scene that `reconstruct` takes by default, if any
+    end: int = 0
+    command: list[bytes] = field(default_factory=list)
+    added: list[int] = field(default_factory=list)  # the first calls of further clients' requests
+    why: str = ""
+    in_full: bool = False
+
+
+@dataclass(slots=True)
+class Restored:
+    """In a slice: what a name, or an open file, was by the time of an event, as left-out events had it."""
+
+    event: int
+    path: bytes  # empty for an open file
+    pid: int = 0
+    fd: int = 0
+    exists: bool = True
+    new: bool = False  # it is another file than the name led to
+    kind: int = 0  # as in st_mode
+    status: bytes = b""  # a struct stat
+    target: bytes = b""
+    size: int = 0
+    changed: bool = False  # since the slice last had it
+    stale: list[int] = field(default_factory=list)  # starts and ends of what changed
+    ranges: list[int] = field(default_factory=list)  # and of what the chunks have, one after another
+    chunks: list[bytes] = field(default_factory=list)
+    removed: list[int] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Opened:
+    """In a slice: a descriptor that a left-out event made."""
+
+    event: int
+    pid: int
+    fd: int
+    close_on_exec: bool = False
+    like: list[int] = field(default_factory=list)  # the pid and descriptor that it is a duplicate of
+    name: str = ""
+    path: bytes = b""
+    nameless: bool = False
+    flags: int = 0
+    offset: int = 0
+    medium: str = ""
+    conversation: int = 0  # its number in the parent
+    serving: bool = False
+    socket: list[int] = field(default_factory=list)  # family, type, and whether it listens
+    hosts: list[bytes] = field(default_factory=list)  # the local one and the remote one
+    ports: list[int] = field(default_factory=list)
+    status: bytes = b""  # if the recorded command inherited it
+    terminal: bytes = b""
+
+
+@dataclass(slots=True)
+class PipeName:
+    """In a slice: what the parent calls the pipe that this event makes."""
+
+    event: int
+    name: str
+
+
+@dataclass(slots=True)
+class Decrypted:
+    """A connection of TLS whose keys and ciphertext are gone. `first` is the id of its first message."""
+
+    first: int
+    sni: str = ""
+    alpn: str = ""
+    version: str = ""
+    resumed: bool = False
+    closed: bool = False
+    problem: str = ""
+
+
+@dataclass(slots=True)
+class Plaintext:
+    """Of the records of TLS that a call completed."""
+
+    call: int
+    data: bytes
+    removed: list[int] = field(default_factory=list)
+
+
 Entry = (
     Header
+    | Derived
+    | Restored
+    | Opened
+    | PipeName
+    | Decrypted
+    | Plaintext
     | Handled
     | Inherited
     | Running
@@ -178,6 +276,8 @@ def to_map(entry: Entry) -> dict[str, object]:
     values: dict[str, object] = {"type": type(entry).__name__}
     for name, write in _FIELDS[type(entry)]:
         values[name] = write(getattr(entry, name)) if write else getattr(entry, name)
+    if isinstance(entry, Snapshot) and not entry.removed:
+        del values["removed"]
     return values
 
 

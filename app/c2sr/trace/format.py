@@ -4,7 +4,8 @@ import struct
 from enum import IntEnum
 
 MAGIC = b"\x89C2SR\r\n\x1a"
-VERSION = 1
+VERSION = 2  # the highest that is read. Only slices and redacted traces need it
+RECORDED_VERSION = 1
 FILE_HEAD = struct.Struct("<8sI")  # magic, version
 FRAME_HEAD = struct.Struct("<IIII")  # kind, number from 0, bytes stored, bytes after decompression
 HASH_BYTES = 32

@@ -11,7 +11,7 @@ import zstandard
 
 from c2sr.trace import format
 from c2sr.trace.entries import OPEN_END
-from c2sr.trace.format import FILE_HEAD, FRAME_HEAD, HASH_BYTES, MAGIC, VERSION, Frame
+from c2sr.trace.format import FILE_HEAD, FRAME_HEAD, HASH_BYTES, MAGIC, RECORDED_VERSION, Frame
 from c2sr.trace.packing import pack_heads, record_count
 
 SMALL_BYTES = 128 << 10  # below this, compressing a chunk is as quick as finding it in the cache
@@ -56,11 +56,13 @@ def _uncompressed(data: bytes) -> bytes:
 class Output:
     """Once a frame does not fit, `full` is set, and `first_missing` says from which event on something is lacking."""
 
-    def __init__(self, file: BinaryIO, max_size: int | None = None, cache: Cache | None = None) -> None:
+    def __init__(
+        self, file: BinaryIO, max_size: int | None = None, cache: Cache | None = None, version: int = RECORDED_VERSION
+    ) -> None:
         self._file, self._cache = file, cache
         self._room = OPEN_END if max_size is None else max_size - ENDING_BYTES
         self._compressors = [zstandard.ZstdCompressor(level=level) for level in _LEVELS]
-        self._pieces = [FILE_HEAD.pack(MAGIC, VERSION)]
+        self._pieces = [FILE_HEAD.pack(MAGIC, version)]
         self.chain, self._size, self._frames = hashlib.sha256(self._pieces[0]).digest(), FILE_HEAD.size, 0
         self._whole = self.chain, 0, 0  # the same three, as of the last write that worked
         self.full = self._closed = False

@@ -11,7 +11,7 @@ import zstandard
 from c2sr.errors import Error
 from c2sr.text import byte_count
 from c2sr.trace import format, records
-from c2sr.trace.entries import Entry, Header
+from c2sr.trace.entries import Derived, Entry, Header
 from c2sr.trace.format import FRAME_HEAD, Frame
 from c2sr.trace.frames import MALFORMED, Frames, Location, Progress, open_file
 from c2sr.trace.packing import record_count, unpack_records
@@ -91,6 +91,11 @@ class Trace:
                 if frame.kind == Frame.ENTRIES:
                     found += [entry for entry in self._entries(frame, unpacker) if isinstance(entry, kind)]
         return found
+
+    @cached_property
+    def derivations(self) -> list[Derived]:
+        """How it was made from a recording, stage by stage."""
+        return self.peek_at(Derived) if self.version > format.RECORDED_VERSION else []
 
     @property
     def sha256(self) -> str:

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from c2sr.syscalls.structs import Stat
@@ -11,6 +11,7 @@ HEAD = struct.Struct("<Qqq6QqIIHHI")
 _PART = struct.Struct("<IHH")
 _OPEN_FILE = struct.Struct("<iIII???xHHq144s128s128s")
 _RESTART = -512
+_SPILL_BYTES = 1 << 20
 PID_BITS = 22  # the bits above them count nested pid namespaces
 STORES = 0x3F02  # the number of that event
 
@@ -26,7 +27,7 @@ class Flag:
 
 
 class Part:
-    DATA, ADDRESS, CONTROL, LOCAL, STAT, OFFSET, OPEN_FILE, REASON, SPACE = range(6, 15)
+    DATA, ADDRESS, CONTROL, LOCAL, STAT, OFFSET, OPEN_FILE, REASON, SPACE, REMOVED = range(6, 16)
 
 
 class Side:
@@ -96,6 +97,11 @@ class Record:
         data = self.parts.get((Part.STAT, side))
         return Stat.unpack(data) if data else None
 
+    def removed(self, index: int = 0) -> list[int]:
+        """The starts and ends of what is redacted in its data."""
+        data = self.parts.get((Part.REMOVED, index), b"")
+        return list(struct.unpack_from(f"<{len(data) // 4}I", data))
+
     def number_in(self, tag: int) -> int:
         return int.from_bytes(self.parts.get((tag, 0), b"")[:4], "little")
 
@@ -144,6 +150,21 @@ def pack(record: Record) -> tuple[bytes, bytes]:
     arguments = (*record.args, 0, 0, 0, 0, 0, 0)[:6]
     ending = record.result or 0, record.pid, record.tid, record.number, record.flags, len(payload)
     return HEAD.pack(record.id, record.time, record.duration, *arguments, *ending), payload
+
+
+def pack_call(record: Record) -> Iterator[tuple[bytes, bytes]]:
+    """All the records that `Assembler` makes this call from."""
+    parts = record.parts
+    if sum(map(len, parts.values())) > _SPILL_BYTES and not record.flags & Flag.INTENT:
+        for key, data in parts.items():
+            for at in range(0, len(data) or 1, _SPILL_BYTES):
+                yield pack(replace(record, number=Note.PARTS, flags=0, parts={key: data[at : at + _SPILL_BYTES]}))
+        parts = {}
+    yield pack(replace(record, parts=parts, result=record.offered if record.flags & Flag.INTENT else record.result))
+    if record.flags & Flag.UNFINISHED and not record.flags & Flag.INTENT:
+        yield from map(pack, record.loaded)
+        if record.result is not None:
+            yield pack(replace(record, time=record.time + record.duration, number=Note.RESULT, flags=0, parts={}))
 
 
 def split(heads: bytes, payloads: bytes) -> Iterator[tuple[bytes, bytes]]:

@@ -101,11 +101,12 @@ class Survey:
 
     def _find_origin(self, name: str) -> bytes:
         """A file whose first frame follows from a trace's head is a trace, whatever its own head now says."""
-        found, proper = self.read(0, FILE_HEAD.size), FILE_HEAD.pack(format.MAGIC, format.VERSION)
-        origin = hashlib.sha256(proper).digest()
-        self.head_changed = found != proper and self.follows(self.head(FILE_HEAD.size), origin)
-        if self.head_changed:
-            return origin
+        found = self.read(0, FILE_HEAD.size)
+        for proper in (FILE_HEAD.pack(format.MAGIC, version) for version in range(1, format.VERSION + 1)):
+            origin = hashlib.sha256(proper).digest()
+            self.head_changed = found != proper and self.follows(self.head(FILE_HEAD.size), origin)
+            if self.head_changed:
+                return origin
         check_head(found, name)
         return hashlib.sha256(found).digest()
 

@@ -1,0 +1,82 @@
+"""Follows secrets forward, to what programs made of them: this is our form of Crosscut's taint redaction."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from c2sr.index.library import Library
+from c2sr.index.traffic import Traffic
+from c2sr.lineage.hops import Bytes
+from c2sr.lineage.moves import SLOT_BITS, Ledger, Moves, Way, move_of, place_in
+from c2sr.lineage.query import Query
+from c2sr.lineage.spans import Spans
+from c2sr.lineage.values import Question
+from c2sr.model.model import Model
+from c2sr.text import count
+from c2sr.trace.frames import Progress
+from c2sr.transform.cells import Cell, Cells
+from c2sr.transform.scanner import Piece
+from c2sr.transform.values import Secrets
+
+_RUNS = 200
+
+
+class Offspring:
+    def __init__(self, library: Library, traffic: Traffic, model: Model, cells: Cells, progress: Progress) -> None:
+        self._traffic, self._model, self._cells, self._progress = traffic, model, cells, progress
+        self._ledger, self._skeleton = Ledger(library, progress), library.model
+        self.caveats: list[str] = []
+        self.is_computed = False  # influence found something
+
+    def _address(self, cell: Cell, start: int, end: int) -> tuple[int, int] | None:
+        """Among the takes. Of TLS, all of the call's ciphertext."""
+        takes, kind = self._ledger.takes, cell.kind
+        if cell.event is None or kind not in ("data", "plaintext", "part"):
+            return None
+        row, event = self._skeleton.row_of(cell.event), self._model.event(cell.event)
+        move = int(np.searchsorted(takes.row, row))
+        if move == len(takes) or takes.row[move] != row or (kind == "part") != (takes.way[move] == Way.ARGUMENTS):
+            return None
+        if kind == "part":
+            if cell not in (own := self._cells.arguments(event)):
+                return None
+            start, end = (each + sum(len(other.load()) for other in own[: own.index(cell)]) for each in (start, end))
+        elif kind == "plaintext":
+            start, end = 0, int(takes.size[move])
+        return (move << SLOT_BITS) + start, (move << SLOT_BITS) + end
+
+    def _pieces(self, table: Moves, spans: Spans) -> Iterator[Piece]:
+        starts = place_in(spans.start)
+        for move, start, end in zip(
+            move_of(spans.start).tolist(), starts.tolist(), (starts + spans.sizes).tolist(), strict=True
+        ):
+            event = self._model.event(int(self._skeleton.columns.id[table.row[move]]))
+            if table.way[move] == Way.ARGUMENTS:
+                for cell in self._cells.arguments(event):
+                    size = len(cell.load())
+                    yield from [(cell, max(start, 0), min(end, size))] * (max(start, 0) < min(end, size))
+                    start, end = start - size, end - size
+            elif plain := self._cells.plaintext(event.id):
+                yield plain, 0, len(plain.load())
+            elif table.way[move] < Way.ARGUMENTS and (cell := self._cells.data(event)).put:
+                yield cell, start, end
+
+    def of(self, pieces: list[Piece], secrets: Secrets) -> list[list[Piece]]:
+        """One list for each place that is reached."""
+        found = list(filter(None, (self._address(*piece) for piece in pieces)))
+        if not found:
+            return []
+        seeds = Spans.of(*zip(*found, strict=True)).merged()
+        question = Question(True, linkage=secrets.linkage, seconds=secrets.seconds, runs=_RUNS)
+        answer, reached = Query(self._ledger, self._traffic, question, self._progress).spread(
+            [Bytes(self._ledger.takes, seeds)]
+        )
+        self.is_computed = any(edge.linkage == "influence" for edge in answer.edges)
+        for reason, what in (("budget", "were not followed to the end"), ("gap", "may have gone into a gap")):
+            if stops := [stop for stop in answer.stops if stop.reason == reason]:
+                self.caveats.append(f"copies of the secrets {what} in {count(len(stops), 'place')}: {stops[0].message}")
+        if blind := [s.message for s in answer.stops if "influence c" in s.message or s.reason == "refused"]:
+            self.caveats.append(
+                f"what was computed from the secrets is not known in {count(len(blind), 'place')}: {blind[0]}"
+            )
+        return [own for each in reached if (own := list(self._pieces(each.table, each.spans)))]
