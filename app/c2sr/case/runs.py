@@ -66,7 +66,7 @@ def recipe_of(folder: str | None, number: int) -> Recipe:
 
 def _flags(recipe: Recipe) -> list[str]:
     words = [f"--{name}={id}" for name, id in (("begin", recipe.begin), ("end", recipe.end)) if id is not None]
-    words += ["--strict"] * recipe.strict + ["--real-time"] * recipe.real_time
+    words += ["--strict"] * recipe.strict + ["--real-time"] * recipe.real_time + ["--debugger"] * recipe.debugger
     words += [f"--projection={recipe.projection}"] * (recipe.projection != "order")
     words += [f"--level={recipe.level}"] * (recipe.level != "auto")
     words += [f"--timeout={recipe.timeout:g}"] if recipe.timeout else []

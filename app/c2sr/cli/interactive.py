@@ -53,6 +53,7 @@ def interactive_options(command: _F) -> _F:
             metavar="'TOOL [OPTION]...'",
             help="Run under strace or valgrind, in place of the runtime. There is no verdict then.",
         ),
+        click.option("--debugger", is_flag=True, help="Run a Python or Perl script under pdb or perl -d."),
         click.option("--terminal", is_flag=True, help="Give the program a terminal, and type its input yourself."),
         click.option("--display", is_flag=True, help="Show the program in a nested X server, to drive it by hand."),
         _edit_option("--edit-file", "files", "PATH", "What-if: put FILE's bytes at that path of the stage."),
@@ -72,7 +73,7 @@ class _Desk:
         self.stop = threading.Event()
 
     def on_terminal(self, terminal: Terminal) -> None:
-        say(f"this is the program's terminal; {LEAVE_KEY_NAME} stops the attempt")
+        say(f"this is the {terminal.name}'s terminal; {LEAVE_KEY_NAME} stops the attempt")
         if not self._console.attach(terminal):
             self.stop.set()
 
@@ -113,7 +114,7 @@ class _Desk:
 def take_interaction(options: dict[str, Any]) -> dict[str, Any]:
     """Takes its own options out, and gives what `Trace.reconstruct` takes for them."""
     opened = [name for name in ("gdb", "shell") if options.pop(name)]
-    names = ("hold", "tools", "expose", "under", "terminal", "display", "files", "responses", "bodies")
+    names = ("hold", "tools", "expose", "under", "debugger", "terminal", "display", "files", "responses", "bodies")
     given = {name: options.pop(name) for name in names}
     if opened:
         given |= {"tools": True, "hold": given["hold"] or "end"}

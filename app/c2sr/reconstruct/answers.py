@@ -90,7 +90,7 @@ class Answers:
     def before(self, event: Event) -> Answer:
         family = event.family
         if event.resource and is_timing(event):
-            return self._timing(event, event.resource.name)
+            return PROCEED if self._matcher.asides.includes(event) else self._timing(event, event.resource.name)
         if wanted := event.record.part(Part.OFFSET, Side.SOURCE):
             return self._files.read(event, *_RANGE.unpack(wanted))
         if family in (Family.CONNECT, Family.SEND):

@@ -24,14 +24,19 @@ class Attendant:
         """The descriptor that takes the place of the program's terminal."""
         return None
 
+    @property
+    def further(self) -> tuple[Inherited, int] | None:
+        """A descriptor that the recorded command did not have, and ours that it is to be a copy of."""
+        return None
+
     def furnish(self, sandbox: Sandbox, header: Header, writer: TraceWriter, cleanup: contextlib.ExitStack) -> None:
         """Once the files are on the stage."""
 
     def watch(self, table: bytes) -> bytes:
         return table
 
-    def arguments(self, argv: list[bytes]) -> list[bytes]:
-        return argv
+    def command(self, program: bytes, argv: list[bytes]) -> tuple[bytes, list[bytes]]:
+        return program, argv
 
     def environment(self, env: list[bytes]) -> list[bytes]:
         return env

@@ -54,7 +54,7 @@ def condition_2(attempt: Attempt) -> Condition:
     if attempt.verdict == Verdict.UNJUDGED:
         return Condition(None, "Condition 2 was not tested: nothing kept the program to recorded content.")
     if any(deviation.kind == findings.TOUCHED for deviation in attempt.deviations):
-        return Condition(None, "Condition 2 is not confirmed: what you did in gdb or the shell was not watched.")
+        return Condition(None, "Condition 2 is not confirmed: what you did in a debugger or the shell was not watched.")
     if not attempt.recorded_content_only:
         return Condition(False, "Condition 2 is not met: the recording does not cover all that was done.")
     excepted = any(note.kind != findings.LEVEL for note in attempt.notes)

@@ -140,7 +140,8 @@ def describe(number: int, script: Script, run: Run, duration: int, time_to_end: 
         len(timelines[_MAX_TIMELINES:]),
         _reached(script, run),
         tuple(_not_applied(script, run)),
-        sum(event.is_call for event in judgement.model.events) / max(script.scene.recorded_calls, 1),
+        (sum(event.is_call for event in judgement.model.events) - judgement.matcher.asides.calls)
+        / max(script.scene.recorded_calls, 1),
         time_to_end if judgement.end_reproduced else None,
         tuple(judgement.model.header.altered.splitlines()),
         run.proposal.reason,

@@ -48,6 +48,12 @@ class Inheritance:
             first = groups[description] = groups.get(description) or self._make(fd, description, position)
             self.entries.append(replace(first, fd=fd))
 
+    def add(self, entry: Inherited, fd: int) -> None:
+        """A copy of `fd`, with a number above all that were recorded."""
+        self._passed[entry.fd] = len(self.fds)
+        self.fds.append(os.dup(fd))
+        self.entries.append(entry)
+
     def _make(self, fd: int, description: Description, position: int) -> Inherited:
         flags, talk = description.flags & _KEPT_FLAGS, description.conversation
         name = description.resource.name if description.resource else "/dev/null"
@@ -124,7 +130,7 @@ class Inheritance:
         return Link(ours, hang_up=type_end_of_file), theirs
 
     def arrange(self, plan: Plan) -> None:
-        spare = max([FIRST_FD + len(self.fds), *(entry.fd for entry in self.entries)]) + 1
+        spare = max([FIRST_FD + len(self.fds), *(entry.fd for entry in self.entries if entry.fd <= HIGHEST_FD)]) + 1
         for index in range(len(self.fds)):
             plan.duplicate(FIRST_FD + index, spare + index)
         for fd in range(FIRST_FD + len(self.fds)):

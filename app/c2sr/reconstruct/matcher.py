@@ -13,6 +13,7 @@ from c2sr.model.timelines import SECOND, clock_value, is_timing
 from c2sr.model.tree import walk
 from c2sr.protocols.keylog import Keys
 from c2sr.reconstruct import findings
+from c2sr.reconstruct.asides import Asides
 from c2sr.reconstruct.pairing import Pairing
 from c2sr.reconstruct.results import Finding
 from c2sr.reconstruct.script import Script, alters, is_supplied, key_of, reads, verb_of, writes
@@ -65,7 +66,7 @@ class Matcher:
     def __init__(self, script: Script, keys: Keys) -> None:
         """`keys` are the attempt's own."""
         self._script, self._scene = script, script.scene
-        self.pairing = Pairing(script)
+        self.pairing, self.asides = Pairing(script), Asides(script.is_debugged)
         self.transfers = Transfers(script, self.pairing, self.report, keys)
         self.reproduced: dict[Event, int] = {}  # each recorded event, with the id of the call that completed it
         self.pairs: list[Pair] = []
@@ -122,6 +123,8 @@ class Matcher:
     def feed(self, event: Event) -> None:
         self.pairing.track(event)
         first = self._first = self._first or event
+        if self.asides.take(event):
+            return
         if event.record.flags & Flag.REFUSED:
             self._on_refusal(event)
         elif event.family == Family.EXEC and not event.result:
@@ -166,7 +169,7 @@ class Matcher:
         if is_first and not scene.command:
             recorded, same = scene.start, True
         self.pairing.follow_exec(event, recorded)
-        if recorded and same and self._is_same_file(event, recorded):
+        if recorded and same and ((is_first and self._script.is_restarted) or self._is_same_file(event, recorded)):
             self._reproduce(event, recorded)
         else:
             self.pairs.append(Pair(event, recorded, False))

@@ -49,6 +49,7 @@ class Recipe:
     responses: list[tuple[str, bytes]] = field(default_factory=list)
     bodies: list[tuple[str, bytes]] = field(default_factory=list)
     under: list[str] = field(default_factory=list)
+    debugger: bool = False
 
     @property
     def order(self) -> SceneOrder:
@@ -57,6 +58,11 @@ class Recipe:
     @property
     def interaction(self) -> Interaction | None:
         """What was typed, clicked or done in gdb is not repeated."""
+        if self.debugger:
+            raise Error(
+                "that attempt ran under the script's debugger, and what was done there cannot be repeated; "
+                "run its scene under the debugger again"
+            )
         if not (self.files or self.responses or self.bodies or self.under):
             return None
         responses, bodies = (dict[int | str, bytes](pairs) for pairs in (self.responses, self.bodies))

@@ -132,6 +132,8 @@ class Script:
         self._exchanges: dict[Conversation, list[Exchange]] = {}
         self._requests: dict[Exchange, bytes | None] = {}
         self._by_hand: frozenset[str] = frozenset()
+        self.is_debugged = False  # see `asides`
+        self.is_restarted = False  # by its interpreter's name, in place of its #! line
 
     def varied(self, edited: dict[Conversation, list[Exchange]], by_hand: frozenset[str]) -> "Script":
         """With other exchanges in those conversations, and with resources that the analyst supplies."""

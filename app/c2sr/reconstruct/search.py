@@ -193,6 +193,7 @@ class Series:
             responses=recipes.edits(wish.responses),
             bodies=recipes.edits(wish.bodies),
             under=list(wish.under),
+            debugger=wish.debugger,
         )
 
     def _rank(self, attempt: Attempt, judgement: Judgement) -> tuple[int, ...]:

@@ -129,6 +129,8 @@ class _Attempt:
         self._inheritance = Inheritance(script, staging, sandbox, self._attendant.terminal)
         cleanup.callback(self._inheritance.close)
         self._inheritance.prepare()
+        if further := self._attendant.further:
+            self._inheritance.add(*further)
         entries: list[Entry] = [*self._stage.links, *self._inheritance.entries]
         for entry in entries:
             self._collector.emit(entry)
@@ -179,11 +181,11 @@ class _Attempt:
         plan.limit(resource.RLIMIT_DATA, 2 * setting.caps.memory)
         plan.limit(resource.RLIMIT_CORE, 1)  # 1, since the kernel pipes a core to the host's handler even at 0
         plan.confine()
-        argv = self._attendant.arguments(scene.argv)
+        program, argv = self._attendant.command(setting.program, scene.argv)
         env = without_display(image.env) if scene.is_free else image.env
         env = [*self._attendant.environment(env), *setting.script.trust.env]
         who = header.uid, header.gid, header.host
-        fd = plan.execute(self._porter.ticket(enter_sandboxes=True), setting.program, argv, env)
+        fd = plan.execute(self._porter.ticket(enter_sandboxes=True), program, argv, env)
         try:
             self._sandbox.launch(
                 fd, self._inheritance.fds, scene.start.process.pid, *who, devices=self._attendant.devices
@@ -260,6 +262,8 @@ class _Attempt:
             return f"it was stopped after more than {MAX_RECORDS:,} calls"
         if reason := self._attendant.reason_to_stop():
             return reason
+        if self._matcher.asides.has_quit:
+            return "it was stopped when the analyst quit the debugger"
         if self._attendant.is_untimed:
             self._restart_limits()
         if now > setting.deadline:

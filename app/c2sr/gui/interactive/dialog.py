@@ -21,6 +21,7 @@ _NO_EDITS = "Nothing is edited. Right-click a file or a response, and choose “
 _TOOLS = "They are mounted read-only, inside the sandbox and out of the target's sight"
 _DISPLACED = "{} takes the runtime's place. Files and peers stay; recorded clocks, guards and the verdict are lost."
 _ALTERED = "The attempt will be labelled as altered, and cannot be consistent."
+_DEBUGGED = "The debugger's modules come from this machine, and the attempt cannot be consistent."
 _WHAT = {"files": "", "responses": "all of ", "bodies": "the body of "}
 
 
@@ -47,6 +48,7 @@ class InteractionDialog(QDialog):
         self.tools.setToolTip(tooltip(_TOOLS))
         self.under, self.options = _choice("nothing", {name: name for name in WRAPPERS}), line("Its options, if any")
         self.expose = PathField("A folder for the tools", "folder", "Optional: a folder that the tools get a copy of")
+        self.debugger = tick("Run a Python or Perl script under pdb or perl -d")
         self.terminal = tick("Give the program a terminal, and type its input")
         self.display = tick("Show the program in a nested X server")
         self.keep = PathField("Keep the attempt in a new or empty folder", "folder", "Optional: a new or empty folder")
@@ -59,6 +61,7 @@ class InteractionDialog(QDialog):
         self._lay_out()
         for changed in (self.hold.currentIndexChanged, self.under.currentIndexChanged, self.tools.toggled):
             changed.connect(self.refresh)
+        self.debugger.toggled.connect(self.refresh)
         self.table.picked.connect(self.refresh)
         self.table.activated.connect(self._reopen)
         self.tools.setChecked(True)
@@ -71,7 +74,8 @@ class InteractionDialog(QDialog):
             ("Hold", row(self.hold, self.tools, None)),
             ("Run under", row(self.under, self.options, grow=self.options)),
             ("Expose", self.expose),
-            ("By hand", self.terminal),
+            ("By hand", self.debugger),
+            ("", self.terminal),
             ("", self.display),
             ("What if", self.table),
             ("", row(self.path, self.add, self.reopen, self.remove, grow=self.path)),
@@ -115,12 +119,19 @@ class InteractionDialog(QDialog):
         self.hold.setEnabled(not under)
         self.tools.setEnabled(is_held and not under)
         self.options.setEnabled(bool(under))
+        self.debugger.setEnabled(not under)
+        self.terminal.setEnabled(not self._is_debugged)
         self.expose.setEnabled(bool(under) or (is_held and self.tools.isChecked()))
         self.add.setEnabled(bool(self.path.text()))
         for each in (self.reopen, self.remove):
             each.setEnabled(self.table.chosen is not None)
         self.start.setEnabled(self._is_ready())
-        self.message.say(_DISPLACED.format(under) if under else _ALTERED * bool(self.edits), theme.YELLOW)
+        warning = _ALTERED if self.edits else _DEBUGGED * self._is_debugged
+        self.message.say(_DISPLACED.format(under) if under else warning, theme.YELLOW)
+
+    @property
+    def _is_debugged(self) -> bool:
+        return self.debugger.isEnabled() and self.debugger.isChecked()
 
     def _interaction(self) -> Interaction:
         under = self.under.currentData()
@@ -132,7 +143,8 @@ class InteractionDialog(QDialog):
             tools=self.tools.isEnabled() and self.tools.isChecked(),
             expose=[self.expose.path] if self.expose.isEnabled() and self.expose.path else [],
             under=[under, *shlex.split(self.options.text())] if under else [],
-            terminal=self.terminal.isChecked(),
+            debugger=self._is_debugged,
+            terminal=self.terminal.isEnabled() and self.terminal.isChecked(),
             display=self.display.isChecked(),
             **edits,
         )

@@ -16,9 +16,10 @@ from c2sr.reconstruct.interactive.interaction import Interaction
 from c2sr.reconstruct.interactive.relay import News, Order
 
 _STRIP, _ROOMY = QSize(860, 76), QSize(960, 600)
-_TITLES = {"program": "The program", "gdb": "gdb", "shell": "Shell"}
+_TITLES = {"program": "The program", "debugger": "The debugger", "gdb": "gdb", "shell": "Shell"}
 _BEFORE_SEND = "gdb or a shell could change what follows, so with either the attempt cannot be consistent."
 _AFTER_SEND = "The attempt's trace is sealed, so nothing that you do now bears on the verdict."
+_IN_A_DEBUGGER = "The script gets its recorded input. No time limit runs, and the attempt cannot be consistent."
 _IN_A_DISPLAY = "The program shows in a window of its own. No time limit runs."
 
 
@@ -64,9 +65,9 @@ class StageWindow(QWidget):
         self._is_running, self._is_held, self._is_visited = True, False, False
         self.panel.hide()
         self._hint.setVisible(wish.tools)
-        self._say("Running…", _IN_A_DISPLAY * wish.display)
+        self._say("Running…", _IN_A_DEBUGGER if wish.debugger else _IN_A_DISPLAY * wish.display)
         self.hide()
-        self.resize(_ROOMY if wish.tools or wish.terminal else _STRIP)
+        self.resize(_ROOMY if wish.tools or wish.terminal or wish.debugger else _STRIP)
         self.setVisible(wish.display)
 
     def listen(self, job: Job, news: News) -> None:

@@ -1,6 +1,9 @@
 """The analyst's part in one attempt. All that bears on the verdict is written into the attempt's trace."""
 
 import contextlib
+import fcntl
+import os
+import termios
 import threading
 import time
 from collections.abc import Callable
@@ -12,6 +15,7 @@ from c2sr.model.entities import Event
 from c2sr.reconstruct import findings
 from c2sr.reconstruct.attendant import Attendant
 from c2sr.reconstruct.interactive import tools
+from c2sr.reconstruct.interactive.debugger import TERMINAL_FD, TERMINAL_NAME
 from c2sr.reconstruct.interactive.freezer import Freezer
 from c2sr.reconstruct.interactive.hold import Hold
 from c2sr.reconstruct.interactive.interaction import HOLDS
@@ -22,6 +26,7 @@ from c2sr.record import ring
 from c2sr.sandbox.annex import Annex
 from c2sr.sandbox.display import Display
 from c2sr.sandbox.holder import DEVICES, Caps, Sandbox
+from c2sr.syscalls.structs import Stat
 from c2sr.syscalls.table import SYSCALLS, Family
 from c2sr.text import encode, printable
 from c2sr.trace.entries import Handled, Header, Heard, Inherited
@@ -41,7 +46,7 @@ class Analyst:
     """Each callback runs on a thread of its own."""
 
     on_hold: Callable[[Hold], None] | None = None
-    on_terminal: Callable[[Terminal], None] | None = None  # the program's
+    on_terminal: Callable[[Terminal], None] | None = None  # the program's, or its debugger's
     stop: threading.Event = field(default_factory=threading.Event)  # ends the attempt, which is then judged
 
 
@@ -70,11 +75,19 @@ class Attendance(Attendant):
 
     @property
     def is_untimed(self) -> bool:
-        return self.is_driven or self._is_visited
+        return self.is_driven or self._wish.debugger or self._is_visited
 
     @property
     def terminal(self) -> int | None:
-        return self._terminal.inner if self._terminal else None
+        return self._terminal.inner if self._terminal and self._wish.terminal else None
+
+    @property
+    def further(self) -> tuple[Inherited, int] | None:
+        if not (self._terminal and self._wish.debugger):
+            return None
+        fd = self._terminal.inner
+        status, size = Stat.of(os.fstat(fd)), fcntl.ioctl(fd, termios.TIOCGWINSZ, bytes(8))
+        return Inherited(TERMINAL_FD, TERMINAL_NAME, os.O_RDWR, status, TERMINAL_FD, terminal=size), fd
 
     def furnish(self, sandbox: Sandbox, header: Header, writer: TraceWriter, cleanup: contextlib.ExitStack) -> None:
         self._sandbox, self._writer, wish, variation = sandbox, writer, self._wish, self._variation
@@ -86,7 +99,7 @@ class Attendance(Attendant):
             cleanup.callback(self._display.close)
             text = "the X connection was supplied by a nested server, so what was shown and done there is not matched"
             writer.add(Handled(findings.BY_HAND, text, "display"))
-            if self.arguments(self._scene.argv) != self._scene.argv:
+            if self._arguments(self._scene.argv) != self._scene.argv:
                 writer.add(Handled(findings.BY_HAND, "the browser was started without --headless, so that it shows"))
         if wish.terminal:
             self._terminal = Terminal("program")
@@ -94,6 +107,12 @@ class Attendance(Attendant):
             sandbox.show(TERMINAL_DEVICE)
             text = "the program's input was typed by hand, and is compared with the recorded input"
             writer.add(Handled(findings.BY_HAND, text, "terminal"))
+        if variation.debugger:
+            self._terminal = Terminal("debugger")
+            sandbox.hand_over(self._terminal.inner)
+            variation.debugger.furnish(sandbox)
+            for remark in variation.debugger.remarks():
+                writer.add(remark)
         if wish.tools or wish.under:
             self.annex = tools.furnish(sandbox, header, wish.expose, cleanup)
         if self.annex and wish.hold:
@@ -106,7 +125,11 @@ class Attendance(Attendant):
                 watched[call.number] |= ring.WATCH_AFTER
         return bytes(watched)
 
-    def arguments(self, argv: list[bytes]) -> list[bytes]:
+    def command(self, program: bytes, argv: list[bytes]) -> tuple[bytes, list[bytes]]:
+        debugger = self._variation.debugger
+        return (debugger and debugger.command) or (program, self._arguments(argv))
+
+    def _arguments(self, argv: list[bytes]) -> list[bytes]:
         shows_browser = self._wish.display and self._scene.is_free
         return [word for word in argv if word.partition(b"=")[0] not in _HEADLESS] if shows_browser else argv
 
@@ -115,7 +138,7 @@ class Attendance(Attendant):
             env = [each for each in env if not each.startswith(_OTHER_DISPLAYS)] + [encode(self._variation.display)]
         if self._wish.terminal and not any(each.startswith(b"TERM=") for each in env):
             env = [*env, tools.TERM]
-        return env
+        return self._variation.debugger.environment(env) if self._variation.debugger else env
 
     def _start(self, work: Callable[[_T], None], subject: _T) -> threading.Thread:
         def run() -> None:
@@ -201,7 +224,10 @@ class Attendance(Attendant):
         if self._terminal and self._typing:
             self._typing.join(_LAST_OUTPUT_SECONDS if self._freezer else _PARTING_SECONDS)
             shown = bytes(self._terminal.transcript)
-            if name := next((entry.name for entry in inherited if entry.terminal and entry.fd in (1, 2)), None):
+            if self._wish.debugger:
+                if not shown:
+                    self._writer.add(Handled(findings.BY_HAND, "the debugger never got to the script's first line"))
+            elif name := next((entry.name for entry in inherited if entry.terminal and entry.fd in (1, 2)), None):
                 self._writer.add(Heard(name, 1, len(shown), self._writer.add_content(shown)))
         if self._failure:
             raise self._failure

@@ -24,6 +24,7 @@ class Interaction:
     files: Mapping[str, bytes] = field(default_factory=dict)  # by path
     responses: Mapping[int | str, bytes] = field(default_factory=dict)  # all of their bytes
     bodies: Mapping[int | str, bytes] = field(default_factory=dict)  # of HTTP responses, not encoded
+    debugger: bool = False  # a Python or Perl script runs under pdb or perl -d, whose terminal `on_terminal` gets
 
     def __post_init__(self) -> None:
         if self.hold is not None and self.hold not in HOLDS:
@@ -34,6 +35,10 @@ class Interaction:
             raise Error(f"an attempt runs under {' or '.join(WRAPPERS)}, not under {' '.join(self.under)}")
         if self.under and self.hold:
             raise Error(f"under {self.under[0]} nothing can be held, since no call is matched")
+        if self.debugger and self.under:
+            raise Error(f"a script runs under its debugger or under {self.under[0]}, and not under both")
+        if self.debugger and self.terminal:
+            raise Error("under its debugger a script gets the recorded input, so it cannot have a terminal too")
         if self.tools and not (self.hold or self.under):
             raise Error("the tools are opened at a hold, so choose one: begin or end")
         if self.expose and not (self.tools or self.under):

@@ -20,7 +20,7 @@ class Terminal:
     """Any thread may use it. What it gives is the target's to choose: never print that raw."""
 
     def __init__(self, name: str) -> None:
-        self.name = name  # "program", "gdb" or "shell"
+        self.name = name  # "program", "debugger", "gdb" or "shell"
         self.ended = False  # nothing more will come
         self.transcript = bytearray()  # the start of what has been read
         self._fd, self.inner = os.openpty()

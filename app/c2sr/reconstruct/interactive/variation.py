@@ -7,6 +7,7 @@ from c2sr.errors import Error
 from c2sr.model.entities import Conversation
 from c2sr.reconstruct import findings
 from c2sr.reconstruct.interactive import http_text, tools
+from c2sr.reconstruct.interactive.debugger import Debugger
 from c2sr.reconstruct.interactive.interaction import Interaction
 from c2sr.reconstruct.interactive.responses import Responses
 from c2sr.reconstruct.interactive.wrappers import wrapper_for
@@ -52,9 +53,12 @@ class Variation:
                 self._edit_response(name, content, is_body)
         if interaction.terminal:
             self.staging.put(TERMINAL_DEVICE, b"")
+        self.debugger = Debugger(self._scene, self.staging) if interaction.debugger else None
         self.display, self.socket = "", b""
         by_hand = self._supply_display() if interaction.display else frozenset[str]()
         self.script = script.varied(self.responses.exchanges, by_hand)
+        self.script.is_debugged = interaction.debugger
+        self.script.is_restarted = bool(self.debugger and self.debugger.command)
         self.script.lifting = _EditedLifting(script, self.responses.lifted)
 
     def _note(self, what: str, content: bytes, resource: str, event: int = 0) -> None:

@@ -1,0 +1,117 @@
+"""Starts pdb in a recorded Python, 3.6 or later, and leaves it to the interpreter to run the script.
+
+On the stage this file is `encodings.py` on PYTHONPATH, which is the first module that Python looks for.
+"""
+
+import builtins
+import posix
+import sys
+
+TYPE_CHECKING = False  # the recording may not hold `typing`
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import FrameType, ModuleType
+    from typing import Any
+
+FOLDER = "/.c2sr/debugger"
+TERMINAL = 1000
+SAVED = b"C2SR_SAVED_"
+own_modules: "dict[str, ModuleType]" = {}
+plain_import = builtins.__import__
+
+
+def mark(name: str) -> None:
+    posix.access(f"{FOLDER}/{name}", posix.F_OK)
+
+
+def import_apart(*arguments: "Any", **keywords: "Any") -> "ModuleType":
+    """The script never sees the debugger's modules, so it imports the recorded ones as it did."""
+    modules, path, finders = dict(sys.modules), sys.path, sys.meta_path
+    sys.modules.update(own_modules)
+    sys.path, sys.meta_path = [f"{FOLDER}/lib"], first_finders
+    builtins.__import__, hook = plain_import, builtins.__import__
+    try:
+        return plain_import(*arguments, **keywords)
+    finally:
+        builtins.__import__, sys.path, sys.meta_path = hook, path, finders
+        for name, module in list(sys.modules.items()):
+            if modules.get(name) is not module:
+                own_modules[name] = sys.modules.pop(name)
+        sys.modules.update(modules)
+
+
+def import_at_prompt(name: str, scope: "Any" = None, *arguments: "Any", **keywords: "Any") -> "ModuleType":
+    importer = own_modules.get((scope or {}).get("__name__", ""))
+    is_own = importer is not None and vars(importer) is scope
+    return (import_apart if is_own else plain_import)(name, scope, *arguments, **keywords)
+
+
+def aside(work: "Callable[..., Any]", *arguments: "Any") -> "Any":
+    mark("enter")
+    hook, builtins.__import__ = builtins.__import__, import_at_prompt  # type: ignore[assignment]
+    try:
+        return work(*arguments)
+    finally:
+        builtins.__import__ = hook
+        mark("leave")
+
+
+def make_debugger() -> "Any":
+    pdb = import_apart("pdb")
+
+    class Debugger(pdb.Pdb):  # type: ignore[misc, name-defined]
+        def interaction(self, *arguments: "Any") -> None:
+            aside(super().interaction, *arguments)
+
+        def dispatch_return(self, frame: "FrameType", value: object) -> "Any":
+            result = super().dispatch_return(frame, value)
+            if frame is self.botframe:
+                self.set_continue()
+            return result
+
+        def set_quit(self) -> None:
+            """pdb would raise an exception in the script, which could act on that."""
+            self.stdout.flush()
+            while True:
+                mark("quit")
+
+        def do_run(self, _: str) -> None:
+            self.error("to run the script again, start another attempt")
+
+        do_restart = do_run
+
+    typed = open(TERMINAL, encoding="utf-8", errors="replace", closefd=False)  # noqa: SIM115
+    shown = open(TERMINAL, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
+    debugger = Debugger(completekey=None, stdin=typed, stdout=shown, nosigint=True, readrc=False)
+    debugger.reset()
+    return debugger
+
+
+def await_script(frame: "FrameType", _event: str, _argument: object) -> "Any":
+    if frame.f_globals is not getattr(sys.modules.get("__main__"), "__dict__", None):
+        return None
+    debugger = aside(make_debugger)
+    debugger.botframe = frame
+    sys.settrace(debugger.trace_dispatch)
+    return debugger.trace_dispatch
+
+
+def restore_environment() -> None:
+    saved = {name: value for name, value in posix.environ.items() if name.startswith(SAVED)}
+    for name in {*saved, b"PYTHONPATH"}:
+        if SAVED + name not in saved:
+            del posix.environ[name]
+            posix.unsetenv(name)
+    for name, value in saved.items():
+        posix.environ[name[len(SAVED) :]] = value
+        posix.putenv(name[len(SAVED) :], value)
+
+
+first_finders = list(sys.meta_path)
+sys.path.remove(f"{FOLDER}/start")
+if b"PYTHONPATH" in posix.environ and posix.environ[b"PYTHONPATH"].startswith(FOLDER.encode()):
+    restore_environment()
+    posix.set_inheritable(TERMINAL, False)  # type: ignore[attr-defined]
+    sys.settrace(await_script)
+shim = sys.modules.pop("encodings")
+aside(plain_import, "encodings")
