@@ -24,9 +24,17 @@ def mark(name: str) -> None:
     posix.access(f"{FOLDER}/{name}", posix.F_OK)
 
 
+def is_shared(name: str) -> bool:
+    """Whether an interpreter can have only one such module."""
+    return name in sys.builtin_module_names or name.startswith(("__main__", "_frozen_importlib", "encodings"))
+
+
 def import_apart(*arguments: "Any", **keywords: "Any") -> "ModuleType":
     """The script never sees the debugger's modules, so it imports the recorded ones as it did."""
     modules, path, finders = dict(sys.modules), sys.path, sys.meta_path
+    for name in modules:
+        if not is_shared(name):
+            del sys.modules[name]
     sys.modules.update(own_modules)
     sys.path, sys.meta_path = [f"{FOLDER}/lib"], first_finders
     builtins.__import__, hook = plain_import, builtins.__import__
@@ -42,8 +50,11 @@ def import_apart(*arguments: "Any", **keywords: "Any") -> "ModuleType":
 
 def import_at_prompt(name: str, scope: "Any" = None, *arguments: "Any", **keywords: "Any") -> "ModuleType":
     importer = own_modules.get((scope or {}).get("__name__", ""))
-    is_own = importer is not None and vars(importer) is scope
-    return (import_apart if is_own else plain_import)(name, scope, *arguments, **keywords)
+    if importer is None or vars(importer) is not scope or (is_shared(name) and name in sys.modules):
+        return plain_import(name, scope, *arguments, **keywords)
+    if name in own_modules and not hasattr(own_modules[name], "__path__") and "." not in name:
+        return own_modules[name]  # without touching sys.modules, which the script's other threads use
+    return import_apart(name, scope, *arguments, **keywords)
 
 
 def aside(work: "Callable[..., Any]", *arguments: "Any") -> "Any":
@@ -80,8 +91,10 @@ def make_debugger() -> "Any":
 
         do_restart = do_run
 
-    typed = open(TERMINAL, encoding="utf-8", errors="replace", closefd=False)  # noqa: SIM115
-    shown = open(TERMINAL, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
+    # Without buffers, whose locks would read the script's clock when it exits.
+    io = import_apart("io")
+    typed = io.TextIOWrapper(io.FileIO(TERMINAL, "r", False), "utf-8", "replace")
+    shown = io.TextIOWrapper(io.FileIO(TERMINAL, "w", False), "utf-8", "backslashreplace", write_through=True)
     debugger = Debugger(completekey=None, stdin=typed, stdout=shown, nosigint=True, readrc=False)
     debugger.reset()
     return debugger

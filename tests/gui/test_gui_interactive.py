@@ -54,6 +54,18 @@ def test_closing_the_stage_stops_what_is_held(analyst, download):
     assert "stopped by the analyst" in outcomes(workspace)[1] and "Failed" in workspace.attempts.headline.text()
 
 
+def test_step_through_a_script_in_its_debugger(analyst, tmp_path):
+    recording = Recording(tmp_path, ["perl", "-e", "$name = <STDIN>;\nprint $name"], stdin=b"Ada")
+    workspace = analyst.open(recording.path)
+    stage = ask(analyst, terminal=True, debugger=True)
+    analyst.until(lambda: stage.views and "DB<1>" in stage.views[1].text())
+    type_line(analyst, view := stage.views[1], "n", "print $name")
+    type_line(analyst, view, "p $name x 2", "AdaAda")
+    type_line(analyst, view, "c", "")
+    analyst.settle()
+    assert "deviated" in outcomes(workspace)[1] and view.ended
+
+
 def test_type_into_the_programs_terminal(analyst, tmp_path):
     recording = Recording(tmp_path, "echo Name?; read name; echo Hello, $name", stdin=b"Ada\n")
     workspace = analyst.open(recording.path)
