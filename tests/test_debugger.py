@@ -78,7 +78,7 @@ def perl(tmp_path_factory):
 
 def test_pdb_steps_through_a_script_that_gets_what_was_recorded(python):
     commands = "b shout", "c", "p word * 2", "where", "list", "r", "n", "p time.time(), random.SystemRandom().random()"
-    result, shown = debug(python, *commands, "ll", "help c", "p 1 / 0", "run", "c", timeout=1, pause=1.5)
+    result, shown = debug(python, *commands, "ll", "help c", "p 1 / 0", "run", "interact", "c", timeout=1, pause=1.5)
     assert shown.startswith(f"> {python.name('job')}(1)<module>()") and "'adaada'" in shown and "->'ADA'" in shown
     assert "ZeroDivisionError" in shown and "start another attempt" in shown
     assert_as_recorded(result, python)
@@ -133,6 +133,15 @@ def test_what_the_analyst_changes_is_matched_as_the_scripts(python):
     result, _ = debug(python, "b 6", "c", "!greeting = 'EVE'", "!os.mkdir('mine')", "c")
     assert result.stdout.startswith(b"EVE ")
     assert {"stdout", python.name("out"), python.name("mine")} <= {each.resource for each in result.deviations}
+
+
+def test_the_script_imports_its_own_module_where_the_debugger_has_one_of_that_name(tmp_path):
+    script = "import cmd\nprint(cmd.WHOSE)\n"
+    recording = record(tmp_path, f"echo 'WHOSE = 7' > cmd.py; {PYTHON} -B job", script)
+    begin = next(event for event in recording.events("execve") if event.image.name == "python3")
+    result, shown = debug(recording, "n", "p cmd.WHOSE * 111", "c", begin=begin.id, end=begin.process.exit.id)
+    assert "777" in shown
+    assert_as_recorded(result, recording)
 
 
 def test_the_debuggers_files_cannot_be_changed(python):

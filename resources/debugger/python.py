@@ -52,6 +52,11 @@ def import_at_prompt(name: str, scope: "Any" = None, *arguments: "Any", **keywor
     importer = own_modules.get((scope or {}).get("__name__", ""))
     if importer is None or vars(importer) is not scope or (is_shared(name) and name in sys.modules):
         return plain_import(name, scope, *arguments, **keywords)
+    if len(arguments) > 1 and isinstance(arguments[1], list):  # from C, which then looks in sys.modules
+        if name not in sys.modules:
+            import_apart(name)
+            sys.modules[name] = own_modules[name]
+        return sys.modules[name]
     if name in own_modules and not hasattr(own_modules[name], "__path__") and "." not in name:
         return own_modules[name]  # without touching sys.modules, which the script's other threads use
     return import_apart(name, scope, *arguments, **keywords)
@@ -59,20 +64,37 @@ def import_at_prompt(name: str, scope: "Any" = None, *arguments: "Any", **keywor
 
 def aside(work: "Callable[..., Any]", *arguments: "Any") -> "Any":
     mark("enter")
+    present = set(sys.modules)
+    if "warnings" in own_modules:  # which looks itself up
+        sys.modules.setdefault("warnings", own_modules["warnings"])
     hook, builtins.__import__ = builtins.__import__, import_at_prompt  # type: ignore[assignment]
     try:
         return work(*arguments)
     finally:
         builtins.__import__ = hook
+        for name in [name for name, module in own_modules.items() if sys.modules.get(name) is module]:
+            if name not in present:
+                del sys.modules[name]
         mark("leave")
 
 
+def guarded(work: "Callable[..., Any]", *arguments: "Any") -> "Any":
+    """An error of the debugger's must not be raised in the script."""
+    try:
+        return aside(work, *arguments)
+    except Exception as error:
+        posix.write(TERMINAL, f"The debugger has failed: {error!a}\n".encode())
+        while True:
+            mark("failed")
+
+
 def make_debugger() -> "Any":
-    pdb = import_apart("pdb")
+    pdb, warnings = import_apart("pdb"), vars(import_apart("warnings"))
+    warnings["filters"] = list(warnings["filters"])  # or pdb would change the script's
 
     class Debugger(pdb.Pdb):  # type: ignore[misc, name-defined]
         def interaction(self, *arguments: "Any") -> None:
-            aside(super().interaction, *arguments)
+            guarded(super().interaction, *arguments)
 
         def dispatch_return(self, frame: "FrameType", value: object) -> "Any":
             result = super().dispatch_return(frame, value)
@@ -89,6 +111,9 @@ def make_debugger() -> "Any":
         def do_run(self, _: str) -> None:
             self.error("to run the script again, start another attempt")
 
+        def do_interact(self, _: str) -> None:
+            self.error("that would use the script's streams; put ! before a statement")
+
         do_restart = do_run
 
     # Without buffers, whose locks would read the script's clock when it exits.
@@ -103,7 +128,7 @@ def make_debugger() -> "Any":
 def await_script(frame: "FrameType", _event: str, _argument: object) -> "Any":
     if frame.f_globals is not getattr(sys.modules.get("__main__"), "__dict__", None):
         return None
-    debugger = aside(make_debugger)
+    debugger = guarded(make_debugger)
     debugger.botframe = frame
     sys.settrace(debugger.trace_dispatch)
     return debugger.trace_dispatch
@@ -124,7 +149,7 @@ first_finders = list(sys.meta_path)
 sys.path.remove(f"{FOLDER}/start")
 if b"PYTHONPATH" in posix.environ and posix.environ[b"PYTHONPATH"].startswith(FOLDER.encode()):
     restore_environment()
-    posix.set_inheritable(TERMINAL, False)  # type: ignore[attr-defined]
+    posix.set_inheritable(TERMINAL, False)
     sys.settrace(await_script)
 shim = sys.modules.pop("encodings")
 aside(plain_import, "encodings")

@@ -8,6 +8,7 @@ from c2sr.reconstruct.script import alters, writes
 from c2sr.syscalls.table import Family
 
 FOLDER = "/.c2sr/debugger"
+_ENDINGS = {"quit": "it was stopped when the analyst quit the debugger", "failed": "the debugger failed"}
 _LOOKING = (
     *(Family.OPEN, Family.STAT, Family.PROBE, Family.LIST, Family.READ, Family.MAP, Family.DESCRIPTOR),
     *(Family.FACT, Family.CLOCK, Family.RANDOM),
@@ -23,14 +24,14 @@ class Asides:
         """Without a debugger the marks mean nothing, or any target could hide calls behind them."""
         self._is_debugged = is_debugged
         self._in_debugger: set[Thread] = set()
-        self.has_quit = False
+        self.ending = ""  # why the attempt is to be stopped
         self.calls = 0  # the debugger's
 
     def take(self, event: Event) -> bool:
         """Of each finished call in turn. Returns whether it is the debugger's."""
         if self._is_debugged and event.resource and _is_in_folder(event):
             mark = event.resource.name.removeprefix(f"{FOLDER}/")
-            self.has_quit |= mark == "quit"
+            self.ending = _ENDINGS.get(mark, self.ending)
             if mark == "enter":
                 self._in_debugger.add(event.thread)
             elif mark == "leave":

@@ -260,10 +260,8 @@ class _Attempt:
             return f"it was stopped after logging more than {byte_count(MAX_LOGGED_BYTES)}"
         if self._writer.records > MAX_RECORDS:
             return f"it was stopped after more than {MAX_RECORDS:,} calls"
-        if reason := self._attendant.reason_to_stop():
+        if reason := self._attendant.reason_to_stop() or self._matcher.asides.ending:
             return reason
-        if self._matcher.asides.has_quit:
-            return "it was stopped when the analyst quit the debugger"
         if self._attendant.is_untimed:
             self._restart_limits()
         if now > setting.deadline:

@@ -13,9 +13,11 @@ _PATIENCE_SECONDS = 30
 _PYTHON = """
 import sys
 sys.modules["readline"] = None
-import pdb, ast, os, shlex, tokenize, unicodedata
+import pdb, ast, os, shlex, tokenize, unicodedata, warnings
 print("%d.%d.%d" % sys.version_info[:3])
-for path in filter(None, [getattr(module, "__file__", None) for module in list(sys.modules.values())]):
+paths = {getattr(module, "__file__", None) or "" for module in list(sys.modules.values())}
+paths |= {os.path.join(os.path.dirname(pdb.__file__), *name.split(".")) + ".py" for name in sys.modules}
+for path in filter(os.path.isfile, paths):
     print(os.path.relpath(path, max((each for each in sys.path if path.startswith(each + "/")), key=len)), path)
 """
 _PERL = r"""
