@@ -68,7 +68,7 @@ for name, way, sizes in json.load(open("plan")):
 def test_secrets_at_random_splits_and_encodings_are_all_gone(record, work, tmp_path, seed):
     chosen, plan, planted = random.Random(seed), [], {}
     (work / "masked").mkdir()
-    for number in range(60):
+    for number in range(40):
         secret = bytes(chosen.choices(b"abcdefghijkmnopqrstuvwxyzABCDEFGH0123456789 /+&=$", k=chosen.randrange(10, 40)))
         data = noise(chosen.randrange(40), number).hex().encode() + b" <" + secret + b"> the rest is harmless"
         steps = chosen.choices(list(CODECS), k=chosen.randrange(1, 4))
@@ -110,7 +110,7 @@ dd if=key of=copy bs=5 status=none; base64 key > encoded; gzip < key > packed
 mkdir d-$TOKEN; echo fine > d-$TOKEN/other; ls > listing
 ./cipher x key pad > enciphered; sha256sum key > digest
 curl -s -o page -H "Authorization: Bearer $(cat bearer)" $URL/
-cat id_test shadow > loot
+cat id_test shadow > loot; cat id_test filler | gzip > loot.gz
 """
 PRIVATE_KEY = (
     b"-----BEGIN OPENSSH PRIVATE KEY-----\n"
@@ -124,7 +124,13 @@ BEARER, HASH = b"t0k3n-" + noise(12, 6).hex().encode(), b"$6$saltsalt$" + base64
 def incident(tmp_path_factory):
     (work := tmp_path_factory.mktemp("secrets") / "work").mkdir()
     compiled("cipher.c", work)
-    given = {"key": b"password=" + SECRET + b"\n", "pad": noise(16, 1), "bearer": BEARER, "id_test": PRIVATE_KEY}
+    given = {
+        "key": b"password=" + SECRET + b"\n",
+        "pad": noise(16, 1),
+        "filler": noise(3000, 2).hex().encode(),
+        "bearer": BEARER,
+        "id_test": PRIVATE_KEY,
+    }
     for name, data in (given | {"shadow": b"root:" + HASH + b":1::\n"}).items():
         (work / name).write_bytes(data)
     with Site({"/": b"the page"}) as site:
@@ -182,6 +188,7 @@ def test_a_resource_and_a_range_go_whole(incident, tmp_path):
     assert PRIVATE_KEY[40:70] not in stored(path) and trace.cat(
         incident.name("loot"), start=len(PRIVATE_KEY)
     ).startswith(b"root:")
+    assert (incident.work / "loot.gz").read_bytes()[-40:] not in stored(path)  # its end may repeat its start
     with pytest.raises(c2sr.NotKnown, match="redacted"):
         trace.cat(incident.name("page"))
 

@@ -1,13 +1,16 @@
 import json
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
+import servers
 from web_site import WebSite, certificates
 
 import c2sr
 from agreement import check_agreement
+from c2sr.trace.entries import Restored
 from incidents import Recording, Site, as_ordinary_user
 from incidents import c2sr as run
 from lineages import noise
@@ -58,10 +61,8 @@ def test_a_scene_reconstructs_alone_for_another_user(incident, tmp_path):
     finally:
         shutil.rmtree(folder)
     trace, theirs = c2sr.Trace(path), {event.id: event for event in incident.whole.events()}
-    assert all(
-        (e.call, e.resource, e.time_ns) == (theirs[e.id].call, theirs[e.id].resource, theirs[e.id].time_ns)
-        for e in trace.events()
-    )
+    ours = [(e.id, e.call, e.resource, e.time_ns) for e in trace.events()]
+    assert ours == [(e.id, e.call, e.resource, e.time_ns) for e in (theirs[id] for id, *_ in ours)]
     (stage,) = trace.info().derived
     assert (stage.parent_sha256, stage.begin, stage.end) == (incident.trace.sha256, begin.id, end.id)
     assert c2sr.verify_trace(path).ok and not trace.info().gaps
@@ -95,7 +96,8 @@ def test_ranges_are_stitched_with_the_changes_between_them(incident, tmp_path):
     trace = c2sr.Trace(path)
     assert made.verdict == "consistent" and [gap.kind for gap in trace.info().gaps] == ["slice"], made
     assert trace.cat(incident.name("last")) == incident.files["last"]
-    assert trace.diff(incident.name("shared"), 2, 3).changes
+    changes = [e for e in trace._trace.of_type(Restored) if e.changed and e.path.endswith(b"/shared")]
+    assert [each.stale for each in changes] == [[200, 300]]
     assert incident.site.resource not in {resource.name for resource in trace.resources()}
     check_agreement(path)
 
@@ -127,11 +129,11 @@ def test_one_https_download_by_the_analysts_command_keeps_its_plaintext_alone(re
 
 
 def test_one_request_of_a_server(tmp_path):
-    import servers
-
-    scene = servers.Scene("nginx", tmp_path, 60)
-    trace = c2sr.Trace(scene.path)
-    begin, end = scene.edges(41)
+    with tempfile.TemporaryDirectory() as name:
+        os.chmod(name, 0o755)  # its workers may be another user
+        scene = servers.Scene("nginx", Path(name), 64)
+        ((begin, end),) = scene.edges([41])
+        trace = c2sr.Trace(scene.path)
     made = trace.slice(path := tmp_path / "one.c2sr", begin, end)
     assert made.good and made.verdict == "consistent", made
     assert len(list(c2sr.Trace(path).events('data contains "GET /" and action == read'))) == 1

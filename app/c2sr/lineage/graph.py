@@ -144,10 +144,6 @@ class Graph:
         """The addresses from which an edge leads on."""
         return self._linked[table.gives]
 
-    def moved(self) -> Iterator[Bytes]:
-        """Each node's bytes."""
-        return (Bytes(node.table, node.spans) for node in self._nodes if isinstance(node, _Moved))
-
     def nodes_of(self, moved: Bytes) -> Iterator[tuple[int, Spans]]:
         for key, at in self._keys(moved.table, moved.spans) if len(moved.spans) else ():
             if key in self._ids:

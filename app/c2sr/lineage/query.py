@@ -73,6 +73,7 @@ class Query:
         self._graph = Graph(self._ledger, question.forward)
         self._influence: Influence | None = None
         self._ahead: deque[_Step] = deque()
+        self._reached: list[Bytes] = []
         self._doubtful: deque[_Step] = deque()  # each of one program, which copy and decode have left
         self._seen = {True: Spans.of(), False: Spans.of()}
         self._seen_in_focus: set[object] = set()
@@ -95,6 +96,7 @@ class Query:
     def _push(self, moved: Bytes, exact: bool) -> None:
         spans, gives = moved.spans.merged(), moved.table.gives
         spans -= self._seen[gives]
+        self._reached.append(moved)
         if not moved.focuses:
             self._seen[gives] = Spans.joined([self._seen[gives], spans]).merged()
         else:
@@ -266,7 +268,7 @@ class Query:
         """From these, in place of what the question names. Also gives every byte that was reached."""
         for seed in seeds:
             self._graph.stop_at(0, BUDGET, FULL, seed.spans[self._graph.place(seed, asked=True) < 0])
-        return self._follow(seeds), list(self._graph.moved())
+        return self._follow(seeds), self._reached[len(seeds) :]
 
     def _follow(self, first: list[Bytes]) -> Lineage:
         question = self._question

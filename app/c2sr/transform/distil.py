@@ -5,6 +5,7 @@ import stat
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from socket import AF_UNIX
 from typing import NamedTuple
 
 from c2sr.model.content import Range
@@ -12,7 +13,7 @@ from c2sr.model.entities import Description, Event, Image, Medium, Process
 from c2sr.model.model import Model
 from c2sr.model.plaintext import first_bytes
 from c2sr.model.tree import Node, walk
-from c2sr.syscalls.structs import AT_FDCWD
+from c2sr.syscalls.structs import AT_FDCWD, Address
 from c2sr.syscalls.table import Family
 from c2sr.text import encode, printable
 from c2sr.trace.entries import Decrypted, Ending, Gap, Orphans, PipeName, Plaintext, Running, Snapshot, TlsKeys
@@ -135,6 +136,9 @@ class _Distiller:
                 start = ours.place.node or start if ours and ours.place else start
             if given:
                 shadow.path(given, event.id, start, process.root)
+        address = Address.unpack(event.record.part(Part.ADDRESS))
+        if address and address.family == AF_UNIX and address.host and not address.host.startswith("@"):
+            shadow.path(encode(address.host), event.id, process.folder, process.root)
         for note in event.record.loaded:
             shadow.path(note.part(0) or b"", event.id, process.folder, process.root)
         named = (

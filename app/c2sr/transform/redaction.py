@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from c2sr.errors import Error
 from c2sr.index.library import Library
@@ -30,7 +31,7 @@ FOLLOWED = ("none", "copy", "decode", "influence")
 MAX_RECORDS = 1_000_000
 _CONTEXT, _SHOWN = 24, 200
 _ATTEMPTS = 3
-_LISTED = 3
+_LISTED, _ROUNDING = 3, 2
 
 
 @dataclass(eq=False)
@@ -170,15 +171,16 @@ class Redaction:
         known: dict[Cell, list[tuple[int, int]]] = defaultdict(list)
         for cell, start, end in (piece for each in self._places for piece in each.pieces):
             known[cell].append((start, end))
-        for pieces in offspring.of([piece for each in self._places for piece in each.pieces], self._secrets):
+        seeds = [piece for each in self._places for piece in each.pieces]
+        reached = offspring.of(seeds, [each.sighting for each in self._places if each.sighting], self._secrets)
+        for pieces in chain(reached, self._scanner.streams_with([piece for pieces in reached for piece in pieces])):
             new: list[Piece] = []
             for cell, start, end in pieces:
-                own = merged(known[cell])
-                # Lineage places bytes in TLS only as closely as the call, and the search has placed them exactly.
-                if not (own and cell.kind == "plaintext" and not offspring.is_computed):
-                    left = Spans.of(start, end) - Spans.of([a for a, _ in own], [b for _, b in own])
-                    new += [(cell, a, b) for a, b in left]
-                    known[cell].append((start, end))
+                own = known[cell] = merged(known[cell])
+                left = Spans.of(start, end) - Spans.of([a for a, _ in own], [b for _, b in own])
+                is_rounded = left.size < end - start  # a group of base64 also holds bits of its neighbours
+                new += [(cell, a, b) for a, b in left if b - a > _ROUNDING or not is_rounded]
+                own.append((start, end))
             self._places += [_Place("derived", new)] * bool(new)
         self._caveats += offspring.caveats
 
@@ -197,7 +199,9 @@ class Redaction:
             is_ours = found.secret not in scanner.literals and any(
                 each in found.value or found.value in each for each in ours
             )
-            if not (is_kept or is_copy or is_ours):
+            # With its value gone, a pattern may take the word before it for one.
+            is_stump = found.secret not in scanner.literals and found.view.data.startswith(b"\0\0", found.end)
+            if not (is_kept or is_copy or is_ours or is_stump):
                 yield found
 
     def _stage(self, detail: str) -> Derived:

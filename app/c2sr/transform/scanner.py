@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -105,6 +105,7 @@ class Scanner:
         self.literals: dict[bytes, str] = {}  # with their kinds
         self.limits: set[str] = set()
         self.searched = 0
+        self._decoded: list[tuple[View, list[Cell], bool]] = []
 
     def _framing(self, root: View, texts: list[Text], first: list[int]) -> None:
         """Adds what HTTP and WebSocket carry, where the stream does not have it as it is."""
@@ -224,7 +225,8 @@ class Scanner:
 
     def scan(self, texts: list[Text], learns: bool) -> list[Sighting]:
         """Each place once, in the outermost encoding that has it."""
-        found, own = list[Sighting](), list[tuple[View, list[Cell], bool]]()
+        found, own = list[Sighting](), self._decoded
+        own.clear()
         for each in self.views(text for text in texts if not text.is_system):
             own.append(each)
             found += self._limited(self.by_patterns(*each[:2]), found)
@@ -236,6 +238,23 @@ class Scanner:
             found += self._limited(self.by_literals(root, cells, is_system), found)
         return _distinct(found)
 
+    def streams_with(self, pieces: list[Piece]) -> Iterator[list[Piece]]:
+        """Each compressed stream of the last scan that has any of these bytes."""
+        by_cell = defaultdict(list)
+        for cell, start, end in pieces:
+            by_cell[cell].append((start, end))
+        for root, cells, _ in self._decoded:
+            own = [
+                (at << SLOT_BITS) + edge
+                for at, cell in enumerate(cells)
+                for each in by_cell.get(cell, ())
+                for edge in each
+            ]
+            for view in (view for view in root.every() if view.name in (*_TRAILERS, "zip")):
+                inside = view.image(Spans.of(own[::2], own[1::2]), ())
+                for start in np.unique(view.between_walls(inside.start).start).tolist():
+                    yield Sighting("derived", view, start, start + 1, cells, b"").pieces
+
     @staticmethod
     def _limited(more: Iterator[Sighting], found: list[Sighting]) -> list[Sighting]:
         own = [each for each, _ in zip(more, range(MAX_HITS + 1 - len(found)), strict=False)]
@@ -245,7 +264,7 @@ class Scanner:
 
 
 def _distinct(found: list[Sighting]) -> list[Sighting]:
-    """Without those whose bytes another takes anyway, and those under HTTP's framing that the stream has in the open."""
+    """Without those that another covers, and those under HTTP's framing that the stream has in the open."""
     kept: list[Sighting] = []
     taken: dict[Cell, list[tuple[int, int]]] = {}
     plain, excused = Counter[tuple[object, ...]](), set[object]()
