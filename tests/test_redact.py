@@ -106,8 +106,8 @@ def test_secrets_at_random_splits_and_encodings_are_all_gone(record, work, tmp_p
 
 
 SCRIPT = """
+mkdir d-$TOKEN; echo fine > d-$TOKEN/other; unset TOKEN; echo d-* > listing
 dd if=key of=copy bs=5 status=none; base64 key > encoded; gzip < key > packed
-mkdir d-$TOKEN; echo fine > d-$TOKEN/other; ls > listing
 ./cipher x key pad > enciphered; sha256sum key > digest
 curl -s -o page -H "Authorization: Bearer $(cat bearer)" $URL/
 cat id_test shadow > loot; cat id_test filler | gzip > loot.gz

@@ -25,7 +25,9 @@ Put = Callable[[bytes, list[tuple[int, int]]], None]  # gets the new bytes, and 
 _STRUCTURES = (Part.STAT, Part.OFFSET, Part.REASON, Part.SPACE, Part.REMOVED)
 _NO_TEXT = {"chunks", "status", "terminal", "kind", "medium", "parent", "operation"}
 _SYSTEM = re.compile(
-    r"/(usr|lib\w*|s?bin|etc/(ssl/certs|ld\.so\.cache|locale))(/|$|\.)|.*/lib/(python[0-9.]*|node_modules)/|.*\.(so[.0-9]*|pyc)$"
+    r"(/usr(/local)?)?/(lib\w*|s?bin|include|share/(locale|zoneinfo|perl\w*|fonts|icons|ca-certificates|mime|nodejs))/"
+    r"|/etc/(ssl/(certs/|openssl\.cnf)|gnutls/config|ld\.so\.cache|locale)"
+    r"|.*/lib/(python[0-9.]*|node_modules)/|.*\.(so[.0-9]*|pyc)$"
 )
 _NAMES = {
     "argv": "the arguments",

@@ -173,7 +173,8 @@ class Redaction:
             known[cell].append((start, end))
         seeds = [piece for each in self._places for piece in each.pieces]
         reached = offspring.of(seeds, [each.sighting for each in self._places if each.sighting], self._secrets)
-        for pieces in chain(reached, self._scanner.streams_with([piece for pieces in reached for piece in pieces])):
+        streams = self._scanner.streams_with(list(chain.from_iterable(reached)))
+        for pieces in chain(reached, streams):
             new: list[Piece] = []
             for cell, start, end in pieces:
                 own = known[cell] = merged(known[cell])

@@ -32,6 +32,7 @@ SHORTEST_LITERAL, SHORTEST_LEARNT = 4, 8
 RULES = tuple(SHAPES)
 HTTP = "HTTP"
 _BATCH_BYTES = 32 << 20
+_VARIABLE = re.compile(rb"\$[A-Za-z_]{1,20}")  # it only says where a secret is
 _BETWEEN = b"\0\n"
 _SHORTEST_SPELLING, _SPELLED_BYTES, _PARTED_BYTES, _FEW = 6, 24, 24, 24
 _TRAILERS = {"gzip": 8, "zlib": 4, "zstd": 8, "bzip2": 16, "xz": 64}  # a checksum of a short text gives it away
@@ -212,7 +213,8 @@ class Scanner:
                 for found in pattern.finditer(view.data):
                     start, end = found.span(found.lastindex or 0)
                     end = min(end, int(view.between_walls(numbers([start])).end[0]))
-                    if (value := view.data[start:end].strip(b"\0")).strip():
+                    value = view.data[start:end].strip(b"\0")
+                    if value.strip() and not (kind == "passwords" and _VARIABLE.fullmatch(value)):
                         yield Sighting(kind, view, start, end, cells, value)
 
     def learn(self, sighting: Sighting) -> None:

@@ -11,12 +11,13 @@ from c2sr.index.library import Library
 from c2sr.model.content import Range
 from c2sr.model.entities import Event, Kind, Medium
 from c2sr.model.model import Model
+from c2sr.model.timelines import ended
 from c2sr.reconstruct.casting import scene_in
 from c2sr.reconstruct.context import Sheet
 from c2sr.reconstruct.excerpt import excerpt_of
 from c2sr.reconstruct.results import Verdict
 from c2sr.reconstruct.scene import Scene, SceneOrder, choose_scene
-from c2sr.reconstruct.script import is_supplied, reads
+from c2sr.reconstruct.script import alters, is_supplied, reads, writes
 from c2sr.reconstruct.search import Options, Series
 from c2sr.reconstruct.verdict import Judgement
 from c2sr.saving import refuse_early
@@ -87,6 +88,18 @@ def _touched(scene: Scene, judgement: Judgement, paired: set[Event], names: set[
             yield event
 
 
+def _until_end(scene: Scene, paired: set[Event]) -> Iterator[Event]:
+    """Another thread is held at its next effect that came after SEND, so the slice must have that too."""
+    last, stopped = {event.thread: event.id for event in sorted(paired, key=lambda e: e.id)}, {scene.end.thread}
+    for event in scene.task:
+        if event.id <= scene.end.id:
+            yield event
+        elif event.thread not in stopped and event.thread in last:
+            yield event
+            if (writes(event) or alters(event)) and event.id > last[event.thread] and event.time > ended(scene.end):
+                stopped.add(event.thread)
+
+
 def _of_scene(library: Library, cut: Cut, stage: Derived, tell: Tell) -> Iterator[_Choice]:
     """The narrowest first."""
     index, doing = library.model.index, "Reconstructing the scene"
@@ -105,7 +118,7 @@ def _of_scene(library: Library, cut: Cut, stage: Derived, tell: Tell) -> Iterato
     detail = f"a slice of the scene from event {scene.begin.id} to {scene.end.id}{printable(by, 200)}"
     stage = replace(stage, detail=detail, begin=scene.begin.id, end=scene.end.id, command=scene.command or [])
     stage = replace(stage, added=list(variant.added), why=variant.why, in_full=variant.in_full)
-    until_end = [event for event in scene.task if event.id <= scene.end.id]
+    until_end = list(_until_end(scene, paired))
     names = {extra.path.decode("utf-8", "surrogateescape") for extra in extras}
     choices = [list(_touched(scene, judgement, paired, names))] * bool(scene.command) + [until_end]
     aside = [e for e in scene.excerpt.context if e.image in scene.images and e.messages] if scene.excerpt else []
