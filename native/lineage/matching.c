@@ -104,13 +104,31 @@ static bool make_room(struct search *search) {
   return all;
 }
 
+/* Most positions are of no interest, and are passed in loops that touch nothing else. */
+static int64_t next_wanted(const struct search *search, int64_t at, int64_t last) {
+  const uint8_t *bytes = search->input.bytes, *wanted = search->wanted;
+  int shift = search->shift;
+  if (!wanted) return at;
+  while (at <= last && !wanted[hash_of(gram_at(bytes + at)) >> shift]) at++;
+  return at;
+}
+
+static int64_t next_indexed(const struct search *search, int64_t at, int64_t last) {
+  const uint8_t *bytes = search->output.bytes;
+  const uint32_t *latest = search->latest;
+  int shift = search->shift;
+  if (search->sparse) return at;
+  while (at <= last && !latest[hash_of(gram_at(bytes + at)) >> shift]) at++;
+  return at;
+}
+
 static void index_stretch(struct search *search, int64_t number) {
   const struct stretch *stretch = &search->input.stretches[number];
-  for (int64_t at = stretch->start, last = last_gram(stretch); at <= last; at++) {
+  int64_t last = last_gram(stretch);
+  for (int64_t at = stretch->start; (at = next_wanted(search, at, last)) <= last; at++) {
     uint64_t gram = gram_at(search->input.bytes + at), hash = hash_of(gram);
     uint64_t slot = hash >> search->shift;
-    if (!is_sampled(search, hash) || (search->wanted && !search->wanted[slot]) || is_filler(gram))
-      continue;
+    if (!is_sampled(search, hash) || is_filler(gram)) continue;
     if (search->entry_count == search->entry_room && !make_room(search)) return;
     search->entries[search->entry_count++] = (struct entry){at, number, search->latest[slot]};
     search->latest[slot] = search->entry_count;
@@ -235,7 +253,8 @@ static void match_at(struct search *search, const struct stretch *stretch, int64
 
 static void scan(struct search *search, const struct stretch *stretch) {
   for (int64_t at = stretch->start, last = last_gram(stretch); at <= last; at++) {
-    if (search->done[at]) continue;
+    if (search->done[at] || (at = next_indexed(search, at, last)) > last || search->done[at])
+      continue;
     uint64_t hash = hash_of(gram_at(search->output.bytes + at));
     uint32_t number = is_sampled(search, hash) ? search->latest[hash >> search->shift] : 0;
     if (number) match_at(search, stretch, at, number);

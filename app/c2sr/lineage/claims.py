@@ -104,13 +104,13 @@ class Claims:
         found: NDArray[np.bool_] = is_doubtful & (np.bincount(own.tag, own.sizes, len(won)) < _SHORTEST_OWN)
         return found
 
-    def _rivals(self, view: View, every: Matches, resources: Numbers, winners: Numbers) -> tuple[Numbers, Numbers]:
-        """Pairs of a position in `winners` and an equal match on another resource, unless that is older than the
+    def _rivals(self, view: View, every: Matches, channels: Numbers, winners: Numbers) -> tuple[Numbers, Numbers]:
+        """Pairs of a position in `winners` and an equal match on another channel, unless that is older than the
         program's last write and the winner is not."""
         wanted, others = matching.outputs(every[winners]), matching.outputs(every)
         pairs, rival = Spans.of(wanted.start, wanted.start + 1).meet(Spans.of(others.start, others.start + 1))
         own = winners[pairs.tag]
-        is_rival = (every["size"][rival] == every["size"][own]) & (resources[rival] != resources[own])
+        is_rival = (every["size"][rival] == every["size"][own]) & (channels[rival] != channels[own])
         pairs, rival, own = pairs[is_rival], rival[is_rival], own[is_rival]
         rows = self.out.table.row[self.out.moves]
         written = np.searchsorted(rows, self.out.table.row[self._first_moves(view, every["output"][own])])
@@ -121,15 +121,13 @@ class Claims:
         """The longest match wins, then the plainest, then the latest."""
         sources, every = list(found), np.concatenate(list(found.values()))
         which = np.repeat(np.arange(len(found)), list(map(len, found.values())))
-        resources = np.concatenate(
-            [self.ins.table.resource[self._first_moves(v, m["input"])] for v, m in found.items()]
-        )
+        channels = np.concatenate([self.ins.table.channel[self._first_moves(v, m["input"])] for v, m in found.items()])
         order = np.lexsort((-every["time"], which, -every["strength"]))
         won, is_cut = matching.claim(every[order], view)
         self.found.limits |= {_CUT} if is_cut else set()
         won = won[distinct((matching.outputs(won) & wanted).tag)]
         winners = order[won["time"]]
-        contested, rivals = self._rivals(view, every, resources, winners)
+        contested, rivals = self._rivals(view, every, channels, winners)
         more = won[contested]
         more["input"] += every["input"][rivals] - every["input"][winners[contested]]
         is_contested = np.concatenate([np.isin(np.arange(len(won)), contested), np.ones(len(more), np.bool_)])

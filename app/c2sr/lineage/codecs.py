@@ -25,7 +25,7 @@ MAX_DEPTH = 6
 MAX_VIEWS = 200
 MAX_DECODED_BYTES = 512 << 20  # of one program's inputs, or outputs
 MAX_ESCAPES = 1_000_000
-MAX_STREAMS = 50_000
+MAX_STREAMS = 50_000  # that are tried, of one kind
 _ALL_SHIFTS_BYTES, _LONG_RUN = 8 << 20, 64 << 10
 _SHORTEST_ESCAPED = 10
 _SPACES_PER_BYTE = 1 / 16
@@ -177,17 +177,18 @@ class Decoder:
         (marks, opener), data = _STREAMS[name], view.data
         found: list[tuple[bytes, int, int]] = []
         firsts: list[int] = []
+        tried = 0
         for mark in marks:
             at = -1
-            while (at := data.find(mark, at + 1)) >= 0 and len(firsts) < MAX_STREAMS:
+            while (at := data.find(mark, at + 1)) >= 0 and (tried := tried + 1) <= MAX_STREAMS:
                 self._progress(0)
                 end = int(view.walls[np.searchsorted(view.walls, at, "right")])
                 if (opened := opener(data, at)) and (pieces := list(self._inflate(data, opened[0], end, opened[1]))):
                     firsts.append(len(found))
                     found += pieces
                     at = max(pieces[-1][2] - 1, at)
-        if len(firsts) == MAX_STREAMS:
-            self.limits.add(f"only {MAX_STREAMS:,} streams of {name} were decoded")
+        if tried > MAX_STREAMS:
+            self.limits.add(f"only {MAX_STREAMS:,} places that look like {name} were decoded")
         return pieced(view, name, found, firsts) if found else None
 
     def _below(self, view: View) -> Iterator[View | None]:

@@ -12,12 +12,13 @@ from c2sr.lineage.hops import BUDGET, GAP, TEXT, UNSHOWN, Bytes, Found, Hop
 from c2sr.lineage.moves import Ledger, move_of
 from c2sr.lineage.programs import ProgramTexts
 from c2sr.lineage.sides import Side, Sides
-from c2sr.lineage.spans import Spans, runs, spread
+from c2sr.lineage.spans import Spans, distinct, groups, runs, spread
 from c2sr.lineage.views import View, with_focus
 
 _RIVALS = "another input has the same bytes, and nothing tells which of them was copied"
 _MAX_TEXT_BYTES = 1 << 20  # that are looked for in the program's text
 _SHORTEST_FILLER, _LONGEST_BREAK = 8, 4
+_LISTED = 3  # resources, for one reason
 _LATE = 1 << 62
 _FEW_BYTES = 32 << 20
 
@@ -86,8 +87,13 @@ class Copies:
     def _note_limits(self, claims: Claims, near: Side, left: Spans, found: Found) -> None:
         for limit in sorted(claims.found.limits | claims.ins.limits | claims.out.limits):
             found.rest(near.table, left, BUDGET, limit)
+        far = claims.ins if near.table.gives else claims.out
+        for resource in distinct(far.table.resource[far.unknown])[:_LISTED].tolist() if len(left) else ():
+            name = self._ledger.model.resources[resource].title if resource >= 0 else "a descriptor of unknown origin"
+            what = f"{'wrote to' if far.table.gives else 'read from'} {name}"
+            found.rest(near.table, left, GAP, f"the trace does not hold all that the program {what}")
         for side in (claims.ins, claims.out):
-            for channel, why in list(side.sealed.items())[:3]:
+            for channel, why in list(side.sealed.items())[:_LISTED]:
                 name = self._ledger.model.resources[(channel >> 32) - 1].title
                 found.rest(
                     near.table,
@@ -170,5 +176,20 @@ class Copies:
         for heir in self._ledger.heirs(process, image, int(self._takes.row[move_of(asked.spans.start)].min())):
             self._on_to(heir, image, asked, found)
         found.left = asked.spans - Spans.joined(hop.source.spans for hop in found.hops)
+        found.left -= self._read_again(found.left, asked.spans - found.left)
         found.is_enough = bool(found.hops)
         return found
+
+    def _read_again(self, left: Spans, linked: Spans) -> Spans:
+        """Those that are the same bytes of an unchanged file as some that are linked. The latest read has the edge."""
+        takes, gives, found = self._takes, self._gives, list[Spans]()
+        for channel, at in groups(takes.channel[move_of(left.start)]):
+            if channel < 0 and len(others := linked[takes.channel[move_of(linked.start)] == channel]):
+                own = left[at].tagged()
+                rows = takes.row[move_of(np.append(own.start, others.start))]
+                between = slice(*np.searchsorted(gives.row, [rows.min(), rows.max()]))
+                if channel not in gives.channel[between]:
+                    places = takes.in_channel(own)
+                    same = places & takes.in_channel(others)
+                    found.append(same.shifted((own.start - places.start)[same.tag]))
+        return Spans.joined(found)

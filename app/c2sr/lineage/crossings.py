@@ -19,6 +19,7 @@ CHANGED = "the file held other bytes there than were last written, so something 
 BEFORE = "no recorded call wrote them: they were in the file before, or something that is not recorded put them there"
 ZEROS = "they are zeros that making the file longer left, or something that is not recorded put them there"
 _BY_CONTENT = "the stream was not read as it was written, so these bytes were paired by their content"
+_UNADDRESSED = "the sender's address is not known, so these bytes were paired by their content"
 
 
 def _parts(table: Moves, spans: Spans) -> list[bytes | Content]:
@@ -142,14 +143,52 @@ class Crossings:
         same = self.agree(written, read)
         found.hop(self._hop(linkage, written[same], read[same], asked.focuses))
         left = asked.spans - ours[same]
-        if not same.all():
-            ours, theirs = self._by_content(near, left, far, moves)
-            written, read = (ours, theirs)[::way]
-            in_order = self._gives.row[move_of(written.start)] < self._takes.row[move_of(read.start)]
-            found.hop(self._hop(linkage, written[in_order], read[in_order], asked.focuses, _BY_CONTENT))
-            found.rest(near, left - ours[in_order], UNSHOWN, "the stream was not read as it was written")
+        if not same.all() or (len(left) and not self._ends_alike(near, channel, far, moves)):
+            left = self._pair(linkage, asked._replace(spans=left), moves, _BY_CONTENT, found)
+            found.rest(near, left, UNSHOWN, "the stream was not read as it was written")
             return Spans.of()
         return left
+
+    def _ends_alike(self, near: Moves, channel: int, far: Moves, moves: Numbers) -> bool:
+        """Whether the far side's last call is in step. If not, bytes beyond it may have been moved all the same."""
+        last, own = far.whole(moves[-1:]), near.whole(near.on(numbers([channel])))
+        places = near.in_channel(own)
+        parts, at = far.in_channel(last).meet(places)
+        ours, theirs = parts.shifted((own.start - places.start)[at]), parts.shifted(last.start - far.offset[last.tag])
+        return bool(self.agree(*(ours, theirs)[:: 1 if near.gives else -1]).all())
+
+    def _pair(self, linkage: str, asked: Bytes, moves: Numbers, note: str, found: Found) -> Spans:
+        """With the other table's moves, by content. Returns what is left."""
+        near, far = asked.table, self._takes if asked.table.gives else self._gives
+        if not (len(moves) and len(asked.spans)):
+            return asked.spans
+        ours, theirs = self._by_content(near, asked.spans, far, moves)
+        written, read = (ours, theirs)[:: 1 if near.gives else -1]
+        # A datagram is sent before it is read, but a long write to a stream may end after some of it has been.
+        in_order = (self._gives.row[move_of(written.start)] < self._takes.row[move_of(read.start)]) | (
+            note == _BY_CONTENT
+        )
+        found.hop(self._hop(linkage, written[in_order], read[in_order], asked.focuses, note))
+        return asked.spans - ours[in_order]
+
+    def _is_unpaired_datagram(self, channel: int, gives: bool) -> bool:
+        """Whether a recorded process may be at the other end, though no address says which."""
+        if (talk := self.talk(channel)) is None:
+            return not gives
+        return talk.datagrams and channel not in self._sockets and (talk.internal if gives else talk.serving)
+
+    def _unpaired(self, channel: int, asked: Bytes, found: Found) -> None:
+        near, far = asked.table, self._takes if asked.table.gives else self._gives
+        left, talk, resource = asked.spans, self.talk(channel), (channel >> 32) - 1
+        if resource >= 0 and self._is_unpaired_datagram(channel, near.gives):
+            channels = distinct(far.channel[(far.resource == resource) & (far.channel > 0)]).tolist()
+            moves = far.on(numbers([each for each in channels if self._is_unpaired_datagram(each, far.gives)]))
+            left = self._pair("socket", asked, moves, _UNADDRESSED, found)
+        if talk and talk.internal:
+            verb = "read" if near.gives else "sent"
+            found.rest(near, left, UNSHOWN, f"the other end is recorded, but no call is shown to have {verb} them")
+        else:
+            found.rest(near, left, OUTSIDE, self._outside(channel, near.gives))
 
     def _outside(self, channel: int, gives: bool) -> str:
         talk, number = self.talk(channel), (channel >> 32) - 1
@@ -179,7 +218,7 @@ class Crossings:
             elif table.way[move_of(part.spans.start[0])] == Way.ARGUMENTS:
                 self._arguments(part, found)
             elif (other := self._other_end(channel)) is None:
-                found.rest(table, part.spans, OUTSIDE, self._outside(channel, table.gives))
+                self._unpaired(channel, part, found)
             else:
                 why = (
                     (UNREAD, "no recorded call read them") if table.gives else (OUTSIDE, "no recorded call wrote them")

@@ -151,12 +151,19 @@ class Graph:
 
     def stop(self, rest: Rest) -> None:
         for node, spans in self.nodes_of(rest.bytes):
-            self.stop_at(node, rest.reason, rest.message, spans)
+            self.stop_at(node, rest.reason, rest.message, rest.bytes.table.in_channel(spans))
 
     def stop_at(self, node: int, reason: str, message: str, spans: Spans) -> None:
         if len(spans):
             every = Spans.joined([self._stops.get((node, reason, message), (spans,))[0], spans]).merged()
             self._stops[node, reason, message] = every, every.size
+
+    def stop_loose_ends(self, reason: str, message: str) -> None:
+        """At each node of calls that has neither an edge onward nor a stop."""
+        settled = {key[0 if self._forward else 1] for key in self._edges} | {key[0] for key in self._stops}
+        for id, node in enumerate(self._nodes):
+            if id not in settled and isinstance(node, _Moved):
+                self.stop_at(id, reason, message, node.table.in_channel(node.spans))
 
     def offer(self, node: int, resource: Resource | None, event: int) -> None:
         name = resource.name if resource else None

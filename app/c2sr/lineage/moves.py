@@ -238,6 +238,12 @@ class Ledger:
         return np.array([*(not row.marks & changed and bool(_PROGRAM_TEXT.search(row.name)) for row in rows), False])
 
     @cached_property
+    def made_programs(self) -> Numbers:
+        """The takes of programs whose files recorded calls wrote. Their text is data like any other."""
+        moves = np.flatnonzero(self.takes.way == Way.PROGRAM)
+        return moves[np.isin(self.takes.channel[moves], distinct(self.gives.channel[self.gives.channel < 0]))]
+
+    @cached_property
     def has_one_content(self) -> NDArray[np.bool_]:
         return np.array([*(bool(row.content) for row in self.tables.resources), False])
 
@@ -264,6 +270,7 @@ class Ledger:
         # Any other program that reads a library may be copying it.
         is_loaded = is_text & ((way == Way.MAPPING) | bool(_INTERPRETER.fullmatch(self.tables.images[image].name)))
         is_data = (way == Way.ARGUMENTS) | (((way == Way.CALL) | (way == Way.MAPPING)) & ~is_loaded)
+        is_data[way == Way.PROGRAM] = np.isin(moves[way == Way.PROGRAM], self.made_programs)
         return numbers(moves[is_data & (takes.row[moves] < until[takes.process[moves]])])
 
     def outputs_of(self, process: int, image: int) -> Numbers:

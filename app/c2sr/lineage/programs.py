@@ -42,6 +42,8 @@ class ProgramTexts:
         for note in event.record.loaded if event else ():
             found.append(self._loaded(note.part(0) or b"", status.identity if (status := note.stat()) else None))
         files = {each.blob.keys: each for each in found if each and each.blob}
+        if blob and image in ledger.takes.image[ledger.made_programs]:
+            files.pop(blob.keys, None)
         contents = sorted(files.values(), key=lambda each: each.size)
         return contents[: int(np.searchsorted(np.cumsum([each.size for each in contents]), MAX_TEXT_BYTES))]
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from c2sr.lineage.influence import Influence
 
 MAX_POSSIBLE = 10  # resources that are offered for one node
-_LISTED_GAPS = 3
+_LISTED_GAPS, _MAX_NAMES = 3, 10
 _GROWTH_SECONDS = 0.1
 _RENAMES = [call.number for call in BY_NAME.values() if call.name.startswith(("rename", "link"))]
 _NO_FLOW = "it only read this before it wrote that; no flow is shown"
@@ -139,7 +139,9 @@ class Query:
             rows = np.flatnonzero(np.asarray(model.index.columns["source_file"]) == -channel)
             rows = rows[np.isin(columns.call[rows], _RENAMES) & (columns.result[rows] == 0)]
             places = moved.table.in_channel(spans).merged()
-            for row in rows[rows > moved.table.row[move]][:MAX_POSSIBLE].tolist():
+            if len(rows := rows[rows > moved.table.row[move]]) > _MAX_NAMES:
+                self._graph.stop_at(node, BUDGET, f"only the file's next {_MAX_NAMES} names are shown", places)
+            for row in rows[:_MAX_NAMES].tolist():
                 parts, writers = self._crossings.filemap.writers(int(channel), places, np.full(len(places), row))
                 still = parts[np.isin(writers, move_of(spans.start))].merged()
                 if len(still) and (event := model.at(row)).resource:
@@ -159,16 +161,21 @@ class Query:
         for key, at in groups(table.process[moves] << 32 | table.image[moves]):
             yield key >> 32, key & 0xFFFFFFFF, moved._replace(spans=moved.spans[at])
 
+    def _run_as_program(self, step: _Step) -> None:
+        for process, image, part in self._programs(step.bytes):
+            if np.isin(move_of(part.spans.start), self._ledger.made_programs).all():
+                self._take(compared := self._copies.on(process, image, part), step.exact)
+                part = part._replace(spans=compared.left)
+            self._stop(Rest(part, UNSHOWN, "they ran as a program, and what that did with them is not shown"))
+
     def _within(self, step: _Step) -> None:
         asked, table, found = step.bytes, step.bytes.table, Found()
         way = table.way[move_of(asked.spans.start)]
         own = asked._replace(spans=asked.spans[way == Way.TRANSFER].tagged())
         other = Bytes(self._ledger.takes if table.gives else self._ledger.gives, table.twins(own.spans), own.focuses)
         found.hop(Hop("transfer", *((other, own) if table.gives else (own, other))))
-        found.rest(
-            table, asked.spans[way == Way.PROGRAM], UNSHOWN, "they ran as a program, whose own text is not followed"
-        )
         self._take(found, step.exact)
+        self._run_as_program(_Step(asked._replace(spans=asked.spans[way == Way.PROGRAM]), step.exact))
         for process, image, part in self._programs(
             asked._replace(spans=asked.spans[~np.isin(way, (Way.TRANSFER, Way.PROGRAM))])
         ):
@@ -267,6 +274,7 @@ class Query:
             for step in (*self._ahead, *self._doubtful):
                 self._graph.stop(Rest(step.bytes, BUDGET, f"the budget of {question.seconds:g} s was spent"))
         self._deadline = math.inf
+        self._graph.stop_loose_ends(UNSHOWN, "no linkage that was tried leads on from these very bytes")
         return self._result(True)
 
 

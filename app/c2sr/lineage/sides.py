@@ -6,8 +6,8 @@ import numpy as np
 
 from c2sr.index.traffic import Traffic
 from c2sr.lineage.codecs import Decoder
-from c2sr.lineage.moves import Ledger, Moves, move_of
-from c2sr.lineage.spans import Numbers, Spans
+from c2sr.lineage.moves import Ledger, Moves, Way, move_of
+from c2sr.lineage.spans import Numbers, Spans, numbers
 from c2sr.lineage.views import View, view_of
 from c2sr.lineage.wires import Wires
 from c2sr.text import byte_count
@@ -48,6 +48,16 @@ class Side:
     @cached_property
     def root(self) -> View:
         return view_of(self.table, self.moves)
+
+    @cached_property
+    def unknown(self) -> Numbers:
+        """The moves of whose bytes the trace lacks some."""
+        table, known = self.table, self.root.coding.outer
+        sizes = np.bincount(np.searchsorted(self.moves, move_of(known.start)), known.sizes, len(self.moves))
+        short = np.flatnonzero(sizes < table.size[self.moves])
+        # A mapping may reach beyond its file's end.
+        pairs = zip(self.moves[short].tolist(), sizes[short].tolist(), strict=True)
+        return numbers([move for move, size in pairs if table.way[move] != Way.MAPPING or table.data(move).size > size])
 
     def decode(self) -> None:
         if self.is_decoded:

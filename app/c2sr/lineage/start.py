@@ -14,6 +14,7 @@ from c2sr.lineage.moves import SLOT_BITS, Ledger, Moves, Way, move_of, place_in
 from c2sr.lineage.native import copy_pieces
 from c2sr.lineage.sides import MAX_SIDE_BYTES, Sides
 from c2sr.lineage.spans import Numbers, Spans, distinct, groups, numbers
+from c2sr.lineage.texts import MAX_PLACES, places_of
 from c2sr.lineage.values import Question
 from c2sr.lineage.views import Coding, Focus, Focuses, View, view_of
 from c2sr.model.content import Content
@@ -21,24 +22,8 @@ from c2sr.model.entities import Kind, Medium, Resource
 from c2sr.syscalls.table import Family
 from c2sr.text import byte_count, printable
 
-MAX_PLACES = 10_000  # of a text
 _SMALL_RECORDS = 20_000
-
-
-def _places(root: View, text: bytes, within: Spans) -> tuple[Spans, Focuses]:
-    """Where it stands, in the outermost views that have it. Spans are what the root's coding leads to."""
-    found, focuses, depth = list[Spans](), list[Focus](), None
-    for view in sorted(root.every(), key=lambda view: len(view.steps)):
-        starts, at = list[int](), -1
-        while (
-            (at := view.data.find(text, at + 1)) >= 0 and len(starts) < MAX_PLACES and depth in (None, len(view.steps))
-        ):
-            starts.append(at)
-        if len(spans := view.addresses(own := Spans.of(starts, numbers(starts) + len(text))) & within):
-            found.append(spans)
-            focuses += [Focus(view, own[distinct(spans.tag)].merged())] if view.parent else []
-            depth = len(view.steps)
-    return Spans.joined(found).merged(), tuple(focuses)
+_UNKNOWN = "the trace does not hold all of the bytes"
 
 
 class Start:
@@ -48,6 +33,7 @@ class Start:
         self._ledger, self._crossings, self._sides, self._graph = ledger, crossings, sides, graph
         self._model, self._question = ledger.model, question
         self._is_ranged = question.start is not None or question.end is not None
+        self._is_cut = False  # the text stands in too many places
         self._range = Spans.of(min(question.start or 0, FAR), FAR if question.end is None else min(question.end, FAR))
 
     def _describe(self, what: str) -> str:
@@ -59,15 +45,22 @@ class Start:
             what = f"“{printable(question.text, 60)}” in {what}"
         return what + f" after event {question.at}" * (question.at is not None)
 
+    def _places(self, root: View, text: bytes, within: Spans, doubts: set[str]) -> tuple[Spans, Focuses]:
+        spans, focuses, self._is_cut = places_of(root, text, within)
+        if not len(spans):
+            raise NotKnown(
+                f"{self._graph.subject} was not found" + "".join(f", but {each}" for each in sorted(doubts)[:1])
+            )
+        return spans, focuses
+
     def _of_calls(self, table: Moves, spans: Spans, context: Numbers) -> Iterator[Bytes]:
         focuses: Focuses = ()
         if (text := self._question.text) is not None and len(spans):
             side = self._sides.of(table, context, int(table.row[move_of(spans.start[0])]))
             if text not in side.root.data:
                 side.decode()
-            spans, focuses = _places(side.root, text, spans)
-            if side.limits and not len(spans):
-                raise NotKnown(f"that text was not found, but {min(side.limits)}")
+            doubts = side.limits | {f"it cannot all be read: {why}" for why in side.sealed.values()}
+            spans, focuses = self._places(side.root, text, spans, doubts | ({_UNKNOWN} if len(side.unknown) else set()))
         if len(spans):
             nodes = self._graph.place(asked := Bytes(table, spans, focuses), asked=True)
             self._graph.stop_at(0, BUDGET, FULL, spans[nodes < 0])
@@ -136,6 +129,7 @@ class Start:
             raise Error(f"text is looked for in files of up to {byte_count(MAX_SIDE_BYTES)}; give the bytes' range")
         if content is None:
             parts, writers = self._crossings.filemap.writers(channel, Spans.of(0, size), numbers([self._row]))
+            unknown = parts[writers == UNWRITTEN]
             parts, writers = parts[writers >= 0], writers[writers >= 0]
             written, data = view_of(self._ledger.gives, distinct(writers)), bytearray(size)
             addresses = self._crossings.filemap.addresses(parts, writers).tagged()
@@ -146,22 +140,28 @@ class Start:
                 data,
                 (parts.start - addresses.start)[pieces.tag] + written.address_at(pieces.start),
             )
-            content = Content.of(bytes(data))
-        known = Spans.of(*zip(*content.known(), strict=True)) if content.known() else Spans.of()
+            content, lacking = Content.of(bytes(data)), (addresses - written.coding.outer)
+            known = Spans.of(0, size) - unknown - lacking.shifted((parts.start - addresses.start)[lacking.tag])
+        else:
+            known = Spans.of(*zip(*content.known(), strict=True)) if content.known() else Spans.of()
         inner = Spans.of(np.cumsum(known.sizes) - known.sizes, np.cumsum(known.sizes))
         root = View(b"".join(content.read(*each) for each in known), np.append(0, inner.end), Coding(inner, known))
+        decoder = Decoder(self._ledger.progress)
         if text not in root.data:
-            Decoder(self._ledger.progress).decode(root)
-        return _places(root, text, self._range)
+            decoder.decode(root)
+        return self._places(root, text, self._range, decoder.limits | ({_UNKNOWN} if known.size < size else set()))
 
     def _differ(self, content: Content | None, table: Moves, addresses: Spans, places: Spans) -> np.ndarray:
         """Pair by pair: whether the calls moved other bytes than the version has."""
         found, moves = np.zeros(len(places), np.bool_), move_of(addresses.start)
         if content is not None and len(places) <= _SMALL_RECORDS and places.size <= MAX_SIDE_BYTES:
-            for at in np.flatnonzero(table.are_at_hand(moves)).tolist():
-                first, size = int(place_in(addresses.start[at])), int(places.sizes[at])
-                moved = table.data(int(moves[at])).slice(first, first + size)
-                found[at] = content.contradicts(int(places.start[at]), moved) is not None
+            at_hand = np.flatnonzero(table.are_at_hand(moves))
+            for move, own in groups(moves[at_hand]):
+                self._ledger.progress(0)
+                data = table.data(move)
+                for at in at_hand[own].tolist():
+                    first, size = int(place_in(addresses.start[at])), int(places.sizes[at])
+                    found[at] = content.contradicts(int(places.start[at]), data.slice(first, first + size)) is not None
         return found
 
     def _attach(self, held: int, moved: Bytes) -> Iterator[Bytes]:
@@ -193,8 +193,9 @@ class Start:
         if question.text is not None:
             wanted, focuses = self._find_text(question.text, channel, size, content)
         is_any_version = question.forward and not self._is_ranged and question.at is None and question.text is None
-        if not len(wanted) and not is_any_version:
-            raise NotKnown(f"there is no such thing as {graph.subject}: the file has {size:,} bytes")
+        if not len(wanted) and not (is_any_version and takes.size[takes.on(numbers(files))].any()):
+            has = f"has {size:,} bytes" if size else "is empty"
+            raise NotKnown(f"there is nothing to follow in {graph.subject}: the file {has}")
         held = graph.add_file(resource, None if question.at is None else self._model.event(question.at), "held", wanted)
         if question.forward:
             read = takes.whole(takes.on(numbers(files))) if is_any_version else self._read(channel, wanted, content)
@@ -222,9 +223,14 @@ class Start:
         elif resource.kind == Kind.RANDOM_ACCESS:
             if question.conversation is not None or question.direction:
                 raise Error(f"{resource.name} is no stream: it has no conversations or directions")
-            return list(self._of_file(resource))
+            found = list(self._of_file(resource))
+        elif resource.name.startswith("clock:"):
+            raise Error(f"{resource.name} is a clock, whose values lineage does not follow")
         else:
             found = list(self._of_stream(resource))
-        if not found:
+        if not found and not (resource and resource.kind == Kind.RANDOM_ACCESS):
             raise NotKnown(f"the trace has no such bytes as {self._graph.subject}")
+        if self._is_cut:
+            message = f"only the first {MAX_PLACES:,} places of the text are followed"
+            self._graph.stop_at(0, BUDGET, message, Spans.of(0, len(question.text or b"")))
         return found

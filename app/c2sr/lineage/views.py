@@ -140,10 +140,10 @@ class Focus(NamedTuple):
         ((low, high),) = self.view.between_walls(numbers([start]))
         first = max(low, start - _BEFORE)
         mark = self.view.data[first : min(high, start + _AFTER)]
-        for wall in distinct(other.between_walls(near.start).start)[:_MAX_PLACES].tolist():
-            if other.data.startswith(mark, wall + first - low):
-                yield wall - low
-                return
+        walls = distinct(other.between_walls(near.start).start)[:_MAX_PLACES].tolist()
+        if aligned := [wall - low for wall in walls if other.data.startswith(mark, wall + first - low)]:
+            yield from aligned  # a program may have read the same twice
+            return
         for at, end in islice(near, _MAX_FOCUSED_SPANS):
             at = max(at - _BEFORE - _AFTER, 0) - 1
             while (at := other.data.find(mark, at + 1, end + _BEFORE + _AFTER)) >= 0:
