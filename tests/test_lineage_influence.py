@@ -1,8 +1,10 @@
+import itertools
 import shutil
 
 import pytest
 from web_site import WebSite, certificates
 
+from c2sr.lineage.experiments import Experiment
 from incidents import PYTHON, Recording, compiled
 from lineages import back, forth, noise, prose
 
@@ -14,6 +16,8 @@ cat decoy secret | ./cipher x - key > piped
 ./cipher b answer decoy > decision
 ./cipher c secret sum > checked
 ./cipher r secret > restless
+./cipher N answer > greeting
+./cipher W answer > drawn
 """
 
 
@@ -66,14 +70,36 @@ def test_a_crash_is_no_flow(ciphers):
     assert {each.resource for each in found.found.possible} >= {ciphers.name("secret")}
 
 
+def test_a_refusal_as_long_as_the_output_is_no_flow(ciphers):
+    found = forth(ciphers, event=ciphers.events("read", "answer", b"yes")[1].id)
+    assert not found.by("influence") and "exited with 1" in found.said("refused")
+
+
+def test_a_difference_that_random_numbers_may_have_made_says_so(ciphers):
+    (edge,) = forth(ciphers, event=ciphers.events("read", "answer", b"yes")[2].id).by("influence")
+    assert not edge.exact and "random numbers" in edge.note
+
+
+def test_a_program_that_only_sometimes_runs_alike_shows_no_flow(ciphers, monkeypatch):
+    run, count = Experiment.run, itertools.count()
+
+    def restless(*arguments):
+        outcome = run(*arguments)
+        return outcome._replace(outputs=dict.fromkeys(outcome.outputs, b"garbled\n")) if next(count) else outcome
+
+    monkeypatch.setattr(Experiment, "run", restless)
+    found = back(ciphers, "decision", linkage="influence")
+    assert not found.by("influence") and "equal runs" in found.said("unshown")
+
+
 def test_nothing_is_claimed_unless_an_unchanged_run_repeats_the_output(ciphers):
     found = back(ciphers, "restless")
     assert not found.by("influence") and found.found.runs == 1 and "unchanged run" in found.said("unshown")
 
 
 def test_the_runs_have_a_budget(ciphers):
-    found = back(ciphers, "digest", runs=4)
-    assert found.found.runs == 4 and not found.found.complete and "4 runs" in found.said("budget")
+    found = back(ciphers, "digest", runs=6)
+    assert found.found.runs == 6 and not found.found.complete and "6 runs" in found.said("budget")
     assert not any(edge.exact for edge in found.by("influence"))
 
 

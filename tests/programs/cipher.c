@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 #include <x86intrin.h>
 
 static unsigned char files[8][8192];
@@ -28,6 +29,13 @@ int main(int count, char **words) {
   case 'c':
     if (digest(text, sizes[0]) != strtoul((char *)files[1], NULL, 10)) abort();
     printf("%x-%x\n", 0xfeed * count, 0xbeef * count);
+    break;
+  case 'N': /* a refusal that is as long as the answer */
+    puts(memcmp(text, "yes", 3) ? "invalid" : "welcome");
+    return !!memcmp(text, "yes", 3);
+  case 'W':
+    for (int i = 0; i < 1 + (text[0] != 'y'); i++) getentropy(files[7], 8);
+    printf("%08x\n", digest(files[7], 8));
     break;
   case 'r': printf("%llu\n", __rdtsc() + text[0]);
   }

@@ -16,15 +16,18 @@ from c2sr.errors import Error
 from c2sr.index.index import Index
 from c2sr.index.library import Library
 from c2sr.index.order import Order
+from c2sr.index.rows import ZONE
 from c2sr.index.skeleton import Skeleton
 from c2sr.index.traffic import Traffic
-from c2sr.lineage.moves import Ledger, Way, move_of, place_in
+from c2sr.lineage.changes import changed
+from c2sr.lineage.moves import Ledger, move_of, place_in
 from c2sr.lineage.sides import Side
 from c2sr.lineage.spans import Numbers, groups, numbers
 from c2sr.lineage.views import View
 from c2sr.model.content import Content
 from c2sr.model.entities import Conversation, Event, Medium
 from c2sr.model.files import is_generated
+from c2sr.model.timelines import timing_value
 from c2sr.model.web import decode
 from c2sr.reconstruct.casting import scene_in
 from c2sr.reconstruct.moments import Moments
@@ -40,6 +43,7 @@ from c2sr.trace.entries import Ending
 
 MAX_CALLS = 200_000  # of the program
 MAX_OUTPUTS = 64
+_MAX_DRAWS = 1000  # the latest, whose values are compared
 _PATIENCE, _LEAST_SECONDS = 5, 2.0  # a changed run may take so many times as long as the control run
 _PIPE = re.compile(r"pipe:[0-9]+")
 OutputKey = tuple[int, str, int]  # a descriptor, a name, and how many such came before
@@ -52,6 +56,12 @@ class Input:
     view: View
     moves: Numbers
     title: str
+    is_arguments: bool = False
+
+    def changed(self, variant: int) -> bytes:
+        if not self.is_arguments:
+            return changed(self.view.data, variant)
+        return b"\0".join(changed(word, variant) for word in self.view.data.split(b"\0"))
 
 
 Changes = dict[Input, bytes]
@@ -79,6 +89,13 @@ class Outcome(NamedTuple):
     ending: str  # in words
     complaints: int  # the bytes written to standard error
     outputs: dict[OutputKey, bytes]
+    draws: tuple[object, ...] = ()  # the clock values and random numbers that it got before its last wanted write
+
+
+def _draws(ledger: Ledger, process: int, until: int) -> tuple[object, ...]:
+    model, rows = ledger.model, np.asarray(ledger.library.order.of_process(process))
+    rows = rows[(rows < until) & (model.columns.form[rows] & ZONE != 0)]
+    return len(rows), *(timing_value(model.at(row)) for row in rows[-_MAX_DRAWS:].tolist())
 
 
 class _Interrupt(threading.Event):
@@ -121,7 +138,7 @@ class Experiment:
     def why_fixed(self, source: Input) -> str:
         """Why an input cannot be changed. Empty if it can."""
         first, script = self._events(source)[0], self._plain.script
-        if self._ledger.takes.way[source.moves[0]] == Way.ARGUMENTS:
+        if source.is_arguments:
             return ""
         if first.node and first.node.history:
             staged = self._staged(first)
@@ -150,7 +167,7 @@ class Experiment:
 
     def _change_model(self, source: Input, data: bytes, undo: contextlib.ExitStack) -> None:
         image = self._scene.start.image
-        if self._ledger.takes.way[source.moves[0]] == Way.ARGUMENTS:
+        if source.is_arguments:
             for words, part in ((image.argv, slice(len(image.argv))), (image.env, slice(len(image.argv), None))):
                 undo.callback(words.__setitem__, slice(None), list(words))
                 words[:] = strings(data)[part]
@@ -228,4 +245,5 @@ class Experiment:
         sides = {key: Side(ledger, traffic, ledger.gives, outputs[key], 0) for key in wanted if key in outputs}
         data = {key: view.data for key, side in sides.items() if (view := layer(side, wanted[key]))}
         complaints = ledger.gives.size[np.concatenate([numbers([]), *(m for key, m in outputs.items() if key[0] == 2)])]
-        return Outcome(ending, int(complaints.sum()), data)
+        last = max((int(ledger.gives.row[outputs[key][-1]]) for key in sides), default=0)
+        return Outcome(ending, int(complaints.sum()), data, _draws(ledger, process, last))

@@ -140,7 +140,7 @@ class Focus(NamedTuple):
         ((low, high),) = self.view.between_walls(numbers([start]))
         first = max(low, start - _BEFORE)
         mark = self.view.data[first : min(high, start + _AFTER)]
-        walls = distinct(other.between_walls(near.start).start)[:_MAX_PLACES].tolist()
+        walls = other.walls[distinct(near.meet(other.stretches)[1])[:_MAX_PLACES]].tolist()
         if aligned := [wall - low for wall in walls if other.data.startswith(mark, wall + first - low)]:
             yield from aligned  # a program may have read the same twice
             return
