@@ -91,6 +91,13 @@ cat c >> both; ln both linked; mv both moved; cp linked last; echo 'another file
 cat a > cut; truncate -s 100 cut; truncate -s 300 cut; cat cut > regrown
 dd if=a bs=5 count=40 status=none | dd of=dribbled bs=7 status=none
 cp /usr/bin/true program; ./program
+gzip < b > b.gz; gzip < prose > prose.gz
+{PYTHON} -IS -c '
+import gzip
+for name in ("b", "prose"):
+    first, second = (open(name + ".gz", "rb").read() for _ in "12")
+    open(name + ".again", "wb").write(gzip.decompress(second))'
+cp /usr/bin/env teller; ./teller --version > told
 key=$(cat key); TOKEN=$key env > environment; /bin/echo "the key is $key" > said
 {PYTHON} -IS -c '
 import mmap, os, socket
@@ -102,7 +109,17 @@ if not os.fork():
     os._exit(0)
 os.wait()
 open("paired", "wb").write(far.recv(500)); open("called", "wb").write(server.accept()[0].recv(100))'
-cat zeros > /dev/null; {PYTHON} -IS -c 'open("zeros", "rb").read(); open("blank", "wb").write(bytes(4000))'
+{PYTHON} -IS -c '
+import os, socket
+near, far = socket.socketpair(type=socket.SOCK_DGRAM)
+(bound := socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)).bind("bound")
+if not os.fork():
+    near.send(bytes(300)), near.send(data := open("note", "rb").read())
+    socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM).sendto(data[::-1] + data[:50], "bound")
+    os._exit(0)
+os.wait(), far.recv(10)
+open("after_a_cut", "wb").write(far.recv(500)); open("unaddressed", "wb").write(bound.recv(500))'
+cat zeros empty many > /dev/null; date > /dev/null; {PYTHON} -IS -c 'open("zeros", "rb").read(); open("blank", "wb").write(bytes(4000))'
 {PYTHON} -IS -c 'open("errors").read(); import os; open("message", "w").write(os.strerror(2) + "\\n")'
 {PYTHON} -IS -c 'a, b = open("a", "rb").read(), open("twin", "rb").read(); open("either", "wb").write(a)'
 """
@@ -112,6 +129,7 @@ cat zeros > /dev/null; {PYTHON} -IS -c 'open("zeros", "rb").read(); open("blank"
 def files(tmp_path_factory):
     (work := tmp_path_factory.mktemp("files") / "work").mkdir()
     given = {"a": noise(5000, 1), "twin": noise(5000, 1), "b": noise(5000, 2), "c": noise(600, 3), "zeros": bytes(4000)}
+    given |= {"note": noise(100, 4), "prose": b"".join(LINES), "empty": b"", "many": b"ab" * 10_001}
     given |= {"key": b"k3y-7f21a9\n", "errors": b"first\nNo such file or directory\nlast\n"}
     for name, data in given.items():
         (work / name).write_bytes(data)
@@ -159,6 +177,39 @@ def test_sendfile_mappings_and_internal_sockets_carry_bytes(files):
     assert paired.ranges("b", "read") == [(1000, 1500)] and paired.by("transfer")
     assert called.ranges("c", "mapped") == [(200, 300)] and called.by("socket")
     assert forth(files, "c", start=200, end=300, linkage="copy").places("wrote") >= {"called"}
+
+
+def test_the_text_of_a_program_that_was_written_is_followed(files):
+    assert "/usr/bin/env" in back(files, "told", text="There is NO WARRANTY", linkage="copy").places()
+    assert "told" in forth(files, "teller", text="There is NO WARRANTY", linkage="copy").places()
+
+
+def test_datagrams_are_paired_after_one_was_cut_and_without_an_address(files):
+    assert {"after_a_cut", "unaddressed"} <= forth(files, "note", linkage="copy").places("wrote")
+    assert "note" in back(files, "unaddressed", linkage="copy").places()
+
+
+@pytest.mark.parametrize("name", ["prose", "b"], ids=["deflated", "stored"])
+def test_a_file_that_is_read_twice_is_followed_and_counted_once(files, name):
+    found = forth(files, name, start=100, end=200, linkage="decode")
+    assert found.ranges(f"{name}.again", "wrote") == [(100, 200)]
+    assert all(stop.size <= found.nodes[stop.node].size for stop in found.stops)
+
+
+def test_a_text_in_too_many_places_says_so(files):
+    found = back(files, "many", text="ab")
+    assert not found.found.complete and "10,000 places" in found.said("budget")
+    assert back(files, "many", text="ab", start=20_000).found.complete
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [("empty", {}, "is empty"), ("clock:realtime", {}, "is a clock"), ("a", {"text": "absent"}, "was not found$")],
+)
+def test_a_question_without_bytes_is_an_error(files, name, options, message):
+    for ask in (back, forth):
+        with pytest.raises(c2sr.Error, match=message):
+            ask(files, name, **options)
 
 
 @pytest.mark.parametrize("name", ["blank", "message"])
@@ -268,6 +319,13 @@ def test_the_filemap_agrees_with_painting_byte_by_byte(writes, reads):
         for n, (start, length) in enumerate(reads)
         for at in range(start, start + length)
     }
+
+
+def test_a_short_copy_is_found_early_in_a_large_input():
+    source = noise(8 << 20, 1)
+    output, given = (View(t, numbers([0, len(t)]), Coding(*[Spans.of(0, len(t))] * 2)) for t in (source[9:49], source))
+    found, is_cut = matching.find(output, output.coding.inner.tagged(1), given, given.coding.inner)
+    assert not is_cut and list(matching.inputs(found).merged()) == [(9, 49)]
 
 
 @given(st.binary(max_size=200), st.binary(max_size=200), st.integers(0, 900), st.integers(16, 100))

@@ -6,8 +6,9 @@
 #include "matching.h"
 
 enum {
-  CANDIDATES = 16, /* the latest inputs with a gram that are tried */
-  RIVALS = 4,      /* equally long matches that are kept */
+  CANDIDATES = 16,     /* the latest inputs with a gram that are tried */
+  LONGEST_CHAIN = 256, /* of entries that are looked at, with other grams of the same hash */
+  RIVALS = 4,          /* equally long matches that are kept */
   SPARSE_MASK = 15,
   FEWEST_BITS = 16,
   MOST_BITS = 24,
@@ -31,7 +32,7 @@ struct search {
   bool sparse;
   int shift;
   uint32_t *latest; /* by hash: an entry, from 1 */
-  uint8_t *wanted;  /* by hash: whether the output has such a gram. Null stands for all */
+  uint16_t *wanted; /* by hash: the marks of the output's grams. Null stands for all */
   uint8_t *done;    /* by position in the output: a match covers its gram */
   struct entry *entries;
   int64_t entry_count, entry_room, work;
@@ -52,6 +53,12 @@ static uint64_t gram_at(const uint8_t *bytes) {
 }
 
 static uint64_t hash_of(uint64_t gram) { return (gram ^ gram >> 29) * 0x9E3779B97F4A7C15u; }
+
+/* Three more bits of sixteen, or a large input would fill a short output's few chains with other
+ * grams. */
+static uint16_t mark_of(uint64_t hash) {
+  return 1 << (hash >> 20 & 15) | 1 << (hash >> 24 & 15) | 1 << (hash >> 28 & 15);
+}
 
 static bool is_sampled(const struct search *search, uint64_t hash) {
   return !search->sparse || !(hash >> 32 & SPARSE_MASK);
@@ -91,8 +98,10 @@ void append_match(struct matches *matches, struct match match) {
 static void note_wanted(struct search *search) {
   for (int64_t i = 0; i < search->output.count; i++) {
     const struct stretch *stretch = &search->output.stretches[i];
-    for (int64_t at = stretch->start, last = last_gram(stretch); at <= last; at++)
-      search->wanted[hash_of(gram_at(search->output.bytes + at)) >> search->shift] = 1;
+    for (int64_t at = stretch->start, last = last_gram(stretch); at <= last; at++) {
+      uint64_t hash = hash_of(gram_at(search->output.bytes + at));
+      search->wanted[hash >> search->shift] |= mark_of(hash);
+    }
   }
 }
 
@@ -106,10 +115,15 @@ static bool make_room(struct search *search) {
 
 /* Most positions are of no interest, and are passed in loops that touch nothing else. */
 static int64_t next_wanted(const struct search *search, int64_t at, int64_t last) {
-  const uint8_t *bytes = search->input.bytes, *wanted = search->wanted;
+  const uint8_t *bytes = search->input.bytes;
+  const uint16_t *wanted = search->wanted;
   int shift = search->shift;
   if (!wanted) return at;
-  while (at <= last && !wanted[hash_of(gram_at(bytes + at)) >> shift]) at++;
+  for (; at <= last; at++) {
+    uint64_t hash = hash_of(gram_at(bytes + at));
+    uint16_t marks = wanted[hash >> shift];
+    if (marks && !(mark_of(hash) & ~marks)) break;
+  }
   return at;
 }
 
@@ -234,10 +248,11 @@ static void match_at(struct search *search, const struct stretch *stretch, int64
   int64_t best = 0;
   int kept = 0;
   uint64_t gram = gram_at(search->output.bytes + at);
-  for (int tried = 0; number && tried < CANDIDATES; tried++) {
+  for (int seen = 0, tried = 0; number && seen < LONGEST_CHAIN && tried < CANDIDATES; seen++) {
     const struct entry *entry = &search->entries[number - 1];
     number = entry->earlier;
     if (gram_at(search->input.bytes + entry->position) != gram) continue;
+    tried++;
     struct side out = {search->output.bytes, at, stretch};
     struct side in = {search->input.bytes, entry->position,
                       &search->input.stretches[entry->stretch]};
@@ -274,7 +289,7 @@ void find_matches(struct text output, int64_t output_size, struct text input, bo
   search.work = FREE_WORK + WORK_PER_BYTE * (output_size + theirs);
   search.latest = calloc((size_t)1 << bits, sizeof *search.latest);
   search.done = calloc(output_size + 1, 1);
-  search.wanted = ours < theirs ? calloc((size_t)1 << bits, 1) : NULL;
+  search.wanted = ours < theirs ? calloc((size_t)1 << bits, sizeof *search.wanted) : NULL;
   if (search.wanted) note_wanted(&search);
   found->is_cut = !search.latest || !search.done;
   for (int64_t i = 0; i < output.count && !found->is_cut; i++) {

@@ -1,7 +1,7 @@
 """The linkages copy and decode, which compare what a program gave out with what it had taken in."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -27,6 +27,21 @@ _FEW_BYTES = 32 << 20
 class Compared(Found):
     left: Spans = field(default_factory=Spans.of)  # addresses that nothing has been found for
     is_enough: bool = False  # weaker linkages need not be tried
+
+
+def _without_stored(hops: list[Hop]) -> Iterator[Hop]:
+    """A compressed block may hold bytes as they are. Their copy then says more than all of the block does."""
+    copies = [hop for hop in hops if hop.linkage == "copy"]
+    read, written = Spans.joined(hop.source.spans for hop in copies), Spans.joined(hop.target.spans for hop in copies)
+    for hop in hops:
+        if hop.linkage == "copy" or not copies:
+            yield hop
+            continue
+        stored = np.setdiff1d((hop.target.spans & written).tag, (hop.source.spans - read).tag)
+        source, target = (
+            end._replace(spans=end.spans[~np.isin(end.spans.tag, stored)]) for end in (hop.source, hop.target)
+        )
+        yield replace(hop, source=source, target=target)
 
 
 class Copies:
@@ -161,9 +176,12 @@ class Copies:
             out.decode()
         if only := self._carriers(claims, self._images(ins, asked)):
             claims.ins, claims.asked = self.sides.of(takes, inputs, first), asked
-            for claim in claims.explain(out.root, only.get(out.root, Spans.of()), (), only)[0]:
-                for hop in self._hops(claim, asked, claim.input.image(asked.spans, asked.focuses)):
-                    found.hop(hop)
+            won = claims.explain(out.root, only.get(out.root, Spans.of()), (), only)[0]
+            hops = [
+                hop for each in won for hop in self._hops(each, asked, each.input.image(asked.spans, asked.focuses))
+            ]
+            for hop in _without_stored(hops):
+                found.hop(hop)
         unseen = asked.spans - ins.root.coding.outer
         found.rest(
             self._takes, unseen[np.isin(move_of(unseen.start), ins.moves)], GAP, "the trace does not hold these bytes"
