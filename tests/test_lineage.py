@@ -17,8 +17,10 @@ import c2sr
 from c2sr.lineage import matching
 from c2sr.lineage.filemap import UNWRITTEN, last_writers
 from c2sr.lineage.human import alike
+from c2sr.lineage.moves import Moves, Way
 from c2sr.lineage.spans import Spans, numbers, runs
 from c2sr.lineage.views import Coding, View
+from c2sr.model.content import Content
 from incidents import ENV, PYTHON, Recording, Site
 from lineages import back, forth, noise, prose
 
@@ -119,7 +121,8 @@ if not os.fork():
     os._exit(0)
 os.wait(), far.recv(10)
 open("after_a_cut", "wb").write(far.recv(500)); open("unaddressed", "wb").write(bound.recv(500))'
-cat zeros empty many > /dev/null; date > /dev/null; {PYTHON} -IS -c 'open("zeros", "rb").read(); open("blank", "wb").write(bytes(4000))'
+cat zeros empty many > /dev/null; date > /dev/null
+{PYTHON} -IS -c 'open("zeros", "rb").read(); open("blank", "wb").write(bytes(4000))'
 {PYTHON} -IS -c 'open("errors").read(); import os; open("message", "w").write(os.strerror(2) + "\\n")'
 {PYTHON} -IS -c 'a, b = open("a", "rb").read(), open("twin", "rb").read(); open("either", "wb").write(a)'
 """
@@ -194,6 +197,13 @@ def test_a_file_that_is_read_twice_is_followed_and_counted_once(files, name):
     found = forth(files, name, start=100, end=200, linkage="decode")
     assert found.ranges(f"{name}.again", "wrote") == [(100, 200)]
     assert all(stop.size <= found.nodes[stop.node].size for stop in found.stops)
+
+
+def test_an_input_that_the_trace_lacks_is_named_as_a_gap(files, monkeypatch):
+    data = Moves.data
+    monkeypatch.setattr(Moves, "data", lambda own, at: Content(600) if own.way[at] == Way.MAPPING else data(own, at))
+    found = back(files, "called", linkage="copy")
+    assert "c" not in found.places() and f"read from {files.name('c')}" in found.said("gap")
 
 
 def test_a_text_in_too_many_places_says_so(files):
