@@ -1,11 +1,13 @@
 """Regular expressions, matched in a process of their own: `re` holds up every thread, and cannot be interrupted."""
 
+import contextlib
 import marshal
 import re
 import signal
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from select import select
 from types import TracebackType
 
@@ -23,17 +25,37 @@ def take():
     size = int.from_bytes(sys.stdin.buffer.read(8), "little")
     return marshal.loads(sys.stdin.buffer.read(size)) if size else sys.exit()
 signal.signal(signal.SIGVTALRM, signal.SIG_DFL)
-search = re.compile(take(), {int(FLAGS)}).search
 while True:
-    seconds, values = take()
+    pattern, seconds, values = take()
     signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+    search = re.compile(pattern, {int(FLAGS)}).search
     sys.stdout.buffer.write(bytes(search(value) is not None for value in values))
     sys.stdout.buffer.flush()
 """
 
 
+_idle: ContextVar["list[subprocess.Popen[bytes]] | None"] = ContextVar("idle", default=None)
+
+
 class TooSlow(Exception):
     pass
+
+
+def _end(child: "subprocess.Popen[bytes]") -> None:
+    with child:
+        child.kill()
+
+
+@contextlib.contextmanager
+def shared_process() -> Iterator[None]:
+    """Within it, one expression after another takes the same process."""
+    token = _idle.set(idle := list["subprocess.Popen[bytes]"]())
+    try:
+        yield
+    finally:
+        _idle.reset(token)
+        for child in idle:
+            _end(child)
 
 
 class Matcher:
@@ -44,15 +66,21 @@ class Matcher:
 
     def __enter__(self) -> "Matcher":
         words, pipe = [sys.executable, "-I", "-S", "-c", _MATCHER], subprocess.PIPE
-        self._child = subprocess.Popen(words, 0, None, pipe, pipe, subprocess.DEVNULL, start_new_session=True)
-        self._send(self._pattern)
+        idle = _idle.get()
+        self._child = (
+            idle.pop()
+            if idle
+            else subprocess.Popen(words, 0, None, pipe, pipe, subprocess.DEVNULL, start_new_session=True)
+        )
         return self
 
     def __exit__(self, kind: type[BaseException] | None, error: object, trace: TracebackType | None) -> None:
-        with self._child:
-            self._child.kill()
+        if kind is None and (idle := _idle.get()) is not None:
+            idle.append(self._child)
+        else:
+            _end(self._child)
 
-    def _send(self, value: bytes | tuple[float, list[bytes]]) -> None:
+    def _send(self, value: tuple[bytes, float, list[bytes]]) -> None:
         assert self._child.stdin
         packed = marshal.dumps(value)
         left = memoryview(len(packed).to_bytes(8, "little") + packed)
@@ -69,7 +97,7 @@ class Matcher:
 
     def found_in(self, values: list[bytes]) -> list[bool]:
         assert self._child.stdout
-        self._send((MAX_SECONDS + sum(map(len, values)) / _BYTES_PER_SECOND, values))
+        self._send((self._pattern, MAX_SECONDS + sum(map(len, values)) / _BYTES_PER_SECOND, values))
         answers = b""
         while len(answers) < len(values):
             self._wait()

@@ -10,6 +10,7 @@ from c2sr.errors import Error
 from c2sr.index.index import Index
 from c2sr.index.library import Library
 from c2sr.index.order import Order
+from c2sr.index.patterns import shared_process
 from c2sr.index.skeleton import Skeleton
 from c2sr.index.traffic import Traffic, rising
 from c2sr.leads.rules import PLACEHOLDER, RANKS, Rule, Rules
@@ -116,6 +117,7 @@ def _of_rule(library: Library, sequences: Sequences, rule: Rule) -> list[Lead]:
     ]
 
 
+@shared_process()
 def find_leads(library: Library, traffic: Traffic, rules: Rules, progress: Progress = lambda _: None) -> Leads:
     """The highest first. One that ends within a higher one of the same technique is left out."""
     report, found = rising(progress), list[Lead]()

@@ -169,7 +169,9 @@ class Copies:
         """Whatever equals these bytes is then explained as it would be backward, among all inputs."""
         takes, moves, inputs = self._takes, move_of(asked.spans.start), self._ledger.inputs_of(process, image)
         first = int(takes.row[moves].min())
-        out = self.sides.of(self._gives, self._ledger.outputs_of(process, image), first)
+        outputs, channel = self._ledger.outputs_of(process, image), self._gives.channel
+        later = distinct(channel[outputs[self._gives.row[outputs] > first]])
+        out = self.sides.of(self._gives, outputs[np.isin(channel[outputs], later)], first)
         ins = self.sides.of(takes, inputs[np.isin(takes.channel[inputs], takes.channel[moves])], first)
         claims = Claims(self._ledger, self._texts, image, out, ins, self._decodes)
         if self._decodes:
