@@ -128,4 +128,6 @@ def subject_menu(
     _add_follow(menu, investigation, None, resource)
     _add_edit(menu, investigation, editable(None, resource))
     _add_filters(menu, investigation, resource, process)
+    if process:
+        menu.addAction("Export a slice of this process…", partial(investigation.slice_wanted.emit, process))
     return menu

@@ -88,6 +88,9 @@ class Investigation(QObject):
     lineage_wanted = Signal(bool, object)  # forward or not, and an Ask
     figure_wanted = Signal(object)  # the analyst wants to see this figure of the case
     chain_changed = Signal()
+    slice_wanted = Signal(object)  # of this process
+    redaction_wanted = Signal(object)  # of these literals
+    trace_wanted = Signal(str)  # the analyst wants to open another
 
     def __init__(self, document: Document, jobs: Jobs, draft: Draft, parent: QObject) -> None:
         super().__init__(parent)

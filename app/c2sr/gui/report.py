@@ -15,6 +15,7 @@ from c2sr.gui.case.editor import PAUSE_MS
 from c2sr.gui.investigation import Investigation
 from c2sr.gui.jobs import Job
 from c2sr.gui.leads import LeadsPage
+from c2sr.gui.share.scanning import ScanOffer
 from c2sr.gui.widgets.forms import PathField, form, make_default, tick
 from c2sr.gui.widgets.labels import Label, button, menu_text, sentence
 from c2sr.gui.widgets.panels import column, holding, row
@@ -81,6 +82,7 @@ class ReportDialog(QDialog):
         self.path.field.setText(self._free_path())
         self.state, self.preview_state = Label(wrap=True), Label(colour=theme.MUTED, wrap=True)
         self.export_button = button("Export", self._export, "As PDF or HTML, by the file's ending", primary=True)
+        self.scan = ScanOffer(investigation.jobs)
         self.pages: list[QLabel] = []
         self._sheets = column(self.preview_state, None, margins=(12, 8, 12, 8), gap=10)
         self._lay_out()
@@ -101,7 +103,7 @@ class ReportDialog(QDialog):
         choices += [*self.findings.values(), *self.figures.values(), *self.runs.values()]
         ticks = _scrolling(holding(column(*choices, None, gap=4)))
         fields = form(("Case number", self.number), ("Examiner", self.examiner), ("Summary", self.summary))
-        buttons = row(None, button("Close", self.reject), self.export_button, gap=8)
+        buttons = row(self.scan, None, button("Close", self.reject), self.export_button, gap=8)
         side = holding(column(fields, ticks, self.masked, self.path, self.state, buttons, grow=ticks, gap=10))
         side.setFixedWidth(420)
         preview = _scrolling(holding(self._sheets))
@@ -206,14 +208,17 @@ class ReportDialog(QDialog):
             self.state.say(text, colour)
             self._folder.refresh()
 
+        def written(problem: str | None) -> None:
+            end(f"Wrote {path}" + f", but {problem}" * bool(problem), theme.YELLOW if problem else theme.GREEN)
+            self.scan.offer(path)
+
         self._save()
+        self.scan.hide()
         self.export_button.setEnabled(False)
         self.state.say("Exporting…", theme.MUTED)
         self._investigation.jobs.start(
             self.export_button,
             work,
-            lambda problem: end(
-                f"Wrote {path}" + f", but {problem}" * bool(problem), theme.YELLOW if problem else theme.GREEN
-            ),
+            written,
             lambda message: end(f"{sentence(message)}.", theme.RED),
         )

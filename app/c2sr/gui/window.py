@@ -22,12 +22,15 @@ from c2sr.gui.menus import Menus
 from c2sr.gui.notice import Notice
 from c2sr.gui.palette import show_palette
 from c2sr.gui.record.dialog import RecordDialog
+from c2sr.gui.share.scanning import ScanDialog
 from c2sr.gui.status import StatusBar
 from c2sr.gui.verify import VerifyDialog
 from c2sr.gui.welcome import Welcome
 from c2sr.gui.widgets.labels import menu_text
 from c2sr.gui.widgets.panels import column, holding, row
 from c2sr.gui.workspace import NamedScene, Workspace
+from c2sr.reconstruct.casting import with_own_scene
+from c2sr.reconstruct.scene import SceneOrder
 from c2sr.text import decode, printable
 from c2sr.trace.verify import Verification, headline
 
@@ -49,6 +52,12 @@ def _named(scenes: Sequence["DemoScene"]) -> list[NamedScene]:
         NamedScene(s.title, s.explanation, Draft(s.begin, s.end, (s.command and shlex.join(s.command)) or None))
         for s in scenes
     ]
+
+
+def _own_scene(document: Document) -> Draft:
+    """That of a slice, or else the default."""
+    own = with_own_scene(document.trace, SceneOrder(None, None, None))
+    return Draft(own.begin, own.end, shlex.join(map(decode, own.command)) if own.command else None)
 
 
 def _dropped_paths(data: QMimeData) -> list[str]:
@@ -100,7 +109,8 @@ class Window(QMainWindow):
     ) -> None:
         def work(job: Job) -> _Opened:
             trace = unpack_case(path, progress=job.progress) if is_pack(path) else path
-            return _Opened(Document(trace, job.progress), Draft(begin, end, command), _named(scenes))
+            document, draft = Document(trace, job.progress), Draft(begin, end, command)
+            return _Opened(document, _own_scene(document) if draft == Draft() else draft, _named(scenes))
 
         self._open(f"Opening {path}", work)
 
@@ -120,6 +130,10 @@ class Window(QMainWindow):
 
     def verify(self) -> None:
         self.verifier.present(self.workspace.investigation.document.path if self.workspace else None)
+
+    def scan(self) -> None:
+        self.scanner = ScanDialog(self.jobs, self.workspace.investigation.document.path if self.workspace else "", self)
+        self.scanner.open()
 
     def _log_verification(self, result: Verification) -> None:
         if self.workspace and result.path == self.workspace.investigation.document.path:
@@ -187,6 +201,7 @@ class Window(QMainWindow):
             file(20, "&Record…", self.record, "Ctrl+N", "Record a command or a running process"),
             file(20, "Try the &demo", self.try_demo),
             file(20, "Try the &browser demo", self.try_browser_demo, hint="One tab of ten. It needs firefox-esr"),
+            file(45, "Sca&n a file for secrets…", self.scan, hint="A trace, a packed case, a report or an export"),
             file(90, "&Close the trace", self.close_trace, "Ctrl+W", enabled=self._has_trace),
             file(90, "&Quit", self.close, "Ctrl+Q"),
             Command(Menu.VIEW, 0, "&Command palette…", self._show_palette, "Ctrl+K; Ctrl+Shift+P; Ctrl+P"),
@@ -278,6 +293,7 @@ class Window(QMainWindow):
         self.notice.hide()
         self.workspace = workspace
         self.status.gaps_wanted.connect(workspace.events.show_gaps)
+        workspace.investigation.trace_wanted.connect(self.open_trace)
         self.status.show_document(document, workspace.jobs)
         self._pages.setCurrentWidget(workspace)
         recent.add(document.path)

@@ -28,6 +28,7 @@ from c2sr.gui.resource.content import ContentPanel
 from c2sr.gui.resource.follow import FollowView
 from c2sr.gui.resource.orders import resource_commands
 from c2sr.gui.resource.panel import ResourcePanel
+from c2sr.gui.share.sharing import Sharing
 from c2sr.gui.sidebar import Sidebar
 from c2sr.gui.summary import Summary
 from c2sr.gui.timeline.panel import TimelinePanel
@@ -90,6 +91,7 @@ class Workspace(QWidget):
         self.attempts = AttemptsPanel(investigation, self.runner)
         place("attempts", self.attempts)
         self.desk = Desk(investigation, self.runner, self.orders, self.attempts.adjuster, self)
+        self.sharing = Sharing(investigation, lambda: self.timeline.view.span, self)
         self._connect()
         yield
 

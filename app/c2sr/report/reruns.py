@@ -92,7 +92,8 @@ def rerun(model: Skeleton, voice: Voice, run: Run, trace_name: str) -> Rerun:
         notes.append(Statement(Basis.RECONSTRUCTED, f"The case has {count(more, 'more note')}."))
     start = f"c2sr reconstruct {shlex.quote(voice.plain(trace_name))}"
     repeat = [] if best and best.altered else [" ".join([start, *_options(voice, run.flags)])]
-    repeat += [f"{start} --again={number}" for attempt, number in pairs if attempt is best]
+    if "--debugger" not in takewhile(lambda flag: flag != "--", run.flags):  # what was done there cannot be repeated
+        repeat += [f"{start} --again={number}" for attempt, number in pairs if attempt is best]
     return Rerun(
         run,
         best.label if best else "no verdict",

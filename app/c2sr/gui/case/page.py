@@ -19,6 +19,7 @@ from c2sr.gui.case.editor import ItemEditor
 from c2sr.gui.commands import Command, Menu
 from c2sr.gui.context import new_menu
 from c2sr.gui.investigation import Draft, Investigation
+from c2sr.gui.share.scanning import ScanOffer
 from c2sr.gui.widgets.forms import ask_for_path
 from c2sr.gui.widgets.labels import ShortLabel, drop_down, link, sentence
 from c2sr.gui.widgets.panels import column, row
@@ -62,7 +63,8 @@ class CasePage(QWidget):
         self.add.setText("New ▾")
         self.again = link("Run again", self._again, "The selected attempt, with its scene, options and zones")
         self.log = link("Log", self._toggle_log, "What was done, by whom and when")
-        tools = row(self.note, self.add, self.again, self.log, grow=self.note, margins=(8, 0, 6, 0))
+        self.scan = ScanOffer(investigation.jobs)
+        tools = row(self.note, self.scan, self.add, self.again, self.log, grow=self.note, margins=(8, 0, 6, 0))
         self.setLayout(column(self.table, tools, grow=self.table))
         self.setFocusProxy(self.table)
         self.table.picked.connect(self._pick)
@@ -140,6 +142,7 @@ class CasePage(QWidget):
         if not problem and not all(entry.intact for entry in contents.log):
             problem = "the log's chain of hashes is broken: it was changed after it was written"
         where = f"Saved in {contents.folder}" if contents.folder else "The case is made at the first change."
+        self.scan.hide()
         self.note.say(sentence(problem) or where, theme.RED if problem else theme.MUTED)
         self._enable()
 
@@ -221,6 +224,7 @@ class CasePage(QWidget):
     def pack(self, path: str) -> None:
         def packed(_: None) -> None:
             self.note.say(f"Packed into {path}. It holds every secret that the trace does.", theme.GREEN)
+            self.scan.offer(path)
 
         self.wanted.emit()
         if os.path.lexists(path):

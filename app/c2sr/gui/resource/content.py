@@ -103,6 +103,7 @@ class ContentPanel(Panel):
         self.tabs.currentChanged.connect(self._follow_tab)
         for view in (self.text, self.hex, self.decoded):
             view.menu_at = lambda _: self._menu()
+            view.redaction_wanted.connect(investigation.redaction_wanted)
         self.image.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
         for widget in (self.image, self.diff.lines):
             widget.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)

@@ -44,6 +44,7 @@ def _as_base64(runs: list[Run]) -> str:
 
 class DumpView(Reader):
     picked = Signal(object)  # an offset, which may not fit Qt's int
+    redaction_wanted = Signal(object)  # the known stretches of the selection
 
     def __init__(self, in_hex: bool = False) -> None:
         super().__init__(fixed_pitch=True)
@@ -148,6 +149,8 @@ class DumpView(Reader):
         for name, form in (("text", _as_text), ("hex", _as_hex), ("base64", _as_base64)):
             action = menu.addAction(f"Copy {size} as {name}", partial(self._copy, form))
             action.setEnabled(bool(runs) and (form is not _as_base64 or all(run.data for run in runs)))
+        known = [run.data for run in runs if run.data]
+        menu.addAction("Redact this…", partial(self.redaction_wanted.emit, known)).setEnabled(bool(known))
         menu.addAction("Select this page", self.selectAll)
         menu.popup(event.globalPos())
 

@@ -68,6 +68,7 @@ class FollowView(QWidget):
         self.form = drop_down(self._offer_forms, "How the bytes are shown")
         self.level = Level(lambda: self._fetch(self._number))
         self.stepper, self.pager, self.view, self.keep = Stepper(), Stepper(), DumpView(), KeepBar(investigation)
+        self.view.redaction_wanted.connect(investigation.redaction_wanted)
         self.view.empty, self.view.menu_at = "Nothing went this way", self._menu_at
         self.fetcher = Fetcher(
             self._jobs, self.view, "Select a peer, a pipe or a standard stream, or one of its events"

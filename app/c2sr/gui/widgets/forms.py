@@ -12,6 +12,7 @@ from PySide6.QtWidgets import (
     QLineEdit,
     QProgressBar,
     QPushButton,
+    QRadioButton,
     QStyleOptionButton,
     QWidget,
 )
@@ -42,14 +43,27 @@ def thin_bar() -> QProgressBar:
     return bar
 
 
-class _Tick(QCheckBox):
+def _outline(option: QStyleOptionButton) -> None:
     """The style takes a box's outline from the colour behind it, which leaves none to see on a dark one."""
+    palette = QPalette(option.palette)
+    palette.setColor(QPalette.ColorRole.Window, theme.ink(theme.MUTED))
+    option.palette = palette
 
+
+class _Tick(QCheckBox):
     def initStyleOption(self, option: QStyleOptionButton) -> None:
         super().initStyleOption(option)
-        palette = QPalette(option.palette)
-        palette.setColor(QPalette.ColorRole.Window, theme.ink(theme.MUTED))
-        option.palette = palette
+        _outline(option)
+
+
+class _Choice(QRadioButton):
+    def initStyleOption(self, option: QStyleOptionButton) -> None:
+        super().initStyleOption(option)
+        _outline(option)
+
+
+def choice(text: str) -> QRadioButton:
+    return _Choice(text)
 
 
 def tick(text: str) -> QCheckBox:
