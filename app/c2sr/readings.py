@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from c2sr.errors import Error, NotKnown
 from c2sr.figures.tree import Tree
 from c2sr.index.library import MAX_MESSAGES, Library
-from c2sr.model.content import Content
+from c2sr.model.content import Content, Range
 from c2sr.model.decoding import NOTHING, Payload, Step
 from c2sr.model.differences import Difference, compare
 from c2sr.model.entities import Conversation, Kind, Medium, Resource
@@ -50,6 +50,7 @@ class Turn:
     size: int
     data: bytes | None  # None if unknown
     decrypted: bool = False  # then the offset counts in the plaintext
+    redacted: bool = False  # which is why `data` is None
 
 
 @dataclass(frozen=True)
@@ -63,27 +64,40 @@ class Version:
     process: str | None
 
 
-def _stretches(content: Content) -> Iterator[tuple[int, int, bytes | None]]:
-    for start, end, is_known in sorted(
-        [(*r, True) for r in content.known()] + [(*r, False) for r in content.unknown()]
+def missing(content: Content, start: int = 0, end: int | None = None) -> Iterator[tuple[int, int, bool]]:
+    """The ranges that are not known, each with whether it is redacted."""
+    for at, last in content.unknown(start, end):
+        joined: list[Range] = []
+        for a, b in content.removed(at, last):
+            joined.append((joined.pop()[0] if joined and joined[-1][1] >= a else a, b))
+        for a, b in joined:
+            yield from [(at, a, False)] * (at < a) + [(a, b, True)]
+            at = b
+        yield from [(at, last, False)] * (at < last)
+
+
+def _stretches(content: Content) -> Iterator[tuple[int, int, bytes | None, bool]]:
+    for start, end, is_known, is_redacted in sorted(
+        [(a, b, True, False) for a, b in content.known()] + [(a, b, False, own) for a, b, own in missing(content)]
     ):
         for at in range(start, end, _LARGEST_TURN if is_known else end - start):
             last = min(at + _LARGEST_TURN, end) if is_known else end
-            yield at, last - at, content.read(at, last) if is_known else None
+            yield at, last - at, content.read(at, last) if is_known else None, is_redacted
     if not content.size:
-        yield 0, 0, b""
+        yield 0, 0, b"", False
 
 
 def _turn_values(layers: Layers, sent: bool | None) -> Iterator[Turn]:
     talk = layers.clear
     for turn in turns(talk, sent):
         at, direction = 0, "sent" if turn.sent else "received"
-        for start, size, data in _stretches(turn.content):
+        for start, size, data, redacted in _stretches(turn.content):
             while at + 1 < len(turn.messages) and turn.messages[at + 1].position <= turn.position + start:
                 at += 1
             event = turn.messages[at].event
             decrypted = layers.is_decrypted and turn.position + start + size > layers.prelude[turn.sent]
-            yield Turn(talk.number, direction, event.id, event.time, turn.position + start, size, data, decrypted)
+            offset = turn.position + start
+            yield Turn(talk.number, direction, event.id, event.time, offset, size, data, decrypted, redacted)
 
 
 class Readings:

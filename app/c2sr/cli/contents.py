@@ -77,7 +77,9 @@ def follow_command(
         print_json(turns)
         return
     for turn in turns:
-        size = text.count(turn.size, "byte" if turn.data is not None else "unknown byte")
+        size = text.count(
+            turn.size, "byte" if turn.data is not None else f"{'redacted' if turn.redacted else 'unknown'} byte"
+        )
         when = f"event {turn.event}, {text.time_of_day(turn.time_ns)} UTC"
         print_line(
             f"conversation {turn.conversation}, {when}: {turn.direction} {size}" + ", decrypted" * turn.decrypted

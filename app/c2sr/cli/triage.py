@@ -133,7 +133,10 @@ def triage_command(path: str, everything: bool, as_json: bool) -> None:
     width = columns if sys.stdout.isatty() and not everything else None
     sections = _sections(triage, leads, width)
     sizes = [len(section.rows) for section in sections]
-    room = lines - _OTHER_LINES - sum(map(bool, sizes)) - 2 * bool(triage.gaps)
+    stages = trace.info().derived
+    for stage in stages:
+        print_line(f"Derived from {stage.parent_sha256[:12]}…: {stage.detail}")
+    room = lines - len(stages) - _OTHER_LINES - sum(map(bool, sizes)) - 2 * bool(triage.gaps)
     limits = sizes if everything else _shares(sizes, room) if width else [_NO_TERMINAL] * len(sizes)
     for at, (section, limit) in enumerate(zip(sections, limits, strict=True)):
         if at:

@@ -11,6 +11,7 @@ from c2sr.gui.widgets.labels import ShortLabel, dye, link, tooltip
 from c2sr.gui.widgets.panels import holding, row
 from c2sr.sandbox.holder import sandbox_problem
 from c2sr.text import count
+from c2sr.trace.entries import Derived
 from c2sr.trace.verify import Verification, headline, meaning
 
 _SEAL_HINT = (
@@ -21,6 +22,7 @@ _SIGNED_HINT = (
     "Anyone can sign with a key of their own: compare the fingerprint, or verify with the signer's public key."
 )
 _FINGERPRINT_CHARACTERS = 19
+_DERIVED = {"slice": "sliced", "redact": "redacted"}
 
 
 class StatusBar(QStatusBar):
@@ -39,8 +41,19 @@ class StatusBar(QStatusBar):
         self.reload = link("Reload", self.reload_wanted.emit, "Read what has been written since (F5)")
         self.verify = link("Verify…", self.verify_wanted.emit, "Check every frame and stored file, and the signature")
         self.altered = ShortLabel("⚠ Altered by the analyst", theme.YELLOW)
+        self.derived = ShortLabel(colour=theme.REDACTED)
         self._facts = holding(
-            row(self.altered, self.seal, self.reload, self.verify, self.hash, self.gaps, self.counts, gap=10)
+            row(
+                self.derived,
+                self.altered,
+                self.seal,
+                self.reload,
+                self.verify,
+                self.hash,
+                self.gaps,
+                self.counts,
+                gap=10,
+            )
         )
         self.setSizeGripEnabled(False)
         self.addPermanentWidget(holding(row(self._facts, None, self.sandbox, margins=(10, 0, 10, 0), gap=16)), 1)
@@ -59,6 +72,7 @@ class StatusBar(QStatusBar):
             self.seal.setToolTip(tooltip(_SEAL_HINT[0], f"The trace names the key {signer}.", _SIGNED_HINT))
         self.altered.setVisible(bool(model.header.altered))
         self.altered.setToolTip(tooltip(*model.header.altered.splitlines()))
+        self._show_stages(document.trace.derivations)
         self.reload.setVisible(document.trace.file.open_ended)
         self.gaps.setText(f"⚠ {count(len(model.gaps), 'gap')}" if model.gaps else "no gaps")
         dye(self.gaps, theme.YELLOW if model.gaps else theme.MUTED)
@@ -71,6 +85,13 @@ class StatusBar(QStatusBar):
         self._show_no_hash("being worked out")
         jobs.start(self.hash, lambda job: document.sha256(job.progress), self._show_hash, self._show_no_hash)
         self._facts.show()
+
+    def _show_stages(self, stages: list[Derived]) -> None:
+        self.derived.setVisible(bool(stages))
+        if stages:
+            how = " and ".join(dict.fromkeys(_DERIVED.get(stage.operation, "derived") for stage in stages))
+            self.derived.say(f"{how.capitalize()}, from {stages[-1].parent[:8]}…")
+            self.derived.setToolTip(tooltip(*(f"From SHA-256 {stage.parent}: {stage.detail}" for stage in stages)))
 
     def show_nothing(self) -> None:
         self._show_no_hash("")

@@ -8,7 +8,7 @@ from PySide6.QtCore import QModelIndex, QPoint, Qt
 from PySide6.QtGui import QGuiApplication, QResizeEvent
 
 from c2sr.gui import theme
-from c2sr.gui.context import event_menu
+from c2sr.gui.context import event_menu, new_menu
 from c2sr.gui.investigation import Investigation
 from c2sr.gui.jobs import Job
 from c2sr.gui.leads import LeadsPage, scene_cell
@@ -26,7 +26,8 @@ from c2sr.index.triage import (
     user_text,
 )
 from c2sr.leads.finder import Lead
-from c2sr.text import byte_count, command_line, encode
+from c2sr.text import byte_count, command_line, count, encode, printable
+from c2sr.trace.entries import Derived
 
 SCENE_COLUMN = 3
 _FEWEST = 2
@@ -42,7 +43,7 @@ _HEADINGS = (
 )
 
 
-Entry = Lead | Program | ChangedFile | Peer
+Entry = Derived | Lead | Program | ChangedFile | Peer
 
 
 class _Section(NamedTuple):
@@ -101,6 +102,8 @@ class Summary(Table):
 
     def _show(self, triage: Triage, hashed: bool) -> None:
         first, self._hashed, unsure = not self._sections, hashed, " (but there are gaps)" * bool(triage.gaps)
+        stages = self._investigation.document.trace.derivations
+        unsure = " in this slice" * any(stage.operation == "slice" for stage in stages) + unsure
         self._triage, self._shown_leads = triage, (high := self._high())
         kinds = theme.PROCESS, theme.BLUE, theme.ORANGE
         self._sections = [
@@ -127,6 +130,11 @@ class Summary(Table):
         if high or high is None:
             columns, nothing = ("by", "ATT&CK", ""), "not looked for: the Leads tab says why"
             self._sections.insert(0, _Section("High leads", theme.RED, columns, nothing, high or [], self._lead))
+        if stages:
+            columns = "how", "from", "its SHA-256"
+            self._sections.insert(
+                0, _Section("Derived from another trace", theme.REDACTED, columns, "", stages, self._stage)
+            )
         self._share_out(anyway=True) if first else self.refresh()
 
     def _share_out(self, anyway: bool = False) -> None:
@@ -177,7 +185,9 @@ class Summary(Table):
     def _cells(self, row: int) -> list[Cell]:
         number, at = self._locate(row)
         section, clock = self._sections[number], self._investigation.clock
-        if entry := self.entry(row):
+        if isinstance(entry := self.entry(row), Derived):
+            return [*section.cells(entry), Cell("")]
+        if entry:
             when = Cell(
                 clock.time_of_day(entry.time_ns, 3 if clock.since else 0),
                 theme.MUTED,
@@ -199,10 +209,16 @@ class Summary(Table):
         if not self._hashed:
             return Cell("…", theme.FAINT)
         if self._investigation.document.library.is_small:
-            return Cell("not known", theme.YELLOW, hint="Not all of its bytes were recorded")
+            is_redacted = any(stage.operation == "redact" for stage in self._investigation.document.trace.derivations)
+            hint = "Not all of its bytes were recorded" + ", or some are redacted" * is_redacted
+            return Cell("not known", theme.YELLOW, hint=hint)
         return Cell(
             "not worked out", theme.FAINT, hint="In so large a trace that takes another pass. Select it to start one."
         )
+
+    def _stage(self, stage: Derived) -> list[Cell]:
+        said = Cell(stage.detail, is_prose=True, keeps_start=True)
+        return [said, Cell(stage.operation), Cell(count(stage.parent_events, "event")), self._hash(stage.parent)]
 
     def _lead(self, lead: Lead) -> list[Cell]:
         said = Cell(f"{lead.title}: {lead.short_reason}", hint=lead.reason, is_prose=True, keeps_start=True)
@@ -236,11 +252,15 @@ class Summary(Table):
         size = "" if file.size is None else f" · {byte_count(file.size)}"
         short = [word for word in file.changes if word != "created" or "written" not in file.changes]
         has_bytes = row.summary.startswith("file")
+        if has_bytes and not file.sha256 and "redacted" in row.summary:
+            digest = Cell("redacted", theme.REDACTED, hint=row.summary)
+        else:
+            digest = self._hash(file.sha256) if has_bytes else Cell(row.summary.partition(",")[0], theme.FAINT)
         return [
             Cell(file.name),
             Cell(f"{file.process} {file.pid}"),
             Cell(", ".join(short), hint=", ".join(file.changes) + size),
-            self._hash(file.sha256) if has_bytes else Cell(row.summary.partition(",")[0], theme.FAINT),
+            digest,
         ]
 
     def _peer(self, peer: Peer) -> list[Cell]:
@@ -265,7 +285,7 @@ class Summary(Table):
         investigation, entry = self._investigation, self.entry(row)
         if isinstance(entry, Program | Lead):
             investigation.select_id(entry.event)
-        elif entry:
+        elif isinstance(entry, ChangedFile | Peer):
             investigation.select_resource(investigation.model.resource(entry.name))
 
     def _follow_selection(self) -> None:
@@ -275,7 +295,7 @@ class Summary(Table):
         if isinstance(entry, Program | Lead):
             holds = event is not None and event.id == entry.event
         else:
-            holds = entry is not None and resource is not None and resource.name == entry.name
+            holds = isinstance(entry, ChangedFile | Peer) and resource is not None and resource.name == entry.name
         if not holds:
             self.choose(None)
 
@@ -288,9 +308,12 @@ class Summary(Table):
     def _offer_menu(self, point: QPoint) -> None:
         if (row := self.rowAt(point.y())) < 0 or (entry := self.entry(row)) is None:
             return
-        menu = event_menu(self, self._investigation, self._investigation.model.event(entry.event))
-        menu.addSeparator()
         copy = QGuiApplication.clipboard().setText
+        if isinstance(entry, Derived):
+            (menu := new_menu(self)).addAction("Copy the parent's SHA-256", partial(copy, printable(entry.parent)))
+        else:
+            menu = event_menu(self, self._investigation, self._investigation.model.event(entry.event))
+            menu.addSeparator()
         if isinstance(entry, Program):
             menu.addAction("Copy the command", partial(copy, command_line([encode(word) for word in entry.argv])))
         if isinstance(entry, Program | ChangedFile) and entry.sha256:

@@ -149,6 +149,8 @@ def _messages(event: Event) -> Iterator[Value]:
     for (tag, number), data in sorted(event.record.parts.items(), key=lambda part: part[0][::-1]):
         if tag in kinds and data:
             text = _address(data) if tag == Part.ADDRESS else count(len(data), "byte")
+            edges = event.record.removed(number) if tag == Part.DATA else []
+            text += f", {sum(edges[1::2]) - sum(edges[::2]):,} redacted" * bool(edges)
             yield Value(f"{number}.{kinds[tag]}" if event.has("messages") else kinds[tag], text)
 
 

@@ -44,6 +44,16 @@ def decoded_arguments(event: Event) -> list[tuple[str, str]]:
     return [(name, text) for name, text in found if text is not None]
 
 
+def redacted_bytes(content: Content) -> int:
+    return sum(end - start for start, end in content.removed())
+
+
+def missing_text(content: Content) -> str:
+    """Why it is not complete: "unknown", "redacted", or both."""
+    removed, lacking = redacted_bytes(content), sum(end - start for start, end in content.unknown())
+    return "unknown" if not removed else "redacted" if removed == lacking else "unknown or redacted"
+
+
 def _moved(event: Event) -> str:
     if lookups := dns.lookups(event):
         return printable("; ".join(map(str, lookups)), _LIMIT)
@@ -51,12 +61,15 @@ def _moved(event: Event) -> str:
         return ""
     if event.data.size == 0:
         return "nothing" if event.family in (Family.WRITE, Family.SEND) else "the end"
+    removed = redacted_bytes(event.data)
     if event.offset is not None and not event.messages:
         text = f"bytes {event.offset:,}–{event.offset + event.data.size - 1:,}"
     elif event.resource and event.resource.kind == Kind.TIMING:
         text = event.data.head(16).hex() + "…" * (event.data.size > 16)
     else:
-        text = "peek: " * any(message.peeked for message in event.messages) + first_line(event.data)
+        shown = event.data.slice(0, event.data.removed()[0][0]) if removed else event.data
+        text = "peek: " * any(message.peeked for message in event.messages) + first_line(shown) * bool(shown.size)
+    text = f"{text} ⟦{count(removed, 'redacted byte')}⟧".lstrip() if removed else text
     return f"{text} from {printable(event.source.title, _LIMIT)}" if event.source else text
 
 
@@ -170,5 +183,6 @@ def describe_path(type: int, content: Content | None, written: bool, gone: bool)
     if content is not None:
         words.append(byte_count(content.size))
         if not content.complete:
-            words.append("partly known" if content.known() else "content unknown")
+            why = missing_text(content)
+            words.append(f"partly {'known' if why == 'unknown' else why}" if content.known() else f"content {why}")
     return ", ".join([*words, *["written"] * written, *["deleted or renamed"] * gone])

@@ -131,6 +131,8 @@ class Report:
     def _reservations(self) -> list[str]:
         header = self._model.header
         found = ["It is the trace of a reconstruction, and not of the incident."] * header.attempt
+        if any(stage.operation == "slice" for stage in self._trace.derivations):
+            found += ["The trace is a slice of that recording, so more may have happened than it shows."]
         return found + [f"Altered: {self.voice.plain(line)}." for line in header.altered.splitlines()]
 
     def _existing(self, ids: Iterable[int]) -> list[int]:
@@ -201,6 +203,11 @@ class Report:
             if index.flaw
             else f"Sealed, and its hash chain is whole.{signed}",
         )
+        for number, stage in enumerate(self._trace.derivations, 1):
+            parent = (
+                f"a trace of {count(stage.parent_events, 'event')} with the SHA-256 {code(voice.plain(stage.parent))}"
+            )
+            yield f"Derived, stage {number}", f"From {parent}: {voice.plain(stage.detail, 400)}."
         yield "Host", f"{voice.name(header.host)}, Linux {voice.plain(header.kernel)}" if header.host else "not known"
         yield "User", voice.name(header.user or str(header.uid))
         yield "Command", code(voice.words(header.command)) + f" in {voice.name(os.fsdecode(header.folder))}"

@@ -13,7 +13,7 @@ from c2sr.clock import Clock
 from c2sr.model.content import Content
 from c2sr.model.entities import Event
 from c2sr.report.masking import MASKED, Masker
-from c2sr.text import decode, printable
+from c2sr.text import count, decode, printable
 
 # Around a name within a sentence. They cannot come from a trace, since `printable` escapes them.
 _OPEN, _CLOSE = "\1", "\2"
@@ -112,12 +112,15 @@ class Voice:
     def excerpt(self, caption: str, content: Content) -> list[Excerpt]:
         """None of what is no text."""
         data = content.head(_EXCERPT_BYTES + _MASKED_AHEAD)
+        removed = sum(end - start for start, end in content.removed())
+        redacted = f" ({removed:,} of its {count(content.size, 'byte')} are redacted)" * bool(removed)
         if not data or b"\0" in data or not _is_text(data):
-            return []
+            return [Excerpt(caption, f"⟦{count(removed, 'redacted byte')}⟧")] * (removed == content.size > 0)
         text = self.masker(decode(data), is_content=True).replace("\r\n", "\n").rstrip("\n")
         shown = "\n".join(text[:_EXCERPT_BYTES].split("\n")[:_EXCERPT_LINES])
         is_whole = shown == text and len(data) == content.size
-        return [Excerpt(caption + ", its start" * (not is_whole), printable(shown.replace("\t", "    "), keep="\n"))]
+        caption += ", its start" * (not is_whole) + redacted
+        return [Excerpt(caption, printable(shown.replace("\t", "    "), keep="\n"))]
 
     def time(self, nanoseconds: int) -> str:
         return self.clock.time_of_day(nanoseconds, 3)

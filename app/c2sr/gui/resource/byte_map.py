@@ -1,4 +1,4 @@
-"""A file's bytes as a grid: found, written or unknown."""
+"""A file's bytes as a grid: found, written, unknown or redacted."""
 
 from typing import NamedTuple
 
@@ -11,17 +11,19 @@ from PySide6.QtGui import QKeyEvent, QMouseEvent, QPainter
 from c2sr.gui import theme
 from c2sr.gui.widgets.canvas import Canvas, write
 from c2sr.model.content import Content, Range
+from c2sr.readings import missing
 from c2sr.text import byte_count, count
 
 _COLUMNS, _ROWS = 32, 8
 _MARGIN, _LINE = 10, 18
 _LARGEST_CELL = 14
-_FOUND, _WRITTEN, _UNKNOWN = range(3)
+_FOUND, _WRITTEN, _UNKNOWN, _REDACTED = range(4)
 _STEPS = {Qt.Key.Key_Left: -1, Qt.Key.Key_Right: 1, Qt.Key.Key_Up: -_COLUMNS, Qt.Key.Key_Down: _COLUMNS}
 _LEGEND = (
     ("known, not written", theme.Colour.BLUE_TINT),
     ("known, written", theme.BLUE),
     ("unknown", theme.Colour.YELLOW_TINT),
+    ("redacted", theme.REDACTED),
 )
 
 
@@ -29,7 +31,7 @@ class Cells(NamedTuple):
     size: int
     bytes_each: int
     states: NDArray[np.uint8]
-    totals: tuple[int, int, int]
+    totals: tuple[int, ...]  # with the redacted only if there are any
 
 
 def _total(ranges: list[Range]) -> int:
@@ -37,16 +39,16 @@ def _total(ranges: list[Range]) -> int:
 
 
 def cells_of(content: Content, written: list[Range]) -> Cells:
-    """One unknown byte makes its whole cell unknown, so that none can hide."""
+    """One unknown or redacted byte makes its whole cell so, so that none can hide."""
     each = max(-(-content.size // (_COLUMNS * _ROWS)), 1)
-    states, unknown = np.full(-(-content.size // each), _FOUND, np.uint8), content.unknown()
-    for state, ranges in ((_WRITTEN, written), (_UNKNOWN, unknown)):
+    states, lacking = np.full(-(-content.size // each), _FOUND, np.uint8), list(missing(content))
+    unknown, redacted = ([(start, end) for start, end, own in lacking if own == wanted] for wanted in (False, True))
+    for state, ranges in ((_WRITTEN, written), (_UNKNOWN, unknown), (_REDACTED, redacted)):
         for start, end in ranges:
             states[start // each : -(-end // each)] = state
     known_written = sum(_total(content.known(*each_range)) for each_range in written)
-    return Cells(
-        content.size, each, states, (content.size - known_written - _total(unknown), known_written, _total(unknown))
-    )
+    others = known_written, _total(unknown), *[_total(redacted)] * bool(redacted)
+    return Cells(content.size, each, states, (content.size - sum(others), *others))
 
 
 class ByteMap(Canvas):
@@ -67,7 +69,7 @@ class ByteMap(Canvas):
 
     def _cell_size(self) -> tuple[int, int]:
         width = max((self.width() - 2 * _MARGIN) // _COLUMNS, 2)
-        room = self.height() - _MARGIN - (len(_LEGEND) + 1) * _LINE
+        room = self.height() - _MARGIN - (len(self.cells.totals if self.cells else _LEGEND) + 1) * _LINE
         return width, max(min(room // self._rows(), width, _LARGEST_CELL), 3)
 
     def _rows(self) -> int:
@@ -97,7 +99,7 @@ class ByteMap(Canvas):
             painter.setPen(theme.ink(theme.TEXT))
             painter.drawRect(self.box_of(self._chosen).adjusted(-1, -1, -1, -1))
         line = QRectF(_MARGIN, _MARGIN + self._rows() * self._cell_size()[1], self.width() - 2 * _MARGIN, _LINE)
-        for (meaning, colour), total in zip(_LEGEND, self.cells.totals, strict=True):
+        for (meaning, colour), total in zip(_LEGEND, self.cells.totals, strict=False):
             painter.fillRect(QRectF(line.left(), line.center().y() - 5, 9, 9), theme.ink(colour))
             text = f"{count(total, 'byte')} {meaning}"
             write(painter, line.adjusted(16, 0, 0, 0), text, theme.TEXT if total else theme.FAINT, small)

@@ -278,9 +278,12 @@ class ContentPanel(Panel):
 
     def _describe(self, runs: list[dump.Run]) -> None:
         size, unknown = self._paged.size, sum(run.end - run.start for run in runs if run.data is None)
-        lacking = f" ({unknown:,} unknown)" if unknown else ""
+        redacted = sum(run.end - run.start for run in runs if run.redacted)
+        unknown -= redacted
+        words = [f"{total:,} {why}" for total, why in ((unknown, "unknown"), (redacted, "redacted")) if total]
+        lacking = f" ({', '.join(words)})" if words else ""
         if size > dump.PAGE_BYTES:
             text = f"Bytes {runs[0].start:,}–{runs[-1].end - 1:,}{lacking} of {size:,}"
         else:
             text = count(size, "byte") + lacking
-        self.extent.say(text, theme.YELLOW if unknown else theme.MUTED)
+        self.extent.say(text, theme.YELLOW if unknown else theme.REDACTED if redacted else theme.MUTED)

@@ -31,7 +31,8 @@ _LOOKS = {
 def _spans(line: str, is_hex: bool) -> list[Span]:
     colour, behind = _LOOKS.get(line[0], (theme.MUTED, None))
     doubtful = is_hex and ("unknown" in line or "not compared" in line)
-    spans = [Span(line[:_LINE_CHARACTERS], theme.YELLOW if doubtful else colour, behind=behind)]
+    colour = theme.YELLOW if doubtful else theme.REDACTED if is_hex and "redacted" in line else colour
+    spans = [Span(line[:_LINE_CHARACTERS], colour, behind=behind)]
     if (more := len(line) - _LINE_CHARACTERS) > 0:
         spans.append(Span(f"⟦{count(more, 'more character')}⟧", theme.YELLOW))
     return [*spans, Span("\n")]

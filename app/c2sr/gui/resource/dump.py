@@ -1,4 +1,4 @@
-"""A page of content as text or hex, in pieces that know which bytes they stand for. Unknown bytes are shown as such."""
+"""A page of content as text or hex, in pieces that know which bytes they stand for. Missing bytes are shown as such."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,6 +7,7 @@ from c2sr.gui import theme
 from c2sr.gui.widgets.reader import Span
 from c2sr.model import differences
 from c2sr.model.content import Content
+from c2sr.readings import missing
 from c2sr.text import count, decode, encode, printable
 
 PAGE_BYTES = 8192
@@ -18,10 +19,25 @@ class Run(NamedTuple):
     start: int
     end: int
     data: bytes | None  # None if unknown
+    redacted: bool = False  # which is why
+
+    @property
+    def lack(self) -> str:
+        """For one that has no data."""
+        return count(self.end - self.start, "redacted byte" if self.redacted else "unknown byte")
+
+    @property
+    def digits(self) -> str:
+        return (
+            self.data.hex(" ") if self.data else " ".join(["××" if self.redacted else "??"] * (self.end - self.start))
+        )
+
+    def colour(self, known: theme.Colour) -> theme.Colour:
+        return known if self.data is not None else theme.REDACTED if self.redacted else theme.YELLOW
 
     def cut(self, start: int, end: int) -> "Run":
         start, end = max(start, self.start), min(end, self.end)
-        return Run(start, end, self.data and self.data[start - self.start : end - self.start])
+        return Run(start, end, self.data and self.data[start - self.start : end - self.start], self.redacted)
 
 
 class Block(NamedTuple):
@@ -40,7 +56,7 @@ class Piece(NamedTuple):
 
     def edges(self) -> Iterator[tuple[int, int]]:
         """Where it can be cut: how far into the text, as Qt counts, and before which byte."""
-        start, end, data = self.run
+        start, end, data, _ = self.run
         if self.stride:
             yield from ((self.stride * at, start + at) for at in range(end - start))
         elif data:
@@ -60,7 +76,7 @@ def width_of(text: str) -> int:
 def read_runs(content: Content, start: int, end: int, shift: int = 0) -> list[Run]:
     """Slow: it may have to unpack."""
     known = [Run(a + shift, b + shift, content.read(a, b)) for a, b in content.known(start, end)]
-    return sorted([*known, *(Run(a + shift, b + shift, None) for a, b in content.unknown(start, end))])
+    return sorted([*known, *(Run(a + shift, b + shift, None, own) for a, b, own in missing(content, start, end))])
 
 
 def looks_binary(runs: list[Run]) -> bool:
@@ -79,7 +95,7 @@ def _text(block: Block) -> Iterator[Piece]:
     for run in block.runs:
         if run.data is None:
             first, last = run.start + block.shift, run.end + block.shift - 1
-            yield Piece(Span(f"⟦{count(run.end - run.start, 'unknown byte')}: {first:,}–{last:,}⟧", theme.YELLOW), run)
+            yield Piece(Span(f"⟦{run.lack}: {first:,}–{last:,}⟧", run.colour(block.colour)), run)
             continue
         at = run.start - 2
         for line in run.data.split(b"\r\n"):
@@ -101,12 +117,11 @@ def _hex(block: Block, width: int) -> Iterator[Piece]:
         parts = [run.cut(at, at + width) for run in runs[first : first + width] if run.start < at + width]
         yield _before(at, "\n" * (at > runs[0].start) + f"{at + block.shift:08x}  ")
         for part in parts:
-            digits = part.data.hex(" ") + " " if part.data else "?? " * (part.end - part.start)
             padding = " " + "   " * (at + width - part.end) if part is parts[-1] else ""
-            yield Piece(Span(digits + padding, block.colour if part.data else theme.YELLOW), part, 3)
+            yield Piece(Span(f"{part.digits} {padding}", part.colour(block.colour)), part, 3)
         for part in parts:
-            letters = _letters(part.data) if part.data else "?" * (part.end - part.start)
-            yield Piece(Span(letters, block.colour if part.data else theme.YELLOW), part, 1)
+            letters = _letters(part.data) if part.data else ("×" if part.redacted else "?") * (part.end - part.start)
+            yield Piece(Span(letters, part.colour(block.colour)), part, 1)
 
 
 def pieces(blocks: list[Block], hex_width: int) -> Iterator[Piece]:

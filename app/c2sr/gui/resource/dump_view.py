@@ -30,12 +30,12 @@ _WIDTHS = (32, 16, 8)
 
 def _as_text(runs: list[Run]) -> str:
     """The clipboard may be pasted into a terminal, so control characters are escaped."""
-    parts = (f"⟦{count(end - start, 'unknown byte')}⟧".encode() if data is None else data for start, end, data in runs)
+    parts = (f"⟦{run.lack}⟧".encode() if run.data is None else run.data for run in runs)
     return "\r\n".join(printable(line, keep="\n\t") for line in b"".join(parts).split(b"\r\n"))
 
 
 def _as_hex(runs: list[Run]) -> str:
-    return " ".join(data.hex(" ") if data else " ".join(["??"] * (end - start)) for start, end, data in runs)
+    return " ".join(run.digits for run in runs)
 
 
 def _as_base64(runs: list[Run]) -> str:

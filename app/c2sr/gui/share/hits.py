@@ -1,9 +1,10 @@
 """Every place where a secret was found, and for a redaction which of them stay."""
 
 from collections.abc import Iterable
+from functools import partial
 
 from PySide6.QtCore import QModelIndex, QPoint, Qt, Signal
-from PySide6.QtGui import QKeyEvent
+from PySide6.QtGui import QGuiApplication, QKeyEvent
 
 from c2sr.gui import theme
 from c2sr.gui.context import new_menu
@@ -16,7 +17,7 @@ _HEADINGS = (
     Heading("Kind", 84, fixed_pitch=False),
     Heading("Event", 52),
     Heading("Resource", is_path=True),
-    Heading("Where", 104, fixed_pitch=False),
+    Heading("Where", 124, fixed_pitch=False),
     Heading("Encodings", 76, "The outermost first", fixed_pitch=False),
     Heading("Bytes", 48, "That go. Of a compressed stream that is all of it"),
     Heading("Context", share=1.6),
@@ -56,7 +57,7 @@ class HitsTable(Table):
         self.decide(hits, keep=not any(hit.number in self.kept for hit in hits))
 
     def _click(self, index: QModelIndex) -> None:
-        if index.column() == 0:
+        if index.column() == 0 and not QGuiApplication.keyboardModifiers():  # with a key, it only selects
             self._toggle([self.hits[index.row()]])
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
@@ -74,7 +75,7 @@ class HitsTable(Table):
         }
         for verb, keep in (("Keep", True), ("Redact", False)):
             for name, hits in groups.items():
-                action = menu.addAction(f"{verb} {name}", lambda hits=hits, keep=keep: self.decide(hits, keep))
+                action = menu.addAction(f"{verb} {name}", partial(self.decide, hits, keep))
                 action.setEnabled(bool(hits))
             menu.addSeparator()
         menu.popup(place)

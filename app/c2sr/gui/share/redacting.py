@@ -66,6 +66,7 @@ class RedactDialog(QDialog):
             changed.connect(self._refresh)
         self.finished.connect(self.output.work.drop)
         self.finished.connect(self.deleteLater)
+        self.form.literals.setFocus()
         self._refresh()
 
     def _lay_out(self) -> None:

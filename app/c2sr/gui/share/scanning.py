@@ -40,6 +40,7 @@ class ScanDialog(QDialog):
         self.work.changed.connect(self._enable)
         self.finished.connect(self.work.drop)
         self.finished.connect(self.deleteLater)
+        (self.form.literals if path else self.path).setFocus()
 
     def _enable(self) -> None:
         self._inputs.setEnabled(not self.work.busy)

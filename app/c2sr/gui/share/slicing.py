@@ -64,7 +64,8 @@ class SliceDialog(QDialog):
         for each in self._details:
             each.toggled.connect(self._enable)
         about = Label(_ABOUT, theme.MUTED, wrap=True)
-        about.setFixedWidth(_WIDTH)
+        for widget in (about, self._choices, self.output):
+            widget.setFixedWidth(_WIDTH)
         buttons = row(self.output.open_button, None, button("Close", self.reject), self.export_button, gap=8)
         self.setLayout(layout := column(about, self._choices, self.output, buttons, margins=(14, 12, 14, 12), gap=10))
         layout.setSizeConstraint(QLayout.SizeConstraint.SetFixedSize)
