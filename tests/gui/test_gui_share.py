@@ -2,16 +2,20 @@
 
 import os
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from analyst import texts
 
 from c2sr import api
+from c2sr.clock import Clock
 from c2sr.gui.investigation import Draft
 from c2sr.gui.resource.byte_map import cells_of
 from c2sr.gui.resource.dump import Block, pieces, read_runs
 from c2sr.model.content import Content
+from c2sr.report import reruns
+from c2sr.report.voice import Voice
 from c2sr.transform import slices
 from incidents import Recording, c2sr
 
@@ -32,6 +36,13 @@ def redacted(leak, tmp_path_factory):
     path = tmp_path_factory.mktemp("redacted") / "redacted.c2sr"
     api.Trace(leak.path).redact(os.fspath(path), [SECRET.encode()])
     return path
+
+
+class Unmasked:
+    is_on = False
+
+    def __call__(self, text, is_content=False):
+        return text
 
 
 def find(analyst, dialog):
@@ -160,6 +171,12 @@ def test_the_views_say_what_is_redacted(analyst, leak, redacted):
     rows = [row for row in texts(workspace.events.table) if mark in " ".join(row.values())]
     assert {"read", "write"} <= {text for row in rows for text in row.values()}
     assert analyst.window.status.derived.text().startswith("Redacted, from ")
+    at = next(
+        at
+        for at in range(len(texts(workspace.summary)))
+        if getattr(workspace.summary.entry(at), "name", "") == leak.name("copy")
+    )
+    assert workspace.summary.model().index(at, 3).data() == "redacted"
 
 
 def test_follow_triage_and_the_report_say_what_is_redacted(leak, redacted, tmp_path):
@@ -173,3 +190,25 @@ def test_follow_triage_and_the_report_say_what_is_redacted(leak, redacted, tmp_p
     assert c2sr("report", redacted, "-o", tmp_path / "report.html").returncode == 0
     page = (tmp_path / "report.html").read_text().replace("<wbr>", "")
     assert "Derived, stage 1" in page and leak.trace.sha256 in page and "some of its bytes are redacted" in page
+
+
+def test_an_exported_report_is_offered_a_scan(analyst, leak, tmp_path):
+    (workspace := analyst.open(leak.path)).make_report()
+    workspace.report.path.field.setText(path := os.fspath(tmp_path / "report.html"))
+    analyst.click(workspace.report.export_button)
+    analyst.settle()
+    analyst.click(workspace.report.scan.link)
+    dialog = workspace.report.scan.dialog
+    dialog.form.add([b"if=account"])
+    analyst.click(dialog.scan_button)
+    analyst.settle()
+    assert dialog.path.path == path and dialog.table.hits
+
+
+def test_an_attempt_under_the_debugger_is_not_offered_again(analyst, tmp_path):
+    investigation = analyst.open(Recording(tmp_path, "true").path).investigation
+    analyst.reconstruct()
+    run, voice = investigation.case.contents.runs[-1], Voice(Unmasked(), Clock())
+    for flags, is_offered in (([], True), (["--debugger"], False), (["--", "tool", "--debugger"], True)):
+        repeat = reruns.rerun(investigation.model, voice, replace(run, flags=flags), "t.c2sr").repeat
+        assert any("--again=" in line for line in repeat) == is_offered

@@ -14,6 +14,7 @@ from c2sr.gui.jobs import Job
 from c2sr.gui.leads import LeadsPage, scene_cell
 from c2sr.gui.widgets.labels import sentence
 from c2sr.gui.widgets.table import Cell, Heading, Table
+from c2sr.index.lasts import last_contents
 from c2sr.index.triage import (
     ChangedFile,
     Peer,
@@ -66,6 +67,8 @@ class Summary(Table):
         self._shown_leads: list[Lead] | None = []
         self._share = _FEWEST  # how many entries a section shows, until the analyst asks for all
         self._whole: set[int] = set()
+        self._is_redacted = any(stage.operation == "redact" for stage in investigation.document.trace.derivations)
+        self._redacted: set[str] = set()  # the names of such files
         self.setAccessibleName("Summary")
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
         self.customContextMenuRequested.connect(self._offer_menu)
@@ -83,7 +86,12 @@ class Summary(Table):
         job.post(partial(self._show, triage, hashed=False))
         triage = hash_programs(triage, library, patient=False, progress=job.progress)
         if triage.files and library.is_small:
-            return hash_files(triage, library, job.progress)
+            triage = hash_files(triage, library, job.progress)
+            if self._is_redacted:
+                lasts = last_contents(library, [file.name for file in triage.files if not file.sha256], job.progress)
+                job.post(
+                    partial(self._redacted.update, [name for name, last in lasts.items() if last and last.removed()])
+                )
         return triage
 
     def _fail(self, message: str) -> None:
@@ -197,7 +205,8 @@ class Summary(Table):
         if at < 0:
             start = self._investigation.document.origin + int(self._investigation.document.first)
             heading = partial(Cell, behind=theme.RAISED, is_prose=True)
-            columns = (heading(text, theme.MUTED) for text in (*section.columns, clock.label(start)))
+            zone = "" if section.cells == self._stage else clock.label(start)
+            columns = (heading(text, theme.MUTED) for text in (*section.columns, zone))
             return [heading(f"{section.title} ({len(section.entries):,})", section.colour), *columns]
         hidden = len(section.entries) - self._length(number)
         last = Cell(f"▸ {hidden:,} more" if hidden > 0 else "▴ fewer", theme.BLUE, is_prose=True)
@@ -209,8 +218,7 @@ class Summary(Table):
         if not self._hashed:
             return Cell("…", theme.FAINT)
         if self._investigation.document.library.is_small:
-            is_redacted = any(stage.operation == "redact" for stage in self._investigation.document.trace.derivations)
-            hint = "Not all of its bytes were recorded" + ", or some are redacted" * is_redacted
+            hint = "Not all of its bytes were recorded" + ", or some are redacted" * self._is_redacted
             return Cell("not known", theme.YELLOW, hint=hint)
         return Cell(
             "not worked out", theme.FAINT, hint="In so large a trace that takes another pass. Select it to start one."
@@ -252,8 +260,8 @@ class Summary(Table):
         size = "" if file.size is None else f" · {byte_count(file.size)}"
         short = [word for word in file.changes if word != "created" or "written" not in file.changes]
         has_bytes = row.summary.startswith("file")
-        if has_bytes and not file.sha256 and "redacted" in row.summary:
-            digest = Cell("redacted", theme.REDACTED, hint=row.summary)
+        if file.name in self._redacted:
+            digest = Cell("redacted", theme.REDACTED, hint="Some of its bytes are redacted, so it has no hash")
         else:
             digest = self._hash(file.sha256) if has_bytes else Cell(row.summary.partition(",")[0], theme.FAINT)
         return [
