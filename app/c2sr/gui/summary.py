@@ -8,12 +8,13 @@ from PySide6.QtCore import QModelIndex, QPoint, Qt
 from PySide6.QtGui import QGuiApplication, QResizeEvent
 
 from c2sr.gui import theme
-from c2sr.gui.context import event_menu
+from c2sr.gui.context import event_menu, new_menu
 from c2sr.gui.investigation import Investigation
 from c2sr.gui.jobs import Job
 from c2sr.gui.leads import LeadsPage, scene_cell
 from c2sr.gui.widgets.labels import sentence
 from c2sr.gui.widgets.table import Cell, Heading, Table
+from c2sr.index.lasts import last_contents
 from c2sr.index.triage import (
     ChangedFile,
     Peer,
@@ -26,7 +27,8 @@ from c2sr.index.triage import (
     user_text,
 )
 from c2sr.leads.finder import Lead
-from c2sr.text import byte_count, command_line, encode
+from c2sr.text import byte_count, command_line, count, encode, printable
+from c2sr.trace.entries import Derived
 
 SCENE_COLUMN = 3
 _FEWEST = 2
@@ -42,7 +44,7 @@ _HEADINGS = (
 )
 
 
-Entry = Lead | Program | ChangedFile | Peer
+Entry = Derived | Lead | Program | ChangedFile | Peer
 
 
 class _Section(NamedTuple):
@@ -65,6 +67,8 @@ class Summary(Table):
         self._shown_leads: list[Lead] | None = []
         self._share = _FEWEST  # how many entries a section shows, until the analyst asks for all
         self._whole: set[int] = set()
+        self._is_redacted = any(stage.operation == "redact" for stage in investigation.document.trace.derivations)
+        self._redacted: set[str] = set()  # the names of such files
         self.setAccessibleName("Summary")
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
         self.customContextMenuRequested.connect(self._offer_menu)
@@ -82,7 +86,12 @@ class Summary(Table):
         job.post(partial(self._show, triage, hashed=False))
         triage = hash_programs(triage, library, patient=False, progress=job.progress)
         if triage.files and library.is_small:
-            return hash_files(triage, library, job.progress)
+            triage = hash_files(triage, library, job.progress)
+            if self._is_redacted:
+                lasts = last_contents(library, [file.name for file in triage.files if not file.sha256], job.progress)
+                job.post(
+                    partial(self._redacted.update, [name for name, last in lasts.items() if last and last.removed()])
+                )
         return triage
 
     def _fail(self, message: str) -> None:
@@ -101,6 +110,8 @@ class Summary(Table):
 
     def _show(self, triage: Triage, hashed: bool) -> None:
         first, self._hashed, unsure = not self._sections, hashed, " (but there are gaps)" * bool(triage.gaps)
+        stages = self._investigation.document.trace.derivations
+        unsure = " in this slice" * any(stage.operation == "slice" for stage in stages) + unsure
         self._triage, self._shown_leads = triage, (high := self._high())
         kinds = theme.PROCESS, theme.BLUE, theme.ORANGE
         self._sections = [
@@ -127,6 +138,11 @@ class Summary(Table):
         if high or high is None:
             columns, nothing = ("by", "ATT&CK", ""), "not looked for: the Leads tab says why"
             self._sections.insert(0, _Section("High leads", theme.RED, columns, nothing, high or [], self._lead))
+        if stages:
+            columns = "how", "from", "its SHA-256"
+            self._sections.insert(
+                0, _Section("Derived from another trace", theme.REDACTED, columns, "", stages, self._stage)
+            )
         self._share_out(anyway=True) if first else self.refresh()
 
     def _share_out(self, anyway: bool = False) -> None:
@@ -177,7 +193,9 @@ class Summary(Table):
     def _cells(self, row: int) -> list[Cell]:
         number, at = self._locate(row)
         section, clock = self._sections[number], self._investigation.clock
-        if entry := self.entry(row):
+        if isinstance(entry := self.entry(row), Derived):
+            return [*section.cells(entry), Cell("")]
+        if entry:
             when = Cell(
                 clock.time_of_day(entry.time_ns, 3 if clock.since else 0),
                 theme.MUTED,
@@ -187,7 +205,8 @@ class Summary(Table):
         if at < 0:
             start = self._investigation.document.origin + int(self._investigation.document.first)
             heading = partial(Cell, behind=theme.RAISED, is_prose=True)
-            columns = (heading(text, theme.MUTED) for text in (*section.columns, clock.label(start)))
+            zone = "" if section.cells == self._stage else clock.label(start)
+            columns = (heading(text, theme.MUTED) for text in (*section.columns, zone))
             return [heading(f"{section.title} ({len(section.entries):,})", section.colour), *columns]
         hidden = len(section.entries) - self._length(number)
         last = Cell(f"▸ {hidden:,} more" if hidden > 0 else "▴ fewer", theme.BLUE, is_prose=True)
@@ -199,10 +218,15 @@ class Summary(Table):
         if not self._hashed:
             return Cell("…", theme.FAINT)
         if self._investigation.document.library.is_small:
-            return Cell("not known", theme.YELLOW, hint="Not all of its bytes were recorded")
+            hint = "Not all of its bytes were recorded" + ", or some are redacted" * self._is_redacted
+            return Cell("not known", theme.YELLOW, hint=hint)
         return Cell(
             "not worked out", theme.FAINT, hint="In so large a trace that takes another pass. Select it to start one."
         )
+
+    def _stage(self, stage: Derived) -> list[Cell]:
+        said = Cell(stage.detail, is_prose=True, keeps_start=True)
+        return [said, Cell(stage.operation), Cell(count(stage.parent_events, "event")), self._hash(stage.parent)]
 
     def _lead(self, lead: Lead) -> list[Cell]:
         said = Cell(f"{lead.title}: {lead.short_reason}", hint=lead.reason, is_prose=True, keeps_start=True)
@@ -236,11 +260,15 @@ class Summary(Table):
         size = "" if file.size is None else f" · {byte_count(file.size)}"
         short = [word for word in file.changes if word != "created" or "written" not in file.changes]
         has_bytes = row.summary.startswith("file")
+        if file.name in self._redacted:
+            digest = Cell("redacted", theme.REDACTED, hint="Some of its bytes are redacted, so it has no hash")
+        else:
+            digest = self._hash(file.sha256) if has_bytes else Cell(row.summary.partition(",")[0], theme.FAINT)
         return [
             Cell(file.name),
             Cell(f"{file.process} {file.pid}"),
             Cell(", ".join(short), hint=", ".join(file.changes) + size),
-            self._hash(file.sha256) if has_bytes else Cell(row.summary.partition(",")[0], theme.FAINT),
+            digest,
         ]
 
     def _peer(self, peer: Peer) -> list[Cell]:
@@ -265,7 +293,7 @@ class Summary(Table):
         investigation, entry = self._investigation, self.entry(row)
         if isinstance(entry, Program | Lead):
             investigation.select_id(entry.event)
-        elif entry:
+        elif isinstance(entry, ChangedFile | Peer):
             investigation.select_resource(investigation.model.resource(entry.name))
 
     def _follow_selection(self) -> None:
@@ -275,7 +303,7 @@ class Summary(Table):
         if isinstance(entry, Program | Lead):
             holds = event is not None and event.id == entry.event
         else:
-            holds = entry is not None and resource is not None and resource.name == entry.name
+            holds = isinstance(entry, ChangedFile | Peer) and resource is not None and resource.name == entry.name
         if not holds:
             self.choose(None)
 
@@ -288,9 +316,12 @@ class Summary(Table):
     def _offer_menu(self, point: QPoint) -> None:
         if (row := self.rowAt(point.y())) < 0 or (entry := self.entry(row)) is None:
             return
-        menu = event_menu(self, self._investigation, self._investigation.model.event(entry.event))
-        menu.addSeparator()
         copy = QGuiApplication.clipboard().setText
+        if isinstance(entry, Derived):
+            (menu := new_menu(self)).addAction("Copy the parent's SHA-256", partial(copy, printable(entry.parent)))
+        else:
+            menu = event_menu(self, self._investigation, self._investigation.model.event(entry.event))
+            menu.addSeparator()
         if isinstance(entry, Program):
             menu.addAction("Copy the command", partial(copy, command_line([encode(word) for word in entry.argv])))
         if isinstance(entry, Program | ChangedFile) and entry.sha256:
