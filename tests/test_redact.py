@@ -164,6 +164,7 @@ def test_ready_rules_find_secrets_by_their_shape(incident, tmp_path):
     assert {hit.kind for hit in found.hits} == set(rules)
     assert incident.name("bearer") in {hit.resource for hit in found.hits}  # where nothing around it gives it away
     incident.whole.redact(path := tmp_path / "out.c2sr", rules=rules, linkage="none")
+    assert [each.sha256 for each in c2sr.Trace(path).transfers()] == [hashlib.sha256(b"the page").hexdigest()]
     assert not any(text in stored(path) for text in (BEARER, HASH, PRIVATE_KEY[40:70])) and SECRET in stored(path)
 
 

@@ -49,10 +49,12 @@ def lacks(path, *texts):
 
 def test_a_scene_reconstructs_alone_for_another_user(incident, tmp_path):
     begin, end = incident.events(holding=b"GET /1 ")[0], incident.events("write", "f1")[-1]
-    (folder := Path("/tmp", f"c2sr-test-{os.getpid()}")).mkdir(0o777)
+    folder = Path(tempfile.mkdtemp())  # the other user cannot enter tmp_path
     try:
         folder.chmod(0o777)
-        done = run("slice", incident.path, "--begin", begin.id, "--end", end.id, "-o", path := folder / "one.c2sr")
+        whole, path = shutil.copy(incident.path, tmp_path / "whole.c2sr"), folder / "one.c2sr"
+        done = run("slice", whole, "--begin", begin.id, "--end", end.id, "-o", path)
+        os.unlink(whole)
         assert done.returncode == 0 and b"It reconstructs" in done.stdout, done
         path.chmod(0o644)
         again = run("reconstruct", path, "--keep", folder / "kept", under=as_ordinary_user())

@@ -12,7 +12,6 @@ from c2sr.index.skeleton import Skeleton
 from c2sr.lineage.values import Node, Question
 from c2sr.model.content import Content
 from c2sr.model.entities import Conversation, Event, Kind, Resource
-from c2sr.model.summary import missing_text
 from c2sr.syscalls.table import Family
 from c2sr.text import byte_count
 from c2sr.trace.frames import Progress
@@ -38,7 +37,7 @@ def refusal(why: str) -> Ask:
 def by_text(place: Question, content: Content) -> Ask:
     """For bytes whose offsets are not those of any call."""
     if not content.complete:
-        return refusal(f"some of these bytes are {missing_text(content)}, so they cannot be looked for; select others")
+        return refusal(f"some of these bytes are {content.lack()}, so they cannot be looked for; select others")
     if content.size > MAX_TEXT_BYTES:
         return refusal(f"decoded bytes are looked for up to {byte_count(MAX_TEXT_BYTES)}; select some of them")
     return lambda _: replace(place, text=content.read())

@@ -116,7 +116,7 @@ def _subject(model: Skeleton, event: Event) -> Iterator[Line]:
 
 def _data_lines(data: Content) -> Iterator[Line]:
     unknown, head = sum(end - start for start, end in data.unknown()), data.head(DATA_BYTES)
-    size = count(data.size, "byte") + f", of which {unknown:,} are unknown" * bool(unknown)
+    size = count(data.size, "byte") + f", of which {unknown:,} are {data.lack()}" * bool(unknown)
     yield Line("size", size, tone=Tone.WARNING if unknown else Tone.PLAIN)
     if head:
         test = f"data contains {phrases.literal(head[:_FILTERED_BYTES], quoted=True)}"

@@ -120,6 +120,8 @@ class Pass:
             setattr(loop.columns, name, pointer(self.columns[name]))
         self.columns["groups"] = zeros("i", loop.records * 3 // 2, dense=False)
         loop.groups = pointer(self.columns["groups"])
+        if focus.makes_columns and trace.derivations and trace.header.altered:  # only the model knows what is redacted
+            focus.wanted = memoryview(b"\1" * loop.records)
         if focus.wanted is not None:
             self._wanted = zeros("B", loop.records, dense=False)
             self._wanted[: len(focus.wanted)] = focus.wanted

@@ -77,12 +77,14 @@ def first_line(content: Content, limit: int = LABEL_CHARACTERS) -> str:
     head = content.head(4 * limit)
     line = head.strip().partition(b"\n")[0].strip()
     if not head:
-        return f"{byte_count(content.size)} unknown" if content.size else "nothing"
+        part = "partly " * bool(content.removed() and content.known())
+        return f"{byte_count(content.size)} {part}{content.lack()}" if content.size else "nothing"
     if sum(byte < 0x20 and byte not in b"\t\r\n\x1b" for byte in head) * 20 > len(head) or b"\0" in line:
         return f"{byte_count(content.size)} binary"
     for version in (b"HTTP/1.1", b"HTTP/1.0"):
         line = line.removesuffix(b" " + version).removeprefix(version + b" ")
-    return printable(line or head, limit)
+    is_cut = b"\n" not in head.lstrip() and bool(content.removed(len(head), len(head) + 1))
+    return printable(line or head, limit) + "⟦redacted⟧" * is_cut
 
 
 def _label(conversation: Conversation, content: Content, limit: int) -> str:

@@ -76,7 +76,7 @@ def _of_utterance(layers: Layers, decoded: Web, utterance: Utterance) -> Cargo:
 def _bare(layers: Layers, messages: list[Message], problem: str) -> Cargo:
     content, wire = Content.joined(message.data for message in messages), layers.wire
     sealed = (layers.sealed or "only its handshake went") if layers.cipher and not layers.is_decrypted else ""
-    flaw = problem or "some of its bytes are unknown" * (not content.complete)
+    flaw = problem or f"some of its bytes are {content.lack()}" * (not content.complete)
     flaw = flaw or (layers.cut if sealed else layers.unread)
     host = _peer(wire) if wire.serving else (layers.tls and layers.tls.sni) or _peer(wire)
     return Cargo(messages[0], layers.name() or ("UDP" if wire.datagrams else "TCP"), content, flaw, host, sealed=sealed)

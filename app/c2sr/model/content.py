@@ -183,11 +183,15 @@ class Content:
                 for at in range(max(piece.start, start), min(piece.end, end), _STEP):
                     yield at, piece.cut(at, min(at + _STEP, end)).read()
 
+    def lack(self, start: int = 0, end: int | None = None) -> str:
+        """Why bytes of this range are missing."""
+        removed, lacking = (sum(b - a for a, b in each(start, end)) for each in (self.removed, self.unknown))
+        return "unknown" if not removed else "redacted" if removed == lacking else "unknown or redacted"
+
     def require(self, start: int = 0, end: int | None = None) -> None:
         if unknown := self.unknown(start, end):
             more = f" and {len(unknown) - 1:,} more ranges" if len(unknown) > 1 else ""
-            removed, lacking = (sum(b - a for a, b in each) for each in (self.removed(start, end), unknown))
-            state = "redacted" if removed == lacking else "unknown or redacted" if removed else "unknown"
+            state = self.lack(start, end)
             raise NotKnown(f"bytes {unknown[0][0]:,} to {unknown[0][1] - 1:,}{more} of {self.size:,} are {state}")
 
     def read(self, start: int = 0, end: int | None = None) -> bytes:

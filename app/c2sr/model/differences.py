@@ -28,13 +28,14 @@ _STEP = 1 << 20
 class Change:
     """Bytes are compared at the same offset. Those beyond the shorter version's end are added or removed."""
 
-    kind: Literal["changed", "added", "removed", "unknown", "not compared"]
+    kind: Literal["changed", "added", "removed", "unknown", "redacted", "not compared"]
     start: int
     end: int
 
     def __str__(self) -> str:
         where = f"byte {self.start:,}" if self.end == self.start + 1 else f"bytes {self.start:,}–{self.end - 1:,}"
-        why = {"unknown": " in at least one version", "not compared": ", since a limit was reached"}
+        why = dict.fromkeys(("unknown", "redacted"), " in at least one version")
+        why["not compared"] = ", since a limit was reached"
         return f"{where} {self.kind}{why.get(self.kind, '')}"
 
 
@@ -129,11 +130,19 @@ def _unified(old: list[bytes], new: list[bytes], passed: int, progress: Progress
             yield from _signed("+", [] if tag == "equal" else new[c:d])
 
 
+def _lacking(old: Content, new: Content, at: int, end: int) -> Iterator[Change]:
+    for first, last in sorted([*old.removed(at, end), *new.removed(at, end)]):
+        yield from [Change("unknown", at, first)] * (at < first)
+        yield from [Change("redacted", max(at, first), last)] * (at < last)
+        at = max(at, last)
+    yield from [Change("unknown", at, end)] * (at < end)
+
+
 def _changes(old: Content, new: Content, size: int, progress: Progress) -> Iterator[Change]:
     at = compared = 0
     for start, end in (both for known in old.known(0, size) for both in new.known(*known)):
         if at < start:
-            yield Change("unknown", at, start)
+            yield from _lacking(old, new, at, start)
         for at in range(start, end, _STEP):
             progress(at / size)
             if compared >= MAX_COMPARED_BYTES:
@@ -147,7 +156,7 @@ def _changes(old: Content, new: Content, size: int, progress: Progress) -> Itera
                 yield from (Change("changed", at + int(a), at + int(b)) for a, b in edges.reshape(-1, 2))
         at = end
     if at < size:
-        yield Change("unknown", at, size)
+        yield from _lacking(old, new, at, size)
 
 
 def compare(old: Content, new: Content, progress: Progress = lambda _: None) -> Difference:
@@ -173,6 +182,8 @@ def compare(old: Content, new: Content, progress: Progress = lambda _: None) -> 
 
 def _hex(content: Content, start: int, end: int) -> str:
     digits = ["??"] * (end - start)
+    for first, last in content.removed(start, end):
+        digits[first - start : last - start] = ["××"] * (last - first)
     for at, block in content.blocks(start, end):
         digits[at - start : at - start + len(block)] = block.hex(" ").split()
     return " ".join(digits)

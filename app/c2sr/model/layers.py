@@ -37,7 +37,7 @@ class Layers:
             return None
         inner = self.tls.conversation if self.tls and self.tls.conversation else self.wire
         lacks_end = is_cut(self.wire) or bool(self.sealed)
-        found = web.decode(inner, False if lacks_end else True if self.tls and self.tls.closed else None)
+        found = web.decode(inner, False if lacks_end else True if self.tls and self.tls.closed else None, to_show=True)
         for exchange in found.exchanges if found and any(self.prelude) and self.is_decrypted else ():
             for each in (exchange.request, exchange.response, *exchange.interim, *exchange.messages):
                 if each:

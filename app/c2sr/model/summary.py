@@ -48,12 +48,6 @@ def redacted_bytes(content: Content) -> int:
     return sum(end - start for start, end in content.removed())
 
 
-def missing_text(content: Content) -> str:
-    """Why it is not complete: "unknown", "redacted", or both."""
-    removed, lacking = redacted_bytes(content), sum(end - start for start, end in content.unknown())
-    return "unknown" if not removed else "redacted" if removed == lacking else "unknown or redacted"
-
-
 def _moved(event: Event) -> str:
     if lookups := dns.lookups(event):
         return printable("; ".join(map(str, lookups)), _LIMIT)
@@ -183,6 +177,6 @@ def describe_path(type: int, content: Content | None, written: bool, gone: bool)
     if content is not None:
         words.append(byte_count(content.size))
         if not content.complete:
-            why = missing_text(content)
+            why = content.lack()
             words.append(f"partly {'known' if why == 'unknown' else why}" if content.known() else f"content {why}")
     return ", ".join([*words, *["written"] * written, *["deleted or renamed"] * gone])

@@ -38,7 +38,7 @@ class Texts:
         is_opaque = bool(layers.cipher) and not layers.is_decrypted
         for turn in turns_of(rest, layers.clear.datagrams):
             if not turn.content.complete:
-                self._note("some of its bytes are unknown")
+                self._note(f"some of its bytes are {turn.content.lack()}")
             for start, end in turn.content.known():
                 text = Text(turn.messages, turn.content.read(start, end))
                 yield from [text] if is_opaque and turn.position >= layers.prelude[turn.sent] else self._opened(text)

@@ -2,12 +2,15 @@
 
 from bisect import bisect_right
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import takewhile
 from typing import NamedTuple
 
+from c2sr.model.content import Content, Range
 from c2sr.model.entities import Conversation, Event, Message
 from c2sr.protocols.compression import MAX_DECODED_BYTES, Decoded, decompress
 from c2sr.protocols.messages import MAX_HEAD_BYTES, Carried, HttpMessage, SocketMessage, Trip
-from c2sr.protocols.web import Decoder, protocol_of
+from c2sr.protocols.web import HTTP1, Decoder, protocol_of
 
 _FIRST_LOOK_BYTES = 256
 
@@ -101,28 +104,60 @@ def _exchange(conversation: Conversation, trip: Trip, directions: dict[bool, _Di
     return WebExchange(conversation, located(trip.request), response, interim, messages, *more)
 
 
-def decode(conversation: Conversation, closed: bool | None = None) -> Web | None:
+def _past_redactions(conversation: Conversation, closed: bool | None, contents: dict[bool, Content]) -> Web | None:
+    """What is redacted in a head of HTTP/1 reads as stars, so that the rest can be decoded. A body gets none."""
+
+    def starred(holes: dict[bool, list[Range]]) -> dict[bool, Content]:
+        copies = {side: content.slice() for side, content in contents.items()}
+        for side, (start, end) in ((side, hole) for side, own in holes.items() for hole in own):
+            copies[side].put(start, Content.of(b"*" * (end - start)))
+        return copies
+
+    def is_in_head(side: bool, hole: Range) -> bool:
+        at = bisect_right(heads[side], (hole[0], hole[1] + MAX_HEAD_BYTES)) - 1
+        return at >= 0 and hole[1] <= heads[side][at][1]
+
+    holes = {
+        side: list(takewhile(lambda r: r[1] - r[0] < MAX_HEAD_BYTES, each.removed())) for side, each in contents.items()
+    }
+    trial, heads = _decode(conversation, closed, starred(holes)), {True: list[Range](), False: list[Range]()}
+    for exchange in trial.exchanges if trial and trial.protocol == HTTP1 else ():
+        for message in filter(None, (exchange.request, exchange.response)):
+            heads[message.from_client] += [span[:2] for span in message.spans[:1] if not span.size]
+    return _decode(
+        conversation, closed, starred({s: list(takewhile(partial(is_in_head, s), own)) for s, own in holes.items()})
+    )
+
+
+def decode(conversation: Conversation, closed: bool | None = None, to_show: bool = False) -> Web | None:
     """None unless the client begins with an HTTP request. Pass the plaintext of a TLS connection.
 
     `closed` says whether the server ended the connection, where the conversation's own `ended` does not tell.
+    What is decoded `to_show` is never played.
     """
     if conversation.datagrams:
         return None
-    asked = conversation.content(sent=not conversation.serving)
+    contents = {side: conversation.content(sent=side != conversation.serving) for side in (True, False)}
+    is_redacted = to_show and any(content.removed() for content in contents.values())
+    return (_past_redactions if is_redacted else _decode)(conversation, closed, contents)
+
+
+def _decode(conversation: Conversation, closed: bool | None, contents: dict[bool, Content]) -> Web | None:
+    asked = contents[True]
     protocol = protocol_of(asked.head(_FIRST_LOOK_BYTES))
     if not (protocol_of(asked.head(MAX_HEAD_BYTES)) if protocol is None else protocol):
         return None
     decoder, lacking = Decoder(), None
     # The client's bytes go first: another thread's read of a response can be logged before the request's write.
-    for from_client, content in ((True, asked), (False, conversation.content(sent=conversation.serving))):
+    for from_client, content in contents.items():
         unknown = content.unknown()
         for _, block in content.blocks(0, unknown[0][0] if unknown else None):
             decoder.feed(from_client, block)
             if from_client in decoder.stopped:
                 break
         if unknown:
-            whose = "client" if from_client else "server"
-            lacking = lacking or f"the {whose}'s bytes are not decoded from byte {unknown[0][0]:,} on: it is unknown"
+            whose, why = "client" if from_client else "server", content.lack(*unknown[0])
+            lacking = lacking or f"the {whose}'s bytes are not decoded from byte {unknown[0][0]:,} on: it is {why}"
     if closed is None:
         # A recorded server has said all that it logged. A client knows only if it read to the end.
         closed = conversation.serving or (conversation.ended is not None and conversation.ended.result == 0)

@@ -5,6 +5,7 @@ No IO: the supervisor feeds it while the attempt runs, and the verdict feeds it 
 
 import errno
 from collections import Counter, deque
+from dataclasses import replace
 from typing import NamedTuple
 
 from c2sr.model.entities import Event, Kind, Medium
@@ -90,6 +91,8 @@ class Matcher:
 
     def report(self, finding: Finding) -> None:
         """For a resource, one of each kind is kept. A departure may be kept twice: before SBEGIN, and after."""
+        if self._scene.model.header.altered and finding.kind in findings.BY_BYTES and not finding.expected:
+            finding = replace(finding, message=f"{finding.message}, or nothing that is not redacted")
         key = finding.kind, finding.resource, self.begin_at is None and finding.kind not in findings.NOTES
         if key not in self._reported and self._counts[key[0], key[2]] < _MAX_FINDINGS:
             self._reported.add(key)
@@ -153,6 +156,7 @@ class Matcher:
             offset = event.record.offset(Side.SOURCE) or 0
             what = f"from byte {offset:,} on" if event.family != Family.EXEC else "as a program"
             text = f"{name} was to be read {what}, but the recording does not hold all of those bytes"
+            text += ": they may be redacted" * bool(self._scene.model.header.altered)
             self.report(Finding(findings.UNKNOWN_BYTES, text, name, None, event.id, offset))
         elif event.family == Family.CONNECT:
             self._note(

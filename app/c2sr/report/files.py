@@ -6,7 +6,6 @@ from typing import NamedTuple
 from c2sr.index.lasts import last_contents
 from c2sr.index.library import Library
 from c2sr.index.triage import ChangedFile
-from c2sr.model.summary import missing_text
 from c2sr.report.voice import Voice
 from c2sr.trace.frames import Progress
 
@@ -31,7 +30,7 @@ class FileFacts:
             kind = model.index.tables.resources[model.resource(file.name).index].summary.partition(",")[0]
             return FileRow(file, None, None, kind if kind in ("folder", "link", "socket") else "content not recorded")
         if not content.complete:
-            why = f"some of its bytes are {missing_text(content)}" if content.removed() else ""
+            why = f"some of its bytes are {content.lack()}" if content.removed() else ""
             return FileRow(file, content.size, None, why or "not all of its bytes were recorded")
         is_secret = file.name in voice.masker.files or voice.masker.holds_secret(content.head(_GUESSABLE_BYTES))
         if content.size <= _GUESSABLE_BYTES and is_secret:

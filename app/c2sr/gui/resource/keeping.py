@@ -14,7 +14,6 @@ from c2sr.gui.jobs import Job
 from c2sr.gui.widgets.labels import ShortLabel, link, sentence, tooltip
 from c2sr.gui.widgets.panels import row
 from c2sr.model.content import MAX_WHOLE_BYTES, Content, Range
-from c2sr.model.summary import missing_text
 from c2sr.text import byte_count, count, printable
 
 _HASHED_UNASKED = 256 << 20
@@ -56,9 +55,7 @@ class KeepBar(QWidget):
         size, self._known = self._content.size, known
         self.save_link.setEnabled(bool(known) or not size)
         if size and known != [(0, size)]:
-            self._say_hash(
-                f"no SHA-256: bytes {missing_text(self._content)}", "A hash of a part would match no real file"
-            )
+            self._say_hash(f"no SHA-256: bytes {self._content.lack()}", "A hash of a part would match no real file")
         elif self._unhashed:
             self._say_hash(f"no SHA-256: {self._unhashed}", "It would match no real file")
         elif size > MAX_WHOLE_BYTES:
@@ -110,7 +107,7 @@ class KeepBar(QWidget):
             return
         start, end = next((each for each in known if each[1] > self.near), known[-1])
         unknown = content.size - sum(last - first for first, last in known)
-        why = missing_text(content)
+        why = content.lack()
         text = f"Of these {count(content.size, 'byte')}, {unknown:,} are {why}, and c2sr never fills them in."
         accept = self._ask(f"{text} It can save a range that is known.", f"Save bytes {start:,}–{end - 1:,} only…")
         accept.clicked.connect(lambda: self._choose_file(content.slice(start, end), f"{name} bytes {start}-{end}"))
