@@ -15,9 +15,11 @@ from web_site import WebSite, certificates
 
 import c2sr
 from agreement import check_agreement
+from c2sr.trace.entries import Snapshot, to_map
 from c2sr.trace.reader import Trace
 from c2sr.transform.edits import Edits
 from c2sr.transform.scans import read_secrets
+from forgery import chained, chunk, entries, frames
 from incidents import ENV, PYTHON, Recording, Site, compiled
 from incidents import c2sr as run
 from lineages import noise
@@ -262,3 +264,40 @@ def test_reports_and_packs_are_scanned(incident, tmp_path):
 def test_bad_secrets_are_named(incident, tmp_path, words, message):
     done = run("redact", incident.path, *words, "-o", tmp_path / "x.c2sr")
     assert done.returncode == 2 and message in done.stderr.decode() and not list(tmp_path.iterdir())
+
+
+SCATTERER = """
+import os, socket
+a, b, c, d, e = (bytes(byte ^ 0x55 for byte in line) for line in open("masked", "rb").read().split(b"\\xff"))
+os.write(fd := os.open("appended", os.O_RDWR | os.O_APPEND), a[10:]); os.pread(fd, 4, 0)
+os.write(fd := os.open("patched", os.O_CREAT | os.O_WRONLY), b[:8] + b"...." + b[12:]); os.pwrite(fd, b[8:12], 8)
+fd = os.open("joined", os.O_CREAT | os.O_WRONLY)
+for name in ("first", "second"): os.sendfile(fd, os.open(name, os.O_RDONLY), None, 99)
+near, far = socket.socketpair()
+near.send(d); far.recv(12, socket.MSG_PEEK); far.recv(99)
+near.send(b"".join(bytes([len(label)]) + label for label in e.split(b".")))
+"""
+
+
+def test_a_secret_goes_that_no_call_has_whole(record, work, tmp_path):
+    secrets = [noise(10, number).hex().encode() for number in range(4)] + [b"k7qz2mxw.p9vb4.test"]
+    given = {"appended": b"key=" + secrets[0][:10], "first": secrets[2][:10], "second": secrets[2][10:]}
+    for name, data in (given | {"masked": b"\xff".join(bytes(b ^ 0x55 for b in each) for each in secrets)}).items():
+        (work / name).write_bytes(data)
+    recording = record([PYTHON, "-IS", "-c", SCATTERER])
+    halves = [half for each in secrets for half in (each[:8], each[-8:])][:-1]
+    assert all(half in stored(recording.path) for half in halves)
+    c2sr.Trace(recording.path).redact(path := tmp_path / "out.c2sr", secrets, linkage="none")
+    everything = stored(path)
+    assert [half for half in halves if half in everything] == []
+    assert c2sr.Trace(path).cat(recording.name("appended"), end=4) == b"key="
+
+
+def test_content_that_has_lost_its_entry_is_found_and_left_out(incident, tmp_path):
+    header, *_ = frames(incident.path.read_bytes())
+    kept, lost = (hashlib.sha256(each).digest() for each in (SECRET, b"cut off"))
+    snapshot = to_map(Snapshot(5, incident.trace.of_type(Snapshot)[0].stat, 0, 5 << 20, [kept, lost]))
+    (cut := tmp_path / "cut.c2sr").write_bytes(chained([header, chunk(SECRET), entries(snapshot)]))
+    assert "content of no known file" in [hit.where for hit in c2sr.scan_file(cut, [SECRET]).hits]
+    c2sr.Trace(cut).redact(path := tmp_path / "out.c2sr", [SECRET], linkage="none")
+    assert SECRET not in stored(path) and c2sr.Trace(path).info().gaps

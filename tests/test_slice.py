@@ -184,3 +184,11 @@ def test_a_trace_of_format_2_opens_whole():
     assert trace.cat(copy, end=9) == b"password="
     with pytest.raises(c2sr.NotKnown, match="redacted"):
         trace.cat(copy)
+
+
+def test_the_analysts_command_keeps_its_links_and_can_be_redacted(incident, tmp_path):
+    end, secret = incident.events("write", "start")[-1], "it's-made-up-7q2"
+    begin = next(event for event in incident.events("openat", "large") if event.process is end.process)
+    command = ["sh", "-c", "head -c 8192 large > start", secret]
+    made = incident.whole.slice(path := tmp_path / "one.c2sr", begin.id, end.id, command)
+    assert made.good and "made-up" not in made.detail and not lacks(path, secret.encode()), made

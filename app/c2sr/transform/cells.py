@@ -5,24 +5,27 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from c2sr.model.content import Content
 from c2sr.model.entities import Conversation, Event, Medium, Message
 from c2sr.model.layers import peel
 from c2sr.model.model import Model
 from c2sr.model.restoring import pairs
+from c2sr.model.tree import Node
 from c2sr.secrets.shapes import merged
 from c2sr.syscalls.table import Family
 from c2sr.text import decode, encode
 from c2sr.trace.entries import Entry, Header, Heard, Left, Plaintext, Restored, Snapshot, TlsKeys
 from c2sr.trace.records import Part, Record
-from c2sr.transform.drafts import Draft
+from c2sr.transform.drafts import Draft, Stored, stored_size
+from c2sr.transform.layout import Layout, seams
 from c2sr.transform.shadow import edges
 from c2sr.transform.unsealing import with_data
 
 Put = Callable[[bytes, list[tuple[int, int]]], None]  # gets the new bytes, and the ranges that are removed
 _STRUCTURES = (Part.STAT, Part.OFFSET, Part.REASON, Part.SPACE, Part.REMOVED)
+_MAX_SEAM_BYTES = 128 << 20
 _NO_TEXT = {"chunks", "status", "terminal", "kind", "medium", "parent", "operation"}
 _SYSTEM = re.compile(
     r"(/usr(/local)?)?/(lib\w*|s?bin|include|share/(locale|zoneinfo|perl\w*|fonts|icons|ca-certificates|mime|nodejs))/"
@@ -51,7 +54,7 @@ class Cell:
 
     @property
     def kind(self) -> Hashable:
-        """data, plaintext, part, content or entry."""
+        """data, plaintext, part, content, seam, stray or entry."""
         return self.key[0]
 
 
@@ -67,6 +70,10 @@ def _name(event: Event) -> str | None:
     return event.resource.name if event.resource else None
 
 
+def _space(node: Node) -> Hashable:
+    return node.identity or node
+
+
 def _with_removed(old: list[int], new: list[tuple[int, int]]) -> list[int]:
     return edges(merged([*pairs(old), *new]))
 
@@ -80,7 +87,7 @@ def _padded(content: Content) -> bytes:
 
 
 class Cells:
-    """`put` changes the draft. `caveats` says what cannot be looked into."""
+    """`put` changes the draft. `sealed` and `limits` say what cannot be looked into."""
 
     def __init__(self, draft: Draft, model: Model) -> None:
         self._draft, self._model = draft, model
@@ -90,6 +97,8 @@ class Cells:
         self._made: dict[Hashable, Cell] = {}
         self._counts = Counter[object]()
         self.sealed: list[str] = []
+        self.limits: list[str] = []
+        self.layout = Layout[Cell]()
 
     def _put_data(self, id: int, index: int, data: bytes, removed: list[tuple[int, int]]) -> None:
         record = self._draft.records[self._places[id]]
@@ -121,6 +130,9 @@ class Cells:
             self._made[key] = Cell(
                 key, load, partial(self._put_data, event.id, index) if part else None, where, event.id, name
             )
+            for node, offset in ((event.node, event.offset), (event.source_node, event.source_offset)):
+                if node and node.history and event.data:
+                    self.layout.add(self._made[key], _space(node), offset or 0, event.data.size)
         return self._made[key]
 
     def plaintext(self, id: int) -> Cell | None:
@@ -163,6 +175,10 @@ class Cells:
                 )
                 for m in own
             ]
+            for m, cell in zip(own, cells, strict=True):
+                self.layout.add(
+                    cell, talk.resource if talk.medium == Medium.PIPE else (talk, sent), m.position, m.data.size
+                )
             taken = [(m, cell) for m, cell in zip(own, cells, strict=True) if not m.peeked]
             yield from (Text([cell]) for m, cell in zip(own, cells, strict=True) if m.peeked)
             is_clear = layers is not None and not layers.is_decrypted
@@ -194,6 +210,28 @@ class Cells:
             if len({event.process for event in events}) > 1:
                 yield Text([self.data(each) for each in sorted(events, key=lambda each: each.process.index)], is_system)
 
+    def _of_seams(self) -> Iterator[Text]:
+        """A file may come to hold a secret that no call and no snapshot has whole."""
+        nodes, total = {node: each.name for each in self._model.resources for _, node in each.nodes}, 0
+        for node, name in nodes.items():
+            for offset, content in seams(node.history) if node.history else ():
+                if (total := total + content.size) > _MAX_SEAM_BYTES:
+                    self.limits.append("files were rewritten in too many places to search all that they came to hold")
+                    return
+                cell = Cell(("seam", total), partial(_padded, content), None, "a file's content", None, name)
+                self.layout.add(cell, _space(node), offset, content.size)
+                yield Text([cell])
+
+    def _lay_out(self, cell: Cell, entry: Stored, event: Event | None) -> None:
+        if isinstance(entry, Snapshot):
+            self.layout.add(cell, entry.stat.identity, entry.offset, entry.size)
+        elif event and isinstance(entry, Restored):
+            inner, spaces = 0, {_space(node) for node in (event.node, event.source_node) if node}
+            for start, end in pairs(entry.ranges):
+                for space in spaces:
+                    self.layout.add(cell, space, start, end - start, inner)
+                inner += end - start
+
     def _of_record(self, event: Event, record: Record, note: int | None) -> Iterator[Text]:
         names = {position: name for name, position in event.call.positions.items()} if note is None else {0: "path"}
         for key, data in record.parts.items():
@@ -217,20 +255,20 @@ class Cells:
         keys = (("part", event.id, None, (event.call.positions.get(name), 0)) for name in ("argv", "env"))
         return [self._made[key] for key in keys if key in self._made]
 
-    def _of_content(self, at: int, entry: Snapshot | Restored | Left | Heard) -> Iterator[Text]:
-        size = sum(end - start for start, end in pairs(entry.ranges)) if isinstance(entry, Restored) else entry.size
-        if not size or (blob := self._draft.blob(entry.chunks, size)) is None:
+    def _of_content(self, at: int, entry: Stored) -> Iterator[Text]:
+        if not (size := stored_size(entry)) or (blob := self._draft.blob(entry.chunks, size)) is None:
             return
-        event = self._model.events[min(self._model.row_of(getattr(entry, "event", 0)), len(self._model.events) - 1)]
-        if isinstance(entry, Snapshot):
+        id, events = getattr(entry, "event", 0), self._model.events
+        event, name = events[min(self._model.row_of(id), len(events) - 1)] if events else None, None
+        if event and isinstance(entry, Snapshot):
             own = (
                 r.name
                 for r, node in ((event.resource, event.node), (event.source, event.source_node), *event.loaded)
                 if r and node and node.identity == entry.stat.identity
             )
             name = next(own, None) or self._files.get(entry.stat.identity, (None,))[0]
-        else:
-            name = entry.resource if isinstance(entry, Heard) else decode(entry.path) or (_name(event))
+        elif not isinstance(entry, Snapshot):
+            name = entry.resource if isinstance(entry, Heard) else decode(entry.path) or (event and _name(event))
 
         def put(data: bytes, removed: list[tuple[int, int]]) -> None:
             if isinstance(entry, Left | Heard):  # these only confirm what the calls have
@@ -242,23 +280,31 @@ class Cells:
                     at, chunks=self._draft.store(Content.of(data)), removed=_with_removed(entry.removed, removed)
                 )
 
-        content = Content.of(blob)
+        content, id = Content.of(blob), event.id if event else id
         cell = Cell(
-            ("content", event.id, size, self._count(event.id, size)),
+            ("content", id, size, self._count(id, size)),
             content.read,
             put,
             "a file's snapshot",
-            event.id,
+            id if event else None,
             name,
         )
+        self._lay_out(cell, entry, event)
         yield Text([cell], self._is_system(name) or content.head(4) == b"\x7fELF")
+
+    def _of_strays(self) -> Iterator[Text]:
+        """The chunks that no entry can use. A draft is written without them."""
+        file, used = self._draft.parent.file, set(chain(*map(self._draft.usable_chunks, self._draft.entries)))
+        for key in (key for key in file.chunks if key not in used):
+            cell = Cell(("stray", key), partial(file.content, key), lambda *_: None, "content of no known file")
+            yield Text([cell], cell.load().startswith(b"\x7fELF"))
 
     def _count(self, *key: object) -> int:
         self._counts[key] += 1
         return self._counts[key]
 
     def _of_entry(self, at: int, entry: Entry) -> Iterator[Text]:
-        if isinstance(entry, Snapshot | Restored | Left | Heard):
+        if isinstance(entry, Stored):
             yield from self._of_content(at, entry)
         kind = type(entry).__name__
         for each in fields(entry) if not isinstance(entry, Plaintext | TlsKeys | Snapshot) else ():
@@ -297,6 +343,7 @@ class Cells:
             for text in self._of_talk(talk)
         ]
         found += self._of_files()
+        found += (*self._of_seams(), *self._of_strays())
         for event in self._model.events:
             found += self._of_record(event, event.record, None)
             found += (

@@ -44,4 +44,7 @@ def check(trace: Trace, tell: Tell, attempts: int) -> Checked:
     except Error as error:
         return Checked(None, None, None, str(error))
     cause = result.deciding.cause
-    return Checked(result.begin, result.end, result.verdict, cause.message if cause else None)
+    messages = [cause.message] if cause else []
+    if cause and cause.kind == "altered":  # which every scene of a redacted trace is, and must not hide the rest
+        messages += [each.message for each in result.deviations if each.kind != "altered"][:1]
+    return Checked(result.begin, result.end, result.verdict, "; and ".join(messages) or None)

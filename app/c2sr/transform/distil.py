@@ -181,6 +181,12 @@ class _Distiller:
             text = f"the slice does not show what a descriptor of {printable(event.image.name, 60)} led to"
             self._lost.append(Gap("excerpt", text, event.id, event.id, event.process.pid))
 
+    def _links_to(self, node: Node | None) -> Iterator[bytes]:
+        """Or to a folder above it. The analyst's command may go by links that no kept event names."""
+        while node:
+            yield from self._links.get(node, ())
+            node = node.parent
+
     def run(self, extras: Iterable[Extra], progress: Progress) -> Model:
         shadow, first = self._shadow, self._events[0]
         found = [(each, walk(self._model.root, self._model.root, each.path, event=each.moment).node) for each in extras]
@@ -193,6 +199,10 @@ class _Distiller:
         for extra, node in (each for each in found if each[1] not in touched):
             ours = shadow.path(extra.path, first.id, moment=extra.moment)
             shadow.content(ours, node, first.id, (extra.path, 0, 0), extra.moment)
+        for extra, node in found:
+            for link in self._links_to(node) if extra.ranges else ():
+                if walk(self._model.root, self._model.root, link, event=extra.moment).node:
+                    shadow.path(link, first.id, moment=extra.moment)
         for number, event in enumerate(self._model.events):
             if number % _PROGRESS_STEP == 0:
                 progress(0)

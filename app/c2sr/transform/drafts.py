@@ -10,9 +10,10 @@ from c2sr.model.budget import Budget
 from c2sr.model.builder import Builder
 from c2sr.model.content import Content
 from c2sr.model.model import Model
+from c2sr.model.restoring import pairs
 from c2sr.saving import new_file
 from c2sr.trace import format
-from c2sr.trace.entries import OPEN_END, Derived, Entry, Gap, Header
+from c2sr.trace.entries import OPEN_END, Derived, Entry, Gap, Header, Heard, Left, Restored, Snapshot
 from c2sr.trace.frames import Blob, Progress
 from c2sr.trace.output import Output
 from c2sr.trace.reader import Trace
@@ -20,6 +21,11 @@ from c2sr.trace.records import Record, pack_call
 from c2sr.trace.writer import TraceWriter
 
 _PROGRESS_STEP = 2048
+Stored = Snapshot | Restored | Left | Heard
+
+
+def stored_size(entry: Stored) -> int:
+    return sum(end - start for start, end in pairs(entry.ranges)) if isinstance(entry, Restored) else entry.size
 
 
 class Draft:
@@ -65,6 +71,12 @@ class Draft:
     def blob(self, keys: list[bytes], size: int) -> Blob | bytes | None:
         return self._made[tuple(keys)] if tuple(keys) in self._made else self.parent.blob(keys, size)
 
+    def usable_chunks(self, entry: Entry) -> list[bytes]:
+        """Its keys, or none if its content cannot be put together, as in a trace that was cut short."""
+        if isinstance(entry, Stored) and (size := stored_size(entry)) and self.blob(entry.chunks, size) is not None:
+            return entry.chunks
+        return []
+
     def builder(self) -> Builder:
         builder = Builder(self.header, self.blob)
         builder.model.budget = Budget(self.parent.size)
@@ -83,7 +95,7 @@ class Draft:
     def _write(self, writer: TraceWriter, stage: Derived, progress: Progress) -> None:
         entries: list[Entry] = [*self.entries, stage]
         for entry in entries:
-            keys: list[bytes] = getattr(entry, "chunks", [])
+            keys = self.usable_chunks(entry)
             if tuple(keys) in self._made:
                 writer.add_content(self._made[tuple(keys)])
             for key in (key for key in keys if key in self.parent.file.chunks and tuple(keys) not in self._made):

@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
 
+import numpy as np
+
 from c2sr.errors import Error
 from c2sr.index.library import Library
 from c2sr.index.traffic import Traffic
@@ -39,6 +41,7 @@ class _Place:
     kind: str
     pieces: list[Piece]
     sighting: Sighting | None = None
+    is_part: bool = False  # of that sighting, which is in other cells
 
 
 def hit_of(number: int, kind: str, pieces: list[Piece], sighting: Sighting | None) -> Hit:
@@ -63,6 +66,31 @@ def hit_of(number: int, kind: str, pieces: list[Piece], sighting: Sighting | Non
     )
 
 
+def _parts(cells: Cells, places: list[_Place]) -> Iterator[_Place]:
+    """The stored bytes that lie where these do in a file or a stream, and are not among them."""
+    known: dict[Cell, list[tuple[int, int]]] = defaultdict(list)
+    for cell, start, end in (piece for each in places for piece in each.pieces):
+        known[cell].append((start, end))
+    taken = {cell: Spans.of(*zip(*own, strict=True)).merged() for cell, own in known.items()}
+    for place in places:
+        new: list[Piece] = []
+        for cell, start, end in cells.layout.echoes(each for each in place.pieces if place.sighting or not each[0].put):
+            own = taken.get(cell, Spans.of([], []))
+            if cell.put and len(left := Spans.of(start, end) - own):
+                new += [(cell, a, b) for a, b in left]
+                taken[cell] = Spans.of(np.append(own.start, start), np.append(own.end, end)).merged()
+        if new:
+            yield _Place(place.kind, new, place.sighting, True)
+
+
+def stored_hits(scanner: Scanner, cells: Cells) -> list[Hit]:
+    places = [_Place(each.kind, each.pieces, each) for each in scanner.scan(cells.texts(), learns=True)]
+    places += list(_parts(cells, places))
+    return [
+        hit_of(0, each.kind, each.pieces, each.sighting) for each in places if any(c.put for c, _, _ in each.pieces)
+    ]
+
+
 def new_scanner(secrets: Secrets, model: Model | None, tell: Tell, doing: str) -> Scanner:
     """Raises Error if the secrets make no sense."""
     if short := next((each for each in secrets.literals if len(each) < SHORTEST_LITERAL), None):
@@ -82,7 +110,7 @@ def caveats_of(scanner: Scanner, cells: Cells) -> list[str]:
     sealed = (
         f"{count(len(cells.sealed), 'encrypted stream')} could not be searched, such as {''.join(cells.sealed[:1])}"
     )
-    return [*sorted(scanner.limits), *[sealed] * bool(cells.sealed)]
+    return [*sorted(scanner.limits), *cells.limits, *[sealed] * bool(cells.sealed)]
 
 
 def require_small(trace: Trace) -> None:
@@ -162,6 +190,7 @@ class Redaction:
         )
         self._places = [_Place(each.kind, each.pieces, each) for each in self._scanner.scan(texts, learns=True)]
         self._places += self._whole(texts)
+        self._places += list(_parts(self._cells, self._places))
         self._caveats += caveats_of(self._scanner, self._cells)
 
     def _follow(self, traffic: Traffic) -> None:
@@ -219,7 +248,7 @@ class Redaction:
         kept = {self._places[number - 1] for number in keep}
         going, edits, replaced = [each for each in self._places if each not in kept], Edits(), 0
         for place in sorted(going, key=lambda each: -len(each.sighting.secret) if each.sighting else 0):
-            if stand_in and place.sighting and edits.replace(place.sighting):
+            if stand_in and place.sighting and not place.is_part and edits.replace(place.sighting):
                 replaced += 1
             else:
                 edits.remove(place.pieces)

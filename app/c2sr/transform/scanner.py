@@ -35,6 +35,7 @@ _BATCH_BYTES = 32 << 20
 _VARIABLE = re.compile(rb"\$[A-Za-z_]{1,20}")  # it only says where a secret is
 _BETWEEN = b"\0\n"
 _SHORTEST_SPELLING, _SPELLED_BYTES, _PARTED_BYTES, _FEW = 6, 24, 24, 24
+_LONGEST_LABEL = 63
 _TRAILERS = {"gzip": 8, "zlib": 4, "zstd": 8, "bzip2": 16, "xz": 64}  # a checksum of a short text gives it away
 Piece = tuple[Cell, int, int]
 
@@ -86,7 +87,7 @@ def patterns_of(secrets: Secrets) -> list[tuple[str, re.Pattern[bytes]]]:
 
 
 def _spellings(secret: bytes) -> set[bytes]:
-    """Those that the decoders pass over as too short, UTF-16, and its digests."""
+    """Those that the decoders pass over as too short, UTF-16, the labels of DNS, and its digests."""
     lines = (secret, secret + b"\n")
     found = {
         hashlib.new(name, each).hexdigest().encode() for name in ("md5", "sha1", "sha256", "sha512") for each in lines
@@ -94,6 +95,9 @@ def _spellings(secret: bytes) -> set[bytes]:
     found |= (
         {decode(secret).encode(name, "replace") for name in ("utf-16-le", "utf-16-be")} if secret.isascii() else set()
     )
+    first, *labels = secret.split(b".")
+    if all(len(label) <= _LONGEST_LABEL for label in labels):
+        found.add(first + b"".join(bytes([len(label)]) + label for label in labels))
     found |= encodings(secret) | escapings(secret) if len(secret) < _SPELLED_BYTES else set()
     return {each for each in found if len(each) >= _SHORTEST_SPELLING and each != secret}
 

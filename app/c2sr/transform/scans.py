@@ -17,7 +17,7 @@ from c2sr.trace.reader import Trace
 from c2sr.transform.cells import Cell, Cells, Text
 from c2sr.transform.checking import Tell
 from c2sr.transform.drafts import Draft
-from c2sr.transform.redaction import caveats_of, hit_of, new_scanner, require_small
+from c2sr.transform.redaction import caveats_of, hit_of, new_scanner, require_small, stored_hits
 from c2sr.transform.values import Findings, Hit, Secrets
 
 MAX_FILE_BYTES = 2 << 30  # also of a pack's members together
@@ -51,8 +51,7 @@ def _in_trace(trace: Trace, secrets: Secrets, tell: Tell) -> Findings:
     draft = Draft.of(trace, lambda _: tell(_DOING))
     model = draft.model(lambda _: tell(_DOING))
     scanner, cells = new_scanner(secrets, model, tell, _DOING), Cells(draft, model)
-    found = (each for each in scanner.scan(cells.texts(), learns=True) if any(cell.put for cell, _, _ in each.pieces))
-    hits = [hit_of(0, each.kind, each.pieces, each) for each in found]
+    hits = stored_hits(scanner, cells)
     if {"all", "tls-keys"} & set(secrets.rules) and (keys := model.keys.text()):
         hits.append(Hit(0, "tls-keys", None, None, "the trace's keys of TLS", [], b"", b"", b"", len(keys)))
     return Findings(hits, caveats_of(scanner, cells) + [f"it is not complete: {trace.flaw}"] * bool(trace.flaw))

@@ -22,7 +22,7 @@ from c2sr.reconstruct.search import Options, Series
 from c2sr.reconstruct.verdict import Judgement
 from c2sr.saving import refuse_early
 from c2sr.syscalls.table import Family
-from c2sr.text import command_line, count, encode, printable
+from c2sr.text import count, encode, printable
 from c2sr.trace import format
 from c2sr.trace.entries import Derived, Gap
 from c2sr.transform.checking import Tell, check, watcher
@@ -114,8 +114,9 @@ def _of_scene(library: Library, cut: Cut, stage: Derived, tell: Tell) -> Iterato
     scene, judgement = series.deciding
     matcher, variant, extras = judgement.matcher, scene.variant, list(_files_of(scene, judgement))
     paired = {*matcher.reproduced, *(pair.recorded for pair in matcher.pairs if pair.recorded), scene.begin, scene.end}
-    by = f", by {command_line(scene.command)}" if scene.command else ""
-    detail = f"a slice of the scene from event {scene.begin.id} to {scene.end.id}{printable(by, 200)}"
+    # Quoted or cut short, a secret among the command's words would escape a later redaction.
+    by = ", by the analyst's command" * bool(scene.command)
+    detail = f"a slice of the scene from event {scene.begin.id} to {scene.end.id}{by}"
     stage = replace(stage, detail=detail, begin=scene.begin.id, end=scene.end.id, command=scene.command or [])
     stage = replace(stage, added=list(variant.added), why=variant.why, in_full=variant.in_full)
     until_end = list(_until_end(scene, paired))
