@@ -17,6 +17,7 @@ import c2sr
 from agreement import check_agreement
 from c2sr.trace.entries import Snapshot, to_map
 from c2sr.trace.reader import Trace
+from c2sr.transform.checking import Checked
 from c2sr.transform.edits import Edits
 from c2sr.transform.scans import read_secrets
 from forgery import chained, chunk, entries, frames
@@ -240,6 +241,21 @@ def test_headers_of_http2_and_the_keys_of_tls_go(record, work, tmp_path):
     assert not c2sr.scan_file(path, [SECRET], rules=["tls-keys"]).hits and c2sr.scan_file(recording.path, [SECRET]).hits
 
 
+def test_a_range_takes_the_command_and_leaves_the_rest_of_tls_to_be_searched(record, work, tmp_path, unchecked):
+    authority, leaf = certificates()
+    (work / "ca.pem").write_bytes(authority)
+    with WebSite(lambda _: (200, [], SECRET), leaf) as site:
+        recording = record(["curl", "-sS", "--cacert", "ca.pem", "-o", "/dev/null", site.url])
+    hello = recording.events(resource=site.resource, holding=b"\x16\x03")[0]
+    c2sr.Trace(recording.path).redact(path := tmp_path / "out.c2sr", ranges=[(1, hello.id)], linkage="none")
+    trace = c2sr.Trace(path)
+    assert b"--cacert" not in Trace.open(path).header.command
+    assert [trace.transfer(each.number) for each in trace.transfers()] == [SECRET]
+
+    trace.slice(late := tmp_path / "late.c2sr", ranges=[(hello.id + 1, "+3600")])
+    assert "read in TLS" in [hit.where for hit in c2sr.scan_file(late, [SECRET]).hits]
+
+
 def test_reports_and_packs_are_scanned(incident, tmp_path):
     (file := tmp_path / "secrets").write_text("tell <nobody> & 42\n", "utf-16")
     assert read_secrets(file) == [b"tell <nobody> & 42"]
@@ -266,6 +282,13 @@ def test_bad_secrets_are_named(incident, tmp_path, words, message):
     assert done.returncode == 2 and message in done.stderr.decode() and not list(tmp_path.iterdir())
 
 
+@pytest.fixture
+def unchecked(monkeypatch):
+    """The new traces are not reconstructed, which takes most of the time."""
+    for module in ("redaction", "slices"):
+        monkeypatch.setattr(f"c2sr.transform.{module}.check", lambda *_: Checked(None, None, None, None))
+
+
 SCATTERER = """
 import os, socket
 a, b, c, d, e = (bytes(byte ^ 0x55 for byte in line) for line in open("masked", "rb").read().split(b"\\xff"))
@@ -279,7 +302,7 @@ near.send(b"".join(bytes([len(label)]) + label for label in e.split(b".")))
 """
 
 
-def test_a_secret_goes_that_no_call_has_whole(record, work, tmp_path):
+def test_a_secret_goes_that_no_call_has_whole(record, work, tmp_path, unchecked):
     secrets = [noise(10, number).hex().encode() for number in range(4)] + [b"k7qz2mxw.p9vb4.test"]
     given = {"appended": b"key=" + secrets[0][:10], "first": secrets[2][:10], "second": secrets[2][10:]}
     for name, data in (given | {"masked": b"\xff".join(bytes(b ^ 0x55 for b in each) for each in secrets)}).items():

@@ -13,10 +13,11 @@ from c2sr.model.layers import peel
 from c2sr.model.model import Model
 from c2sr.model.restoring import pairs
 from c2sr.model.tree import Node
+from c2sr.protocols.tls_hellos import START_BYTES
 from c2sr.secrets.shapes import merged
 from c2sr.syscalls.table import Family
 from c2sr.text import decode, encode
-from c2sr.trace.entries import Entry, Header, Heard, Left, Plaintext, Restored, Snapshot, TlsKeys
+from c2sr.trace.entries import Entry, Header, Heard, Left, Plaintext, Restored, Running, Snapshot, TlsKeys
 from c2sr.trace.records import Part, Record
 from c2sr.transform.drafts import Draft, Stored, stored_size
 from c2sr.transform.layout import Layout, seams
@@ -26,6 +27,7 @@ from c2sr.transform.unsealing import with_data
 Put = Callable[[bytes, list[tuple[int, int]]], None]  # gets the new bytes, and the ranges that are removed
 _STRUCTURES = (Part.STAT, Part.OFFSET, Part.REASON, Part.SPACE, Part.REMOVED)
 _MAX_SEAM_BYTES = 128 << 20
+_STARTS = (("Header", "command"), ("Running", "argv"), ("Running", "env"))
 _NO_TEXT = {"chunks", "status", "terminal", "kind", "medium", "parent", "operation"}
 _SYSTEM = re.compile(
     r"(/usr(/local)?)?/(lib\w*|s?bin|include|share/(locale|zoneinfo|perl\w*|fonts|icons|ca-certificates|mime|nodejs))/"
@@ -98,6 +100,9 @@ class Cells:
         self._counts = Counter[object]()
         self.sealed: list[str] = []
         self.limits: list[str] = []
+        self.lead: dict[
+            Cell, int
+        ] = {}  # how many first bytes show that a connection is TLS, and so lead to its plaintext
         self.layout = Layout[Cell]()
 
     def _put_data(self, id: int, index: int, data: bytes, removed: list[tuple[int, int]]) -> None:
@@ -135,16 +140,35 @@ class Cells:
                     self.layout.add(self._made[key], _space(node), offset or 0, event.data.size)
         return self._made[key]
 
+    def carried_by(self, event: Event) -> list[Cell]:
+        """One for each message of a sendmmsg or a recvmmsg."""
+        return [self.data(event, at) for at in sorted(at for tag, at in event.record.parts if tag == Part.DATA) or [0]]
+
+    def _event(self, id: int) -> Event | None:
+        at = self._model.row_of(id)
+        return next((each for each in self._model.events[at : at + 1] if each.id == id), None)
+
+    def _of_loose_plaintext(self) -> Iterator[Text]:
+        """Its connection's start is left out, as in a slice of a redacted trace."""
+        groups: dict[object, list[Cell]] = defaultdict(list)
+        for id in sorted(id for id in self._plain if ("plaintext", id) not in self._made):
+            if cell := self.plaintext(id):
+                groups[(event := self._event(id)) and event.conversation, cell.where].append(cell)
+        self.limits += ["what TLS carried without its connection's start was searched, but not as HTTP"] * bool(groups)
+        return map(Text, groups.values())
+
     def plaintext(self, id: int) -> Cell | None:
         if id in self._plain and (key := ("plaintext", id)) not in self._made:
-            entry, event = self._draft.entries[self._plain[id]], self._model.event(id)
+            entry, event = self._draft.entries[self._plain[id]], self._event(id)
             assert isinstance(entry, Plaintext)
 
             def put(data: bytes, removed: list[tuple[int, int]]) -> None:
                 self._put_entry(self._plain[id], data=data, removed=_with_removed(entry.removed, removed))
 
-            wire = self.data(event)
-            self._made[key] = Cell(key, partial(bytes, entry.data), put, f"{wire.where} in TLS", id, wire.resource)
+            wire = self.data(event) if event else Cell(key, bytes, None, "carried")
+            self._made[key] = Cell(
+                key, partial(bytes, entry.data), put, f"{wire.where} in TLS", wire.event, wire.resource
+            )
         return self._made.get(("plaintext", id))
 
     def _carried(self, message: Message, talk: Conversation) -> Cell:
@@ -179,6 +203,8 @@ class Cells:
                 self.layout.add(
                     cell, talk.resource if talk.medium == Medium.PIPE else (talk, sent), m.position, m.data.size
                 )
+                if sent != talk.serving and talk.messages[0].event.id in self._model.keys.decrypted:
+                    self.lead[cell] = max(START_BYTES - m.position, 0)
             taken = [(m, cell) for m, cell in zip(own, cells, strict=True) if not m.peeked]
             yield from (Text([cell]) for m, cell in zip(own, cells, strict=True) if m.peeked)
             is_clear = layers is not None and not layers.is_decrypted
@@ -255,6 +281,20 @@ class Cells:
         keys = (("part", event.id, None, (event.call.positions.get(name), 0)) for name in ("argv", "env"))
         return [self._made[key] for key in keys if key in self._made]
 
+    def is_of_a_start(self, cell: Cell) -> bool:
+        """Whether it has a program's arguments or its environment."""
+        if cell.kind == "entry":
+            return cell.key[1:3] in _STARTS
+        return cell.event is not None and cell in self.arguments(self._model.event(cell.event))
+
+    def _event_of(self, entry: Entry) -> int | None:
+        events = self._model.events
+        if isinstance(entry, Header):
+            return next((each.id for each in events if each.family == Family.EXEC or each.call.name == "attach"), None)
+        if isinstance(entry, Running):
+            return next((e.id for e in events if e.call.name == "attach" and e.value("process") == entry.pid), None)
+        return None
+
     def _of_content(self, at: int, entry: Stored) -> Iterator[Text]:
         if not (size := stored_size(entry)) or (blob := self._draft.blob(entry.chunks, size)) is None:
             return
@@ -326,7 +366,7 @@ class Cells:
                             partial(bytes, data),
                             put,
                             where,
-                            getattr(entry, "event", None),
+                            self._event_of(entry) if key[1:3] in _STARTS else getattr(entry, "event", None),
                             None,
                             False,
                             each.name != "command",
@@ -342,7 +382,7 @@ class Cells:
             for talk in resource.conversations
             for text in self._of_talk(talk)
         ]
-        found += self._of_files()
+        found += (*self._of_loose_plaintext(), *self._of_files())
         found += (*self._of_seams(), *self._of_strays())
         for event in self._model.events:
             found += self._of_record(event, event.record, None)

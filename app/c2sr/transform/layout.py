@@ -71,7 +71,7 @@ class Layout(Generic[C]):
         self._spaces: dict[Hashable, list[tuple[_Extent, C]]] = defaultdict(list)
         self._reach: dict[Hashable, list[int]] = {}
         self._asked: set[tuple[Hashable, int, bytes]] = set()
-        self._load = lru_cache(8)(lambda cell: cell.load())
+        self._load: Callable[[C], bytes] = lru_cache(8)(lambda cell: cell.load())
 
     def add(self, cell: C, space: Hashable, start: int, size: int, inner: int = 0) -> None:
         self._extents[cell].append(extent := _Extent(space, start, start + size, inner))

@@ -44,6 +44,15 @@ def _meant(sightings: list[Sighting]) -> Focuses:
     return (Focus(view, Spans.of(*zip(*places.values(), strict=True)).shifted(whole.start)),)
 
 
+def _shared_out(cells: list[Cell], start: int, end: int) -> Iterator[Piece]:
+    """A range of the cells in a row."""
+    for cell in cells:
+        size = len(cell.load())
+        if max(start, 0) < min(end, size):
+            yield cell, max(start, 0), min(end, size)
+        start, end = start - size, end - size
+
+
 class Offspring:
     def __init__(self, library: Library, traffic: Traffic, model: Model, cells: Cells, progress: Progress) -> None:
         self._traffic, self._model, self._cells, self._progress = traffic, model, cells, progress
@@ -59,12 +68,12 @@ class Offspring:
         move = int(np.searchsorted(takes.row, row))
         if move == len(takes) or takes.row[move] != row or (kind == "part") != (takes.way[move] == Way.ARGUMENTS):
             return None
-        if kind == "part":
-            if cell not in (own := self._cells.arguments(event)):
-                return None
-            start, end = (each + sum(len(other.load()) for other in own[: own.index(cell)]) for each in (start, end))
-        elif kind == "plaintext":
+        if kind == "plaintext":
             start, end = 0, int(takes.size[move])
+        elif cell in (own := self._cells.arguments(event) if kind == "part" else self._cells.carried_by(event)):
+            start, end = (each + sum(len(other.load()) for other in own[: own.index(cell)]) for each in (start, end))
+        else:
+            return None
         return (move << SLOT_BITS) + start, (move << SLOT_BITS) + end
 
     def _in_plaintext(self, cell: Cell, focuses: Focuses, is_searched: bool) -> Iterator[Piece]:
@@ -84,14 +93,11 @@ class Offspring:
         ):
             event = self._model.event(int(self._skeleton.columns.id[table.row[move]]))
             if table.way[move] == Way.ARGUMENTS:
-                for cell in self._cells.arguments(event):
-                    size = len(cell.load())
-                    yield from [(cell, max(start, 0), min(end, size))] * (max(start, 0) < min(end, size))
-                    start, end = start - size, end - size
+                yield from _shared_out(self._cells.arguments(event), start, end)
             elif plain := self._cells.plaintext(event.id):
                 yield from self._in_plaintext(plain, reached.focuses, plain in searched)
-            elif table.way[move] < Way.ARGUMENTS and (cell := self._cells.data(event)).put:
-                yield cell, start, end
+            elif table.way[move] < Way.ARGUMENTS:
+                yield from _shared_out([cell for cell in self._cells.carried_by(event) if cell.put], start, end)
 
     def of(self, pieces: list[Piece], sightings: list[Sighting], secrets: Secrets) -> list[list[Piece]]:
         """One list for each place that is reached."""

@@ -165,17 +165,15 @@ class Redaction:
                         if kind == "range" and not text.is_system
                         else None
                     )
-                elif not cell.has_holes and not (
-                    kind == "range" and cell in self._cells.arguments(self._model.event(cell.event or 0))
-                ):
+                elif not cell.has_holes and not (kind == "range" and self._cells.is_of_a_start(cell)):
                     kind = None
                 if (
                     kind
-                    and (size := len(cell.load()))
+                    and (size := len(cell.load())) > (lead := self._cells.lead.get(cell, 0))
                     and not (cell.kind == "data" and cell.event in self._model.keys.plaintexts)
                 ):
                     seen.add(cell)
-                    groups[kind].append((cell, 0, size))
+                    groups[kind].append((cell, lead, size))
             yield from (_Place(kind, pieces) for kind, pieces in groups.items())
 
     def _search(self, model: Model) -> None:
@@ -192,6 +190,10 @@ class Redaction:
         self._places += self._whole(texts)
         self._places += list(_parts(self._cells, self._places))
         self._caveats += caveats_of(self._scanner, self._cells)
+        named = {cell.resource for each in self._places if each.kind == "resource" for cell, _, _ in each.pieces}
+        self._caveats += [
+            f"{name} has no content of its own to take out" for name in self._resources if name not in named
+        ]
 
     def _follow(self, traffic: Traffic) -> None:
         offspring = Offspring(
