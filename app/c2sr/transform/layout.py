@@ -31,6 +31,14 @@ class _Extent(NamedTuple):
     inner: int  # where that start is in the cell
 
 
+def _unmarked(content: Content) -> Content:
+    """A copy that does not say what is redacted, since each such mark slows every later change."""
+    copy = Content(content.size)
+    for start, end in content.known():
+        copy.put(start, content.slice(start, end))
+    return copy
+
+
 def seams(history: History) -> Iterator[tuple[int, Content]]:
     """The bytes around each place where a row of writes met other bytes, with their offset."""
     state, start, end = Content(), 0, 0
@@ -47,10 +55,10 @@ def seams(history: History) -> Iterator[tuple[int, Content]]:
         if origin == Origin.RESIZED:
             state.resize(offset)
         elif origin in (Origin.WRITTEN, Origin.SEEN):
-            state.put(offset, content)
+            state.put(offset, _unmarked(content))
             end += content.size
         else:
-            state = content.slice()
+            state = _unmarked(content)
     yield from around()
 
 
