@@ -308,7 +308,9 @@ class Cells:
             )
             name = next(own, None) or self._files.get(entry.stat.identity, (None,))[0]
         elif not isinstance(entry, Snapshot):
-            name = entry.resource if isinstance(entry, Heard) else decode(entry.path) or (event and _name(event))
+            name = (
+                entry.resource if isinstance(entry, Heard) else decode(entry.path) or (_name(event) if event else None)
+            )
 
         def put(data: bytes, removed: list[tuple[int, int]]) -> None:
             if isinstance(entry, Left | Heard):  # these only confirm what the calls have

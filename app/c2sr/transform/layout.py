@@ -18,7 +18,10 @@ _SHORTEST_RUN = 4
 
 
 class _Loadable(Protocol):
-    load: Callable[[], bytes]
+    @property
+    def load(self) -> Callable[[], bytes]: ...
+
+    def __hash__(self) -> int: ...
 
 
 C = TypeVar("C", bound=_Loadable)
@@ -79,7 +82,7 @@ class Layout(Generic[C]):
         self._spaces: dict[Hashable, list[tuple[_Extent, C]]] = defaultdict(list)
         self._reach: dict[Hashable, list[int]] = {}
         self._asked: set[tuple[Hashable, int, bytes]] = set()
-        self._load: Callable[[C], bytes] = lru_cache(8)(lambda cell: cell.load())
+        self._load = lru_cache(8)(lambda cell: cell.load())
 
     def add(self, cell: C, space: Hashable, start: int, size: int, inner: int = 0) -> None:
         self._extents[cell].append(extent := _Extent(space, start, start + size, inner))
