@@ -71,3 +71,14 @@ def test_a_read_tells_about_earlier_versions_unless_unknown_bytes_were_written()
 def test_first_difference(one, other, common):
     expected = next((len(common) + i for i, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), None)
     assert first_difference(common + one, common + other) == expected
+
+
+@given(st.lists(st.tuples(st.integers(0, 30), st.integers(1, 12), st.integers(0, 12), st.integers(0, 12)), max_size=10))
+def test_redacted_ranges_follow_their_bytes(writes):
+    content, marks = Content.of(bytes(50)), [False] * 50
+    for offset, size, start, end in writes:
+        content.put(offset, Content.of(bytes(size)).without([start, end]))
+        marks[offset : offset + size] = [start <= at < end for at in range(size)]
+    part = content.slice(5, 40)
+    for ranges in (part.removed(), part.unknown()):
+        assert [at + 5 for start, end in ranges for at in range(start, end)] == [at for at in range(5, 40) if marks[at]]

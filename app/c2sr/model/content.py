@@ -1,7 +1,7 @@
 """Bytes of which some ranges may be unknown. Unknown bytes are never filled in."""
 
 import hashlib
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -107,14 +107,23 @@ class Content:
             part._removed = [(a - start, b - start) for a, b in self.removed(start, end)]
         return part
 
+    def _put_removed(self, start: int, end: int, ranges: Sequence[Range]) -> None:
+        own = self._removed = self._removed if isinstance(self._removed, list) else []
+        first, last = (
+            bisect_right(own, start, key=lambda each: each[1]),
+            bisect_left(own, end, key=lambda each: each[0]),
+        )
+        before = [(a, start) for a, _ in own[first : min(first + 1, last)] if a < start]
+        after = [(end, b) for _, b in own[max(last - 1, first) : last] if b > end]
+        own[first:last] = [*before, *((a + start, b + start) for a, b in ranges), *after]
+
     def put(self, offset: int, content: "Content") -> None:
         """Replaces a range, with the new content's unknown bytes too."""
         if not content.size:
             return
         end = offset + content.size
         if content._removed or (self._removed and offset < self._removed[-1][1]):
-            own = ((a + offset, b + offset) for a, b in content._removed)
-            self._removed = [*self.removed(0, offset), *own, *self.removed(end)]
+            self._put_removed(offset, end, content._removed)
         if offset >= self.size:
             self._pieces += [_Piece(a + offset, b + offset, source, at) for a, b, source, at in content._pieces]
             self.size = end

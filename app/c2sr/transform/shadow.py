@@ -166,7 +166,9 @@ class Shadow:
         if place and place.node:
             made.path = encode(name) if name.startswith("/") else place.path
             made.nameless = place.node.type == stat.S_IFREG and self._theirs(made.path, made.event)[0] is not place.node
-            if not made.nameless:
+            if made.nameless:  # the stage cannot guard such a file's unknown bytes
+                self.need(place.node, made.event, ALL)
+            else:
                 self.path(made.path, made.event)
         if theirs.inherited:
             made.status, made.terminal = theirs.inherited.stat.pack(), theirs.inherited.terminal
