@@ -168,12 +168,23 @@ def test_a_process_for_each_client(tmp_path):
 
 
 def test_requests_that_overlap_in_one_loop_and_ask_a_backend(tmp_path):
-    together = threading.Barrier(4, timeout=30)
-    pages = {f"/hello/{n}": lambda n=n: (together.wait(), b"back%d." % n)[1] for n in range(8)}
+    together, answered = threading.Barrier(4, timeout=30), threading.Event()
+
+    def page(number):
+        """The others wait for the chosen one. Were their replies read along with its, its clock would be off."""
+        together.wait()
+        if number in (4, 5, 7):
+            answered.wait(30)
+        return b"back%d." % number
+
+    pages = {f"/hello/{n}": lambda n=n: page(n) for n in range(8)}
 
     def drive(desk):
         with ThreadPoolExecutor(4) as pool:
-            list(pool.map(desk.ask, [path[1:] for path in pages], [desk.connect() for _ in pages]))
+            asked = [pool.submit(desk.ask, path[1:], desk.connect()) for path in pages]
+            asked[6].result()
+            answered.set()
+            assert all(each.result() for each in asked)
 
     with Site(pages) as backend:
         desk = Desk(tmp_path, "loop", drive, backend.port)
