@@ -50,7 +50,7 @@ if TYPE_CHECKING:
     from c2sr.reconstruct.interactive.hold import Hold
     from c2sr.reconstruct.interactive.interaction import Interaction
     from c2sr.reconstruct.interactive.terminal import Terminal
-    from c2sr.transform.values import Derivation, Findings, Moment, Secrets
+    from c2sr.transform.values import Derivation, Findings, Moment
 
 Path = str | os.PathLike[str]
 Direction = Literal["sent", "received"]
@@ -82,32 +82,12 @@ def _quiet(_: str) -> None:
     pass
 
 
-def _secrets(
-    literals: Texts,
-    patterns: Texts = (),
-    rules: Sequence[str] = (),
-    resources: Sequence[Path] = (),
-    ranges: "Sequence[tuple[Moment, Moment]]" = (),
-    linkage: str = "influence",
-    seconds: float = 60,
-) -> "Secrets":
-    from c2sr.transform.values import Secrets
-
-    def as_bytes(texts: Texts) -> list[bytes]:
-        return [
-            encode(each) if isinstance(each, str) else each
-            for each in ([texts] if isinstance(texts, str | bytes) else texts)
-        ]
-
-    names, rules = list(map(os.fsdecode, _listed(resources))), [rules] if isinstance(rules, str) else rules
-    return Secrets(as_bytes(literals), as_bytes(patterns), rules, names, ranges, linkage, seconds)
-
-
 def scan_file(path: Path, literals: Texts = (), *, patterns: Texts = (), rules: Sequence[str] = ()) -> "Findings":
     """Searches a trace, a packed case, a report or any other file for secrets, under their encodings too."""
     from c2sr.transform.scans import scan
+    from c2sr.transform.values import Secrets
 
-    return scan(os.fspath(path), _secrets(literals, patterns, rules))
+    return scan(os.fspath(path), Secrets.of(literals, patterns=patterns, rules=rules))
 
 
 class Trace:
@@ -402,8 +382,9 @@ class Trace:
     def secrets(self, literals: Texts = (), *, on_stage: Stages = None, **which: Any) -> "Findings":
         """The hits that `redact` would take out. `which` are its options from `patterns` to `seconds`."""
         from c2sr.transform.redaction import Redaction
+        from c2sr.transform.values import Secrets
 
-        return Redaction(self._library, self._traffic, _secrets(literals, **which), on_stage or _quiet).findings
+        return Redaction(self._library, self._traffic, Secrets.of(literals, **which), on_stage or _quiet).findings
 
     def redact(
         self,
@@ -424,9 +405,18 @@ class Trace:
         """Writes a copy without these secrets and what was made from them. Raises Error if one would remain."""
         from c2sr.saving import refuse_early
         from c2sr.transform.redaction import Redaction
+        from c2sr.transform.values import Secrets
 
         refuse_early(path := os.fspath(output), force, self._trace.file.fd, may_be_trace=True)
-        secrets = _secrets(literals, patterns, rules, resources, ranges, linkage, seconds)
+        secrets = Secrets.of(
+            literals,
+            patterns=patterns,
+            rules=rules,
+            resources=resources,
+            ranges=ranges,
+            linkage=linkage,
+            seconds=seconds,
+        )
         return Redaction(self._library, self._traffic, secrets, on_stage or _quiet).write(path, force, keep, stand_in)
 
     def beginnings(self, end: int) -> list[Beginning]:

@@ -1,7 +1,11 @@
 """What is asked of a slice or a redaction, and what comes of it, as plain values."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
+
+from c2sr.text import encode
 
 Moment = int | str  # an event's id, a time in ISO 8601, or seconds from the start as in "+2.5"
 
@@ -28,6 +32,19 @@ class Secrets:
     ranges: Sequence[tuple[Moment, Moment]] = ()
     linkage: str = "influence"  # up to which derived copies are followed, or "none"
     seconds: float = 60  # for that
+
+    @classmethod
+    def of(cls, literals: Any, *, patterns: Any = (), rules: Any = (), resources: Any = (), **rest: Any) -> "Secrets":
+        """As the API takes them: text or bytes, and one or several."""
+
+        def several(given: Any) -> list[Any]:
+            return [given] if isinstance(given, str | bytes | os.PathLike) else list(given)
+
+        def as_bytes(given: Any) -> list[bytes]:
+            return [encode(each) if isinstance(each, str) else each for each in several(given)]
+
+        names = list(map(os.fsdecode, several(resources)))
+        return cls(as_bytes(literals), as_bytes(patterns), several(rules), names, **rest)
 
 
 @dataclass(frozen=True)
