@@ -18,6 +18,7 @@ __all__ = [
     "Reconstruction",
     "Trace",
     "check_machine",
+    "import_logs",
     "record_command",
     "record_demo",
     "record_process",
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from c2sr.demo import record_demo
     from c2sr.doctor import check_machine
     from c2sr.errors import Cancelled, Error, NotKnown
+    from c2sr.importers import import_logs
     from c2sr.reconstruct.interactive.interaction import Interaction
     from c2sr.reconstruct.results import Attempt, Reconstruction
     from c2sr.record.spawn import record_command, record_process
@@ -48,6 +50,7 @@ _HOMES = {
     "Reconstruction": "reconstruct.results",
     "Trace": "api",
     "check_machine": "doctor",
+    "import_logs": "importers",
     "record_command": "record.spawn",
     "record_demo": "demo",
     "record_process": "record.spawn",

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from enum import StrEnum
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from c2sr import text
@@ -18,6 +19,16 @@ def zone_names() -> list[str]:
 def _signed(seconds: int) -> str:
     hours, minutes = divmod(abs(seconds) // 60, 60)
     return f"{'−' if seconds < 0 else '+'}{hours:02d}:{minutes:02d}"
+
+
+class Timing(StrEnum):
+    """What the times of an imported trace lack. They are stored as if they were UTC."""
+
+    TRUE = ""
+    NO_ZONE = "no-zone"
+    NO_DATE = "no-date"  # the first day is stored as the first of 1970
+    RELATIVE = "relative"  # they count from the first event
+    NONE = "none"  # an event's id stands in, as microseconds
 
 
 @dataclass(frozen=True)

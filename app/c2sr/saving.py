@@ -20,11 +20,11 @@ def suggested_name(subject: str) -> str:
     return (re.sub(r"[^A-Za-z0-9._]+", "-", subject).strip(".-")[-80:].lstrip(".-") or "content") + ".bin"
 
 
-def check_target(path: str, trace_fd: int, may_be_trace: bool = False) -> bool:
+def check_target(path: str, trace_fd: int | None, may_be_trace: bool = False) -> bool:
     """Returns whether a file would be replaced. Raises Error if it must not be."""
     if not os.path.lexists(path):
         return False
-    if os.path.exists(path) and os.path.samestat(os.stat(path), os.fstat(trace_fd)):
+    if trace_fd is not None and os.path.exists(path) and os.path.samestat(os.stat(path), os.fstat(trace_fd)):
         raise Error(f"{path} is the open trace, which is never overwritten")
     if not stat.S_ISREG(os.lstat(path).st_mode):
         raise Error(f"{path} exists and is no regular file")
@@ -34,7 +34,7 @@ def check_target(path: str, trace_fd: int, may_be_trace: bool = False) -> bool:
     return True
 
 
-def refuse_early(path: str, replace: bool, trace_fd: int, may_be_trace: bool = False) -> None:
+def refuse_early(path: str, replace: bool, trace_fd: int | None, may_be_trace: bool = False) -> None:
     """Raises the Error that would otherwise come after all the work."""
     if "\0" in path:
         raise Error(f"cannot save {path}: no file can have such a name")
@@ -46,7 +46,7 @@ def refuse_early(path: str, replace: bool, trace_fd: int, may_be_trace: bool = F
 
 
 @contextlib.contextmanager
-def new_file(path: str, replace: bool, trace_fd: int, may_be_trace: bool = False) -> Iterator[BinaryIO]:
+def new_file(path: str, replace: bool, trace_fd: int | None, may_be_trace: bool = False) -> Iterator[BinaryIO]:
     """With mode 0600, and all or nothing."""
     try:
         refuse_early(path, replace, trace_fd, may_be_trace)

@@ -17,6 +17,8 @@ _MODULES = {
     "demo": "window",
     "open": "window",
     "record": "record",
+    "import": "logs",
+    "unread": "logs",
     "info": "inspect",
     "triage": "triage",
     "leads": "triage",

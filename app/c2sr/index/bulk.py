@@ -52,7 +52,7 @@ class Bulk(Store):
         if call.family not in (Family.SEND, Family.RECEIVE, Family.LIST):
             return None
         record, result = self._index.record(self, row), int(self._result[row])
-        if record.flags & Flag.INTENT or any(tag == Part.REMOVED for tag, _ in record.parts):
+        if record.flags & Flag.INTENT or any(tag in (Part.REMOVED, Part.CUT) for tag, _ in record.parts):
             return None
         if call.family == Family.LIST:
             return [record.part(call.positions["entries"]) or b""]

@@ -17,6 +17,7 @@ from c2sr.model.summary import describe_path, describe_resource
 from c2sr.model.tree import Node, walk
 from c2sr.syscalls.table import BY_NAME, Family
 from c2sr.text import count, encode
+from c2sr.trace.logged import who_in
 from c2sr.trace.records import Flag
 
 _OWN = {
@@ -61,7 +62,8 @@ class Census:
     def __init__(self, builder: LeanBuilder) -> None:
         self._builder, self._model = builder, builder.model
         header = self._model.header
-        self._first_uid = None if header.attached else header.uid  # that would be the recorder's own
+        self._first_uid = None if header.attached or "user" in header.lacks else header.uid  # or the recorder's own
+        self._is_blind = "writes" in header.lacks  # then an open for writing is all that shows of a write
         self._uids: dict[Process, int | None] = {}
         self._starts: dict[Image, tuple[int, int | None, int]] = {}  # its process, uid and content
         self._marks: dict[Resource, int] = {}
@@ -76,7 +78,9 @@ class Census:
                 self._nodes[resource] = node
                 self._rebound.add(resource)
         family = event.call.family
-        if event.image.event is event or event.call.name == "attach":
+        if (who := who_in(event.record)) and who.uid >= 0:
+            self._uids[event.process] = who.uid
+        if event.image.event is event or event.call.name == "attach" or (who and event.image not in self._starts):
             self._start(event)
         elif event.child:
             self._uids.setdefault(event.child.process, self._uid(event.process))
@@ -93,7 +97,8 @@ class Census:
             self._uids[event.process] = None  # it ran unrecorded, perhaps because it is set-uid
         content = self._builder.files.content_number(self._builder.program(event))
         self._starts[event.image] = event.process.index, self._uid(event.process), content
-        self._mark(event.resource, Mark.EXECUTED | Mark.READ)
+        if event.family in (Family.EXEC, Family.TAKEOVER):
+            self._mark(event.resource, Mark.EXECUTED | Mark.READ)
         self._loaded.update({r for r, _ in event.loaded if r not in (event.resource, event.source)})
 
     def _mark(self, resource: Resource | None, mark: Mark) -> None:
@@ -105,7 +110,7 @@ class Census:
         if event.family == Family.OPEN and event.node and event.node.history and not event.node.history.generated:
             if event.record.flags & Flag.CREATED or event.node.created == event.id:
                 self._mark(resource, Mark.CREATED)
-            elif open_flags(event) & os.O_TRUNC:
+            elif open_flags(event) & os.O_TRUNC or (self._is_blind and open_flags(event) & os.O_ACCMODE):
                 self._mark(resource, Mark.WRITTEN)
         elif name in ("unlink", "rmdir"):
             self._mark(resource, Mark.DELETED)

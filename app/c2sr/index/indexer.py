@@ -128,7 +128,7 @@ class Pass:
             loop.wanted = pointer(self._wanted)
         self._store = Store(trace.file, self._counts)
         loop.frames, loop.frame_count = self._store.frames, len(self._counts)
-        rules.teach(loop)
+        rules.teach(loop, trace.header)
         if focus.uses is not None:
             loop.uses, loop.use_count, loop.until = focus.uses, len(focus.uses), focus.until
         self.builder = LeanBuilder(

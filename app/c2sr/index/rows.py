@@ -51,7 +51,7 @@ def _data_form(event: Event, data: Content, files: FileCopies) -> tuple[int, int
     family, record = event.call.family, event.record
     if family not in _MOVES or data.size != event.result or event.has("messages") or record.part(Part.CONTROL):
         return ELSEWHERE | TOLD, 0
-    if (Part.REMOVED, 0) in record.parts or data.removed():
+    if (Part.REMOVED, 0) in record.parts or (Part.CUT, 0) in record.parts or data.removed():
         return ELSEWHERE | TOLD, 0
     if family == Family.RECEIVE and event.value("flags") & MSG_TRUNC:
         return ELSEWHERE | TOLD, 0

@@ -9,7 +9,8 @@ import termios
 from typing import Any
 
 from c2sr._native._index import lib
-from c2sr.syscalls.table import BY_NAME, Capture, Syscall
+from c2sr.syscalls.table import BY_NAME, SYSCALLS, Capture, Family, Syscall, by_number
+from c2sr.trace.entries import Header
 from c2sr.trace.records import Flag
 
 _NAMES = {
@@ -32,6 +33,13 @@ _NAMES = {
 }
 ACTIONS: dict[int, int] = {BY_NAME[name].number: action for action, names in _NAMES.items() for name in names.split()}
 
+_FROM_STRACE: dict[int, int] = {
+    call.number: lib.ACTION_NONE
+    for call in SYSCALLS
+    if call.family == Family.QUIET
+    or (ACTIONS.get(call.number) == lib.ACTION_NONE and call.family == Family.WAIT and "fd" not in call.positions)
+}
+
 _LOCKS = (fcntl.F_GETLK, fcntl.F_SETLK, fcntl.F_SETLKW, fcntl.F_OFD_GETLK, fcntl.F_OFD_SETLK, fcntl.F_OFD_SETLKW)
 _PLAIN_RECEIVE = (
     "flags",
@@ -46,11 +54,11 @@ _CHOICES: dict[str, tuple[str, list[int]]] = {
 _ARGUMENTS = ("fd", "source", "dirfd", "path", "offset", "source_offset", "stat", "time")
 
 
-def _rule(call: Syscall) -> dict[str, object]:
+def _rule(call: Syscall, action: int) -> dict[str, object]:
     chooser, choices = _CHOICES.get(call.name, ("", []))
     values = (p for p, a in enumerate(call.arguments) if a.capture in (Capture.VALUE, Capture.ROOM))
     return {name: call.positions.get(name, -1) for name in _ARGUMENTS} | {
-        "action": ACTIONS[call.number],
+        "action": action,
         "keyed": sum(1 << position for position in values),
         "choice": call.positions.get(chooser, -1),
         "choice_count": len(choices),
@@ -58,8 +66,9 @@ def _rule(call: Syscall) -> dict[str, object]:
     }
 
 
-def teach(indexer: Any) -> None:
+def teach(indexer: Any, header: Header) -> None:
+    """In a log, any call may tell something new of its descriptor, and any audit record of its process."""
     indexer.harmless_flags = Flag.REFERS | Flag.VDSO
-    for call in BY_NAME.values():
-        if call.number in ACTIONS:
-            indexer.rules[call.number] = _rule(call)
+    actions = (_FROM_STRACE if header.imported == "strace" else {}) if header.imported else ACTIONS
+    for number, action in actions.items():
+        indexer.rules[number] = _rule(by_number(number), action)

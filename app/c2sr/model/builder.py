@@ -16,6 +16,8 @@ from c2sr.model.entities import Description, Descriptor, Event, Image, Kind, Med
 from c2sr.model.facts import Facts
 from c2sr.model.files import BlobSource, Files, logged_data
 from c2sr.model.finish import finish
+from c2sr.model.hearsay import Hearsay, start_folder
+from c2sr.model.logged_files import LoggedFiles
 from c2sr.model.mappings import Mappings
 from c2sr.model.model import Model
 from c2sr.model.names import Names
@@ -62,7 +64,7 @@ class Builder:
         self._facts = Facts()
         self.names = names(self.model, self._facts)
         self.streams = Streams(self.model, self.names)
-        self._files = Files(self.model, self.names, blobs)
+        self._files = (LoggedFiles if header.imported else Files)(self.model, self.names, blobs)
         self._adoption = Adoption(self.model, self.names, self.streams, self._files)
         self._mappings = Mappings(self.model, self.names, self._files)
         self._running: dict[int, Running] = {}
@@ -70,6 +72,7 @@ class Builder:
         self._threads: dict[int, Thread] = {}
         self._processes: dict[int, Process] = {}
         self.restoring = Restoring(self.model, self.names, self.streams, self._processes, blobs)
+        self._hearsay = Hearsay(self.model, self.names, self.streams, self._processes) if header.imported else None
         self._inherited: list[Inherited] = []
         self._ending: Ending | None = None
         self._orphans: Orphans | None = None
@@ -108,12 +111,17 @@ class Builder:
         """The event that a call is or would be, with what it refers to, but without its effects."""
         for fact in self._facts.due(record.id):
             self.names.note_fact(fact, record.id)
+        if self._hearsay and self._hearsay.is_newcomer(record):
+            del self._processes[record.pid]
+            self._threads.pop(record.tid, None)
         thread = self.thread_of(record)
         if self.restoring.waiting:
             self.restoring.catch_up(record.id)
         reads = record.flags & Flag.INWARD and record.number == INWARD_VMSPLICE.number
         call = INWARD_VMSPLICE if reads else by_number(record.number)
         event = Event(record, record.id, record.time, call, record.result, thread, thread.process.image)
+        if self._hearsay:
+            self._hearsay.before(event)
         if call.family in (Family.CLOCK, Family.RANDOM):
             event.resource = self.model.name_resource(timing_name(event), Kind.TIMING)
         elif call.family == Family.STORES:
@@ -128,6 +136,8 @@ class Builder:
         event = self.preview(record)
         try:
             self._apply(event)
+            if self._hearsay:
+                self._hearsay.after(event)
             note_timing(event)
             self._mappings.after(event)
         except (struct.error, ValueError) as error:
@@ -187,9 +197,10 @@ class Builder:
         if pid in self._processes:
             return self._processes[pid]
         header, first = self.model.header, not self.model.processes
-        folder = self._found(header.folder, stat.S_IFDIR).node or self.model.root
+        path = start_folder(header, pid, first) if header.imported else header.folder
+        folder = self._found(path, stat.S_IFDIR).node or self.model.root
         descriptors = self._first_descriptors() if first else {}
-        image = self._enter(Image("c2sr" if first else "?"))
+        image = self._enter(Image("c2sr" if first and not header.imported else "?"))
         return self._register(Process(pid, image, folder, header.umask, descriptors))
 
     def _found(self, path: bytes, kind: int) -> Place:
@@ -284,8 +295,7 @@ class Builder:
                 return
         # What got into a pipe shows in its reader's calls. Every `yes | head` ends like this.
         if not (talk and talk.internal):
-            text = f"{event.image.name} was killed in this {event.call.name}, which may or may not have taken effect"
-            self._gap("killed", text, event, event.id)
+            self._gap("killed", gaps.killed_in(event.image.name, event.call.name, self.model.header), event, event.id)
 
     def _attach(self, event: Event) -> None:
         process, running = event.process, self._running.get(event.value("process"))
@@ -358,7 +368,7 @@ class Builder:
         elif name == "ioctl" and command in (_FICLONE, _FICLONERANGE):
             self._reflink(event, table.get(event.value("value")) if command == _FICLONE else None)
         elif name == "lseek":
-            description.position, description.listing = result, None
+            self._files.seek(event, description)
         elif name == "fchdir" and event.node:
             event.process.folder = event.node
         elif name == "getsockopt":

@@ -46,13 +46,20 @@ def first_difference(one: bytes, other: bytes) -> int | None:
 
 
 class Content:
-    __slots__ = ("_pieces", "_removed", "size")
+    __slots__ = ("_pieces", "_removed", "endless", "size")
 
     def __init__(self, size: int = 0) -> None:
         """`size` unknown bytes."""
         self.size = max(size, 0)
         self._pieces: list[_Piece] = []
         self._removed: Sequence[Range] = ()
+        self.endless = False  # unknown bytes may follow, as in a file whose size a log does not tell
+
+    @classmethod
+    def unending(cls) -> "Content":
+        content = cls()
+        content.endless = True
+        return content
 
     @classmethod
     def of(cls, source: bytes | Blob) -> "Content":
@@ -100,8 +107,9 @@ class Content:
 
     def slice(self, start: int = 0, end: int | None = None) -> "Content":
         """A copy of a range. What lies past the end is unknown."""
-        end = self.size if end is None else end
+        endless, end = self.endless and end is None, self.size if end is None else end
         part = Content(end - start)
+        part.endless = endless
         part._pieces = [piece.cut(start, end, -start) for piece in self._within(start, end)]
         if self._removed:
             part._removed = [(a - start, b - start) for a, b in self.removed(start, end)]
@@ -146,8 +154,9 @@ class Content:
 
     def resize(self, size: int) -> None:
         """As truncate does: new bytes are zeros."""
+        was_endless, self.endless = self.endless, False
         if size >= self.size:
-            self.put(self.size, Content.zeros(size - self.size))
+            self.put(self.size, Content(size - self.size) if was_endless else Content.zeros(size - self.size))
         else:
             self._pieces, self._removed, self.size = self.slice(0, size)._pieces, self.removed(0, size), size
 
@@ -166,6 +175,8 @@ class Content:
 
     @property
     def complete(self) -> bool:
+        if self.endless:
+            return False
         return (len(self._pieces) == 1 and self._pieces[0][:2] == (0, self.size)) or not self.unknown()
 
     @property
@@ -202,9 +213,13 @@ class Content:
             more = f" and {len(unknown) - 1:,} more ranges" if len(unknown) > 1 else ""
             state = self.lack(start, end)
             raise NotKnown(f"bytes {unknown[0][0]:,} to {unknown[0][1] - 1:,}{more} of {self.size:,} are {state}")
+        if self.endless and (end is None or end > self.size):
+            raise NotKnown(f"the size is unknown, and so is any byte from {self.size:,} on")
 
     def read(self, start: int = 0, end: int | None = None) -> bytes:
         """Raises NotKnown if any of the bytes is unknown."""
+        if self.endless:
+            self.require(start, end)
         end = self.size if end is None else min(end, self.size)
         pieces = [piece.cut(start, end) for piece in self._within(start, end)]
         if sum(piece.end - piece.start for piece in pieces) < end - start:
@@ -218,7 +233,7 @@ class Content:
         if len(self._pieces) == 1 and self._pieces[0].start == 0 and limit is None:
             return self._pieces[0].read()
         unknown = self.unknown(0, limit)
-        return self.read(0, unknown[0][0] if unknown else limit)
+        return self.read(0, unknown[0][0] if unknown else min(self.size, self.size if limit is None else limit))
 
     def contradicts(self, offset: int, other: "Content") -> int | None:
         """The first offset where both know a byte and disagree, with `other` laid at `offset`."""

@@ -122,6 +122,8 @@ class Description:
     inherited: Inherited | None = None
     opened: int = 0
     renames: int = 0  # how many there had been when `resource` was named
+    placed: bool = True  # `position` is known
+    described: bytes = b""  # what a log last said of it
 
 
 class Descriptor(NamedTuple):

@@ -13,6 +13,7 @@ from c2sr.model.names import Names, open_flags
 from c2sr.model.tree import MAX_DEPTH, Listing, Node, Place
 from c2sr.syscalls.structs import Stat, folder_entries
 from c2sr.syscalls.table import Family
+from c2sr.trace import logged
 from c2sr.trace.entries import Snapshot
 from c2sr.trace.frames import Blob
 from c2sr.trace.records import Flag, Part, Side
@@ -33,6 +34,9 @@ def logged_data(event: Event, size: int, index: int = 0) -> Content:
     content = Content.of(event.record.part(Part.DATA, index) or b"")
     if (Part.REMOVED, index) in event.record.parts:
         content.without(event.record.removed(index))
+    if (Part.CUT, index) in event.record.parts:
+        for offset, piece in logged.later_pieces(event.record, index):
+            content.put(offset, Content.of(piece))
     return content if content.size == size else content.slice(0, size)
 
 
@@ -137,6 +141,9 @@ class Files:
         if history and data.size:
             history.write(event.id, event.offset, data)
             history.writer = event.thread
+
+    def seek(self, event: Event, description: Description) -> None:
+        description.position, description.listing = event.result or 0, None
 
     def resize(self, event: Event, node: Node) -> None:
         history = self._before_use(event, node, Side.TARGET)

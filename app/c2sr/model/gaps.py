@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from c2sr.trace.entries import OPEN_END, Gap
+from c2sr.trace.entries import OPEN_END, Gap, Header
 from c2sr.trace.records import Reason
 
 _LISTED_ALIKE = 3
@@ -33,6 +33,11 @@ def let_go(name: str, reason: int) -> tuple[str, str]:
     """A gap's kind and message."""
     kind, what = _LET_GO.get(reason, ("switched-off", "left the recording"))
     return kind, f"{name} {what}; from there on it ran unrecorded, with all that it started"
+
+
+def killed_in(name: str, call: str, header: Header) -> str:
+    what = f"the log has no result for this {call}" if header.imported else f"{name} was killed in this {call}"
+    return f"{what}, which may or may not have taken effect"
 
 
 def folded(gaps: list[Gap]) -> list[Gap]:

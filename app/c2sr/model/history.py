@@ -15,14 +15,18 @@ class Origin(StrEnum):
     WRITTEN = "written"
     RESIZED = "resized"
     SEEN = "read back"  # bytes that were written unseen became known
+    SIZED = "size seen"
 
 
 _WHOLE = (Origin.FOUND, Origin.OUTSIDE, Origin.CREATED)
-_OBSERVED = (Origin.FOUND, Origin.OUTSIDE, Origin.SEEN)
+_OBSERVED = (Origin.FOUND, Origin.OUTSIDE, Origin.SEEN, Origin.SIZED)
 
 
 class Version(NamedTuple):
-    """One step. FOUND, OUTSIDE and CREATED hold the whole content, RESIZED has the new size as its offset."""
+    """One step. FOUND, OUTSIDE and CREATED hold the whole content, RESIZED and SIZED have the size as their offset.
+
+    An endless content says that nothing is known from the offset on.
+    """
 
     event: int
     origin: Origin
@@ -53,12 +57,24 @@ class History:
             self._base.size = self.current.size = 0
         self.generated = self.open_ended = True
 
+    def lose_end(self) -> None:
+        """Of a file that has just been met, with no word of its size."""
+        self._base.endless = self.current.endless = True
+
+    def find_end(self, event: int, size: int) -> None:
+        """It was endless, and has at least its present size."""
+        if self.versions[-1].content is self._base:
+            self._base.resize(size)
+            self.current.resize(size)
+        else:
+            self._step(Version(event, Origin.SIZED, size, Content()))
+
     def write(self, event: int, offset: int, content: Content) -> None:
         self._blurred |= not content.complete
         self._step(Version(event, Origin.WRITTEN, offset, content))
 
     def resize(self, event: int, size: int) -> None:
-        if size != self.current.size:
+        if size != self.current.size or self.current.endless:
             self._step(Version(event, Origin.RESIZED, size, Content()))
 
     def _step(self, version: Version) -> None:
@@ -71,7 +87,9 @@ class History:
         if not content.size:
             return
         if self.current.contradicts(offset, content) is not None:
-            self.restart(event, Origin.OUTSIDE, 0 if self.generated else self.current.size)
+            endless = self.current.endless
+            self.restart(event, Origin.OUTSIDE, 0 if self.generated or endless else self.current.size)
+            self._base.endless = self.current.endless = endless
         self.current.size = max(self.current.size, offset + content.size)
         for start, end in self.current.unknown(offset, offset + content.size):
             part = content.slice(start - offset, end - offset)
@@ -135,9 +153,10 @@ class History:
 
 
 def _apply(content: Content, version: Version) -> None:
-    if version.origin == Origin.RESIZED:
+    if version.origin in (Origin.RESIZED, Origin.SIZED) or version.content.endless:
         content.resize(version.offset)
+        content.endless = version.content.endless
     elif version.content.size:
-        if version.offset > content.size:
+        if version.offset > content.size and not content.endless:
             content.resize(version.offset)
         content.put(version.offset, version.content)

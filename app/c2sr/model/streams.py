@@ -12,6 +12,7 @@ from c2sr.model.tree import Node, Place
 from c2sr.syscalls.structs import AT_FDCWD, Address
 from c2sr.syscalls.table import Family
 from c2sr.text import decode, encode
+from c2sr.trace.logged import message_size
 from c2sr.trace.records import Part
 
 _TYPE_MASK = 0xF
@@ -124,7 +125,7 @@ class Streams:
             event.conversation.error |= int.from_bytes(event.pointed("value") or b"", "little") & 0xFFF
 
     def bind(self, event: Event, description: Description, kind: Socket) -> None:
-        local = Address.unpack(event.record.part(Part.LOCAL))
+        local = Address.unpack(event.record.part(Part.LOCAL)) or (kind.local if self._model.header.imported else None)
         if kind.family == socket.AF_UNIX:
             local = self.address_of(event) or kind.local
         if local is None or not (local.is_internet or local.family == socket.AF_UNIX):
@@ -141,6 +142,8 @@ class Streams:
     def _serve(self, conversation: Conversation, listener: Socket | None) -> None:
         conversation.serving = True
         port = conversation.remote.port if conversation.remote else 0
+        if listener and self._model.header.imported and not self._callers.get((listener, port)):
+            port = 0  # a log does not tell which port a connect took
         if listener and (callers := self._callers.get((listener, port))):
             conversation.internal, conversation.other_end = True, callers.pop(0)
 
@@ -148,6 +151,9 @@ class Streams:
         listening = event.description.socket if event.description else None
         kind = Socket(listening.family, listening.type) if listening else Socket(socket.AF_UNSPEC, socket.SOCK_STREAM)
         local = Address.unpack(event.record.part(Part.LOCAL))
+        if event.resource is None and local is None and self._model.header.imported:
+            scheme = "unix" if kind.family == socket.AF_UNIX else _PROTOCOLS.get(kind.type, "inet")
+            event.resource = self._model.name_resource(f"{scheme}:(unknown)", Kind.SEQUENTIAL)
         if event.resource is None and local is None:
             return Description(flags=2, socket=kind)
         resource = event.resource = event.resource or self._resource(kind, local or Address(0, ""))
@@ -226,10 +232,7 @@ class Streams:
     def _pieces(event: Event, description: Description, flags: int) -> list[Content]:
         result = event.result or 0
         if event.has("messages"):
-            return [
-                logged_data(event, len(event.record.part(Part.DATA, i) or b""), i)
-                for i in range(min(result, _MAX_MESSAGES))
-            ]
+            return [logged_data(event, message_size(event.record, i), i) for i in range(min(result, _MAX_MESSAGES))]
         discards = flags & socket.MSG_TRUNC and description.socket and description.socket.type == socket.SOCK_STREAM
         return [Content(result) if discards else logged_data(event, result)]
 

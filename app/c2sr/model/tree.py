@@ -10,6 +10,7 @@ from c2sr.model.history import History
 from c2sr.syscalls.structs import FolderEntry, Stat
 
 MAX_LINKS = 40
+UNPLACED = b"(unknown folder"  # so starts the name of a working folder that a log does not tell
 MAX_DEPTH = 2048  # no path that the kernel accepts has more names
 
 
@@ -115,6 +116,11 @@ def walk(
     place = place_of(node)
     while ahead:
         name = ahead.pop()
+        if name == b".." and node.name.startswith(UNPLACED):
+            name = node.name + b"^"  # nor is its parent known, which gets a name of its own
+            if root.child(name) is None:
+                root.bind(name, Node(stat.S_IFDIR), 0, made=False)
+            node = root
         if name in (b".", b".."):
             node = node.parent or node if name == b".." and node is not root else node
             place = place_of(node)

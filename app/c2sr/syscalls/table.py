@@ -42,6 +42,7 @@ class Family(IntEnum):
     WITHHELD = auto()  # answered with ENOSYS, so that the program falls back to calls that can be seen
     TAKEOVER = auto()  # no call: the runtime took a running process over, or let one go
     STORES = auto()  # no call: what a shared mapping of a file held at that moment
+    REMARK = auto()  # no call: a line of an imported log
 
 
 class Capture(IntEnum):
@@ -117,7 +118,7 @@ def _row(line: str) -> Syscall:
 
 _LINES = Path(__file__).with_name("table.txt").read_text().splitlines()
 _ROWS = [_row(line) for line in _LINES if not line.startswith("#")]
-SYSCALLS = [call for call in _ROWS if call.number < FIRST_NOTICE]
+SYSCALLS = [call for call in _ROWS if call.number < MAX_NUMBER]
 BY_NAME = {call.name: call for call in _ROWS}
 _BY_NUMBER = {call.number: call for call in _ROWS}
 INWARD_VMSPLICE = BY_NAME["vmsplice"]._replace(family=Family.READ)  # on the end of a pipe that is read

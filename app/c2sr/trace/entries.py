@@ -29,6 +29,9 @@ class Header:
     attached: int = 0  # the process that was running already
     keyless: bool = False  # no keys of TLS were to be taken
     altered: str = ""  # what the analyst changed for this attempt, a line for each
+    imported: str = ""  # the format of the log that it was made from
+    timing: str = ""  # what its times lack: see `c2sr.clock.Timing`
+    lacks: list[str] = field(default_factory=list)  # of "user" and "writes"
 
 
 @dataclass(slots=True)
@@ -242,8 +245,31 @@ class Plaintext:
     removed: list[int] = field(default_factory=list)
 
 
+@dataclass(slots=True)
+class Source:
+    """A file that was imported."""
+
+    name: bytes
+    format: str
+    sha256: str
+    size: int
+    lines: int = 0  # or packets
+    unread: int = 0  # those that were not understood
+
+
+@dataclass(slots=True)
+class Unread:
+    """A line that was not understood. `source` counts from 0, and `line` from 1."""
+
+    source: int
+    line: int
+    text: bytes
+
+
 Entry = (
     Header
+    | Source
+    | Unread
     | Derived
     | Restored
     | Opened
@@ -278,6 +304,8 @@ def to_map(entry: Entry) -> dict[str, object]:
         values[name] = write(getattr(entry, name)) if write else getattr(entry, name)
     if isinstance(entry, Snapshot) and not entry.removed:
         del values["removed"]
+    elif isinstance(entry, Header) and not entry.imported:
+        del values["imported"], values["timing"], values["lacks"]
     return values
 
 

@@ -4,8 +4,8 @@ import struct
 from enum import IntEnum
 
 MAGIC = b"\x89C2SR\r\n\x1a"
-VERSION = 2  # the highest that is read. Only slices and redacted traces need it
-RECORDED_VERSION = 1
+RECORDED_VERSION, DERIVED_VERSION, IMPORTED_VERSION = 1, 2, 3
+VERSION = IMPORTED_VERSION  # the highest that is read
 FILE_HEAD = struct.Struct("<8sI")  # magic, version
 FRAME_HEAD = struct.Struct("<IIII")  # kind, number from 0, bytes stored, bytes after decompression
 HASH_BYTES = 32

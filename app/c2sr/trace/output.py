@@ -89,6 +89,11 @@ class Output:
                 self._next_id = self._next_id if self._closed else job.next_id
         self._flush()
 
+    def copy(self, kind: Frame, stored: bytes, size: int) -> None:
+        """A frame of another file, as it is stored there."""
+        self._append(kind, stored, size)
+        self._flush()
+
     def write_ending(self, kind: Frame, content: object) -> None:
         """Into the room that was kept for it."""
         self._room = OPEN_END

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from c2sr.syscalls.structs import Stat
 
 HEAD = struct.Struct("<Qqq6QqIIHHI")
-_PART = struct.Struct("<IHH")
+PART = struct.Struct("<IHH")
 _OPEN_FILE = struct.Struct("<iIII???xHHq144s128s128s")
 _RESTART = -512
 _SPILL_BYTES = 1 << 20
@@ -22,12 +22,13 @@ class Note:
 
 class Flag:
     UNFINISHED, FRESH, CREATED, REFERS, VDSO, ANSWERED, REFUSED, INTENT = (1 << bit for bit in range(8))
-    WAITS, BEFORE, AMEND, INWARD, TRAPPED = (1 << bit for bit in range(8, 13))
+    WAITS, BEFORE, AMEND, INWARD, TRAPPED, PARTIAL = (1 << bit for bit in range(8, 14))
     QUESTION = BEFORE | AMEND
 
 
 class Part:
     DATA, ADDRESS, CONTROL, LOCAL, STAT, OFFSET, OPEN_FILE, REASON, SPACE, REMOVED = range(6, 16)
+    TEXT, CUT, SEEN, FOLDER, DESCRIBED, WHO = range(16, 22)  # in imported traces: see `logged`
 
 
 class Side:
@@ -120,9 +121,9 @@ def _join(payloads: tuple[bytes, ...]) -> dict[tuple[int, int], bytes]:
     pieces: dict[tuple[int, int], list[bytes]] = {}  # of the few that come in several
     for payload in payloads:
         at, end = 0, len(payload)
-        while at + _PART.size <= end:
-            size, tag, index = _PART.unpack_from(payload, at)
-            at += _PART.size + size
+        while at + PART.size <= end:
+            size, tag, index = PART.unpack_from(payload, at)
+            at += PART.size + size
             if at > end:
                 break
             if (key := (tag, index)) in parts:
@@ -146,7 +147,7 @@ def unpack(head: bytes, *payloads: bytes) -> Record:
 
 def pack(record: Record) -> tuple[bytes, bytes]:
     """The head and the payload."""
-    payload = b"".join(_PART.pack(len(data), *key) + data for key, data in record.parts.items())
+    payload = b"".join(PART.pack(len(data), *key) + data for key, data in record.parts.items())
     arguments = (*record.args, 0, 0, 0, 0, 0, 0)[:6]
     ending = record.result or 0, record.pid, record.tid, record.number, record.flags, len(payload)
     return HEAD.pack(record.id, record.time, record.duration, *arguments, *ending), payload

@@ -113,6 +113,7 @@ class Draft:
     def written(self, path: str, force: bool, stage: Derived, progress: Progress) -> Iterator[Trace]:
         """It gets its name only if the block ends well."""
         with new_file(path, force, self.parent.file.fd, may_be_trace=True) as file:
-            self._write(TraceWriter(Output(file, version=format.VERSION), self.header), stage, progress)
+            version = max(format.DERIVED_VERSION, self.parent.version)
+            self._write(TraceWriter(Output(file, version=version), self.header), stage, progress)
             os.fsync(file.fileno())
             yield Trace(os.dup(file.fileno()), path, lazy=True)

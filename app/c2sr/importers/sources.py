@@ -1,0 +1,141 @@
+"""A file to import, as people save one: perhaps compressed, with a byte-order mark or with CRLF."""
+
+import bz2
+import codecs
+import gzip
+import hashlib
+import io
+import lzma
+import os
+import stat
+import zlib
+from collections.abc import Callable, Iterator
+from typing import Any, BinaryIO
+
+import zstandard
+
+from c2sr.errors import Error
+
+MAX_LINE_BYTES = 128 << 20
+MAX_LINES = 200_000_000
+MAX_FILES = 100_000
+_BLOCK_BYTES = 64 << 10
+_PACKINGS: dict[bytes, Callable[[BinaryIO], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ\0": lzma.open,
+    zstandard.FRAME_HEADER: lambda file: zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True),
+}
+_BROKEN = (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError, zstandard.ZstdError, OSError)
+
+
+class LogFile:
+    def __init__(self, path: str) -> None:
+        try:
+            status = os.stat(path)
+        except (OSError, ValueError) as error:
+            raise Error(f"cannot open {path}: {getattr(error, 'strerror', None) or error}") from None
+        if not stat.S_ISREG(status.st_mode):
+            raise Error(f"{path} is not a regular file; save the log to one first")
+        self.path, self.size, self.identity = path, status.st_size, (status.st_dev, status.st_ino)
+        self.number = 0  # among those of one import
+        self.format = ""
+        self.done = 0  # of the stored bytes
+        self.lines = self.unread = 0
+        self.flaw = ""  # why it could not be read to its end
+
+    def _open(self) -> io.BufferedReader:
+        try:
+            return open(self.path, "rb")
+        except OSError as error:
+            raise Error(f"cannot open {self.path}: {error.strerror}") from None
+
+    def sha256(self) -> str:
+        with self._open() as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    def blocks(self) -> Iterator[bytes]:
+        """Decompressed. They end early if the packing is damaged."""
+        with self._open() as file:
+            head = file.read(8)
+        self.done = 0
+        if unpack := next((unpack for magic, unpack in _PACKINGS.items() if head.startswith(magic)), None):
+            yield from self._unpacked(unpack)
+            return
+        while True:  # opened for each block, since strace -ff leaves more files than may be open at once
+            with self._open() as file:
+                block = os.pread(file.fileno(), min(_BLOCK_BYTES, self.size - self.done), self.done)
+            if not block:
+                return
+            self.done += len(block)
+            yield block
+
+    def _unpacked(self, unpack: Callable[[BinaryIO], Any]) -> Iterator[bytes]:
+        with self._open() as file:
+            stream = unpack(file)
+            try:
+                while block := stream.read1(_BLOCK_BYTES):
+                    self.done = file.tell()
+                    yield block
+            except _BROKEN as error:
+                self.flaw = f"its compressed data is cut off or damaged ({error})"
+
+    def _utf8(self) -> Iterator[bytes]:
+        blocks = self.blocks()
+        first = next(blocks, b"")
+        if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            decoder = codecs.getincrementaldecoder("utf-16")("replace")
+            yield decoder.decode(first).encode()
+            yield from (decoder.decode(block).encode() for block in blocks)
+        else:
+            yield first.removeprefix(codecs.BOM_UTF8)
+            yield from blocks
+
+    def text(self) -> Iterator[bytes]:
+        """Runs of whole lines, each line with a plain newline. A last line that has none comes alone."""
+        rest: list[bytes] = []
+        waiting = self.lines = 0
+        for block in self._utf8():
+            lines, newline, tail = block.rpartition(b"\n")
+            if newline:
+                whole = b"".join([*rest, lines, newline])
+                rest, waiting, self.lines = [], 0, self.lines + whole.count(b"\n")
+                yield whole.replace(b"\r\n", b"\n") if b"\r" in whole else whole
+            rest.append(tail)
+            waiting += len(tail)
+            if waiting > MAX_LINE_BYTES:
+                raise Error(
+                    f"line {self.lines + 1:,} of {self.path} is longer than the limit of {MAX_LINE_BYTES >> 20} MiB"
+                )
+            if self.lines > MAX_LINES:
+                raise Error(f"{self.path} has more than {MAX_LINES:,} lines, which is the limit")
+        if waiting:
+            self.lines += 1
+            yield b"".join(rest).removesuffix(b"\r")
+
+    def head(self, size: int, as_text: bool = True) -> bytes:
+        found = bytearray()
+        for block in self._utf8() if as_text else self.blocks():
+            found += block
+            if len(found) >= size:
+                break
+        self.done = 0
+        return bytes(found[:size])
+
+
+def gather(paths: list[str]) -> list[LogFile]:
+    """A folder stands for the files in it. A file that is named twice counts once."""
+    found: dict[tuple[int, int], LogFile] = {}
+    for path in paths:
+        names = [path]
+        if os.path.isdir(path):
+            names = sorted(entry.path for entry in os.scandir(path) if entry.is_file() and ".c2sr" not in entry.name)
+            if not names:
+                raise Error(f"the folder {path} holds no log")
+        for log in map(LogFile, names):
+            found.setdefault(log.identity, log)
+        if len(found) > MAX_FILES:
+            raise Error(f"that is more than {MAX_FILES:,} files, which is the limit")
+    for number, log in enumerate(found.values()):
+        log.number = number
+    return list(found.values())
