@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 from c2sr.clock import Timing
 from c2sr.errors import Error
-from c2sr.importers import audit, capture, strace
 from c2sr.importers.formats import CAPTURES, Format, detect_all
 from c2sr.importers.sink import Sink
 from c2sr.importers.sources import LogFile, gather
@@ -70,12 +69,20 @@ def _read(logs: list[LogFile], sink: Sink, calendar: Calendar, folder: str) -> N
         return [log for log in logs if log.format in formats]
 
     if of(Format.AUDIT):
+        from c2sr.importers import audit
+
         audit.read(of(Format.AUDIT), sink, calendar)
     elif not of(Format.STRACE):
+        from c2sr.importers import capture
+
         capture.read(of(*CAPTURES), sink)
     elif not of(*CAPTURES):
+        from c2sr.importers import strace
+
         strace.read(of(Format.STRACE), sink, calendar)
     else:
+        from c2sr.importers import capture, strace
+
         with contextlib.closing(sink.another()) as first, tempfile.TemporaryFile(dir=folder) as file:
             strace.read(of(Format.STRACE), first, calendar)
             first.write(file)
@@ -113,7 +120,7 @@ def import_logs(
         new_file(path, force, None, may_be_trace=True) as file,
         contextlib.closing(Sink(files, place, progress or (lambda _: None))) as sink,
     ):
-        sink.header.folder = encode(folder or "")
+        sink.header.folder, sink.header.host = encode(folder or ""), host or ""
         _read(files, sink, calendar, place)
         if not sink.events:
             raise Error(f"{files[0].path} holds no event that c2sr can read")

@@ -24,6 +24,8 @@ _NAMED = {
     "request": _names(termios, "", "TCGETS TCSETS TCSETSW TCSETSF TIOCGWINSZ TIOCGPGRP FIONREAD FIONBIO FIOCLEX"),
     "whence": _names(os, "SEEK_", "SET CUR END DATA HOLE"),
 }
+# No program sees these, but strace does.
+KERNEL_ERRORS = {512: "ERESTARTSYS", 513: "ERESTARTNOINTR", 514: "ERESTARTNOHAND", 516: "ERESTART_RESTARTBLOCK"}
 _SOCKET_TYPES = _names(socket, "SOCK_", "STREAM DGRAM RAW SEQPACKET")
 _SOCKET_FLAGS = _names(socket, "SOCK_", "NONBLOCK CLOEXEC")
 
@@ -54,11 +56,13 @@ def error_name(result: int | None) -> str | None:
     """ENOENT for -2, and so on; None unless the result is an error."""
     if result is None or not -4096 < result < 0:
         return None
-    return errno.errorcode.get(-result, f"E{-result}")
+    return errno.errorcode.get(-result) or KERNEL_ERRORS.get(-result, f"E{-result}")
 
 
 def error_meaning(result: int | None) -> str:
     """Empty unless the result is an error."""
+    if -(result or 0) in KERNEL_ERRORS:
+        return "Interrupted by a signal"
     return os.strerror(-result) if result is not None and error_name(result) else ""
 
 

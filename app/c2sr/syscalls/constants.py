@@ -7,6 +7,7 @@ from c2sr.syscalls.structs import signed
 
 Namer = Callable[[int], str]
 _INT = 0xFFFFFFFF
+VALUES: dict[str, int] = {}  # of every name here
 
 
 def _table(prefix: str, written: str, step: Callable[[int], int], first: int) -> dict[int, str]:
@@ -16,6 +17,7 @@ def _table(prefix: str, written: str, step: Callable[[int], int], first: int) ->
         name, _, given = word.partition("=")
         value = int(given, 0) if given else value
         names[value], value = prefix + name, step(value)
+    VALUES.update({name: value for value, name in names.items()})
     return names
 
 

@@ -13,6 +13,7 @@ from c2sr.trace.records import Part, Record
 RESULT = -1  # as a descriptor: the one that the call returned
 CUT_MARK = "…".encode()  # ends a path, an argument or a list of which the log has only the start
 SEEN = struct.Struct("<Iq")  # a file's mode, and its size or -1
+UNTIL = struct.Struct("<Q")  # the line at which a write returned, if other lines came first
 _DESCRIBED = struct.Struct("<iBxHHHHQ")
 _WHO = struct.Struct("<Iq?")
 _SIZE, _PIECE = struct.Struct("<I"), struct.Struct("<II")

@@ -22,13 +22,13 @@ class Note:
 
 class Flag:
     UNFINISHED, FRESH, CREATED, REFERS, VDSO, ANSWERED, REFUSED, INTENT = (1 << bit for bit in range(8))
-    WAITS, BEFORE, AMEND, INWARD, TRAPPED, PARTIAL = (1 << bit for bit in range(8, 14))
+    WAITS, BEFORE, AMEND, INWARD, TRAPPED, PARTIAL, CAPTURED = (1 << bit for bit in range(8, 15))
     QUESTION = BEFORE | AMEND
 
 
 class Part:
     DATA, ADDRESS, CONTROL, LOCAL, STAT, OFFSET, OPEN_FILE, REASON, SPACE, REMOVED = range(6, 16)
-    TEXT, CUT, SEEN, FOLDER, DESCRIBED, WHO = range(16, 22)  # in imported traces: see `logged`
+    TEXT, CUT, SEEN, FOLDER, DESCRIBED, WHO, UNTIL = range(16, 23)  # in imported traces: see `logged`
 
 
 class Side:

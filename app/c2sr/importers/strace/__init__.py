@@ -1,0 +1,71 @@
+"""Logs of strace."""
+
+import os
+from collections.abc import Callable, Iterator
+
+from c2sr.clock import Timing
+from c2sr.importers.sink import Sink
+from c2sr.importers.sources import LogFile
+from c2sr.importers.strace.lines import Line, Lines
+from c2sr.importers.strace.merging import by_thread, merged
+from c2sr.importers.strace.processes import Processes
+from c2sr.importers.strace.stamps import Stamps, Style
+from c2sr.importers.strace.threads import Threads, first_thread
+from c2sr.importers.times import Calendar
+from c2sr.syscalls.structs import Stat
+from c2sr.text import count
+from c2sr.trace.entries import OPEN_END, STANDARD_NAMES, Inherited
+
+_NO_STAT = Stat._make([0] * len(Stat._fields))
+_MICROSECOND = 1000
+
+
+class _Reading:
+    def __init__(self, logs: list[LogFile], sink: Sink) -> None:
+        self._logs, self._sink = logs, sink
+        self.stamps: list[Stamps] = []
+        self.is_set = len(logs) > 1
+
+    def _start(self, log: LogFile, tid: int, time: int) -> Lines:
+        self.stamps.append(stamps := Stamps())
+        stamps.latest = time
+        return Lines(log, self._sink, Threads(tid), stamps)
+
+    def lines(self) -> Iterator[list[Line]]:
+        if not self.is_set:
+            return self._start(self._logs[0], first_thread(self._logs[0]), 0).read()
+        logs = by_thread(self._logs)
+        return merged(logs, lambda tid, time: self._start(logs[tid], tid, time))
+
+    def timing(self, calendar: Calendar) -> tuple[Timing, Callable[[int, int], int] | None]:
+        """And what makes an event's time from its id and its line's time. The first lines settle both."""
+        style = self.stamps[0].style
+        if style == Style.ABSOLUTE:
+            return Timing.TRUE, None
+        if style == Style.OF_DAY:
+            return calendar.for_times_of_day, (lambda _, time: calendar.after_midnight(time)) if calendar.day else None
+        if style == Style.RELATIVE and not self.is_set:
+            return Timing.RELATIVE, None
+        return Timing.NONE, lambda id, _: id * _MICROSECOND
+
+
+def read(logs: list[LogFile], sink: Sink, calendar: Calendar) -> None:
+    sink.header.imported = "strace"
+    for fd, name in enumerate(STANDARD_NAMES):
+        sink.note(Inherited(fd, name, os.O_WRONLY if fd else os.O_RDONLY, _NO_STAT, fd))
+    reading, processes = _Reading(logs, sink), Processes(sink)
+    timing, true_time = None, None
+    for lines in reading.lines():
+        if lines and timing is None:
+            timing, true_time = reading.timing(calendar)
+        processes.add(lines, true_time)
+    if timing is None:
+        return
+    sink.header.timing = timing.value
+    processes.finish()
+    first = reading.stamps[0]
+    if reading.is_set and (timing == Timing.NONE or first.is_coarse):
+        text = "the files have no exact times, so the order between their processes is not known (strace -ttt)"
+        sink.gap("order", text, 1, OPEN_END)
+    if timing != Timing.NONE and (strays := sum(stamps.strays for stamps in reading.stamps)):
+        sink.gap("times", f"{count(strays, 'line')} had another kind of time, and took the one before", 1, OPEN_END)

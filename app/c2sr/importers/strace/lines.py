@@ -1,0 +1,259 @@
+"""Reads one file's lines into calls: joins their halves, and separates them from what the program itself printed."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from c2sr.importers.sink import Sink
+from c2sr.importers.sources import LogFile
+from c2sr.importers.strace import mending
+from c2sr.importers.strace.buffers import Dump, part
+from c2sr.importers.strace.calls import ENDED, MAX_TEXT_BYTES, SIGNALLED, Call, parse, remark
+from c2sr.importers.strace.stamps import Stamps
+from c2sr.importers.strace.symbols import CALLS
+from c2sr.importers.strace.syntax import Memo, number
+from c2sr.importers.strace.threads import Threads
+from c2sr.syscalls.table import Family
+from c2sr.trace.entries import OPEN_END
+from c2sr.trace.logged import UNTIL
+from c2sr.trace.records import Part
+
+Line = tuple[int, int, int, int, Call]  # its number, time, duration and thread
+
+# The thread, the seconds, their fraction, and the text. Between them may be those of -r, -n and -i.
+_PREFIX = (
+    rb"(?:\[pid +(\d{1,7})(?:<[^>\n]{0,70}>)?\] |\t?([1-9]\d{0,6})(?:<[^>\n]{0,70}>)? +|\t)?"
+    rb"(?: {0,9}(\d\d:\d\d:\d\d|\d{1,10})(?:[.,](\d{1,9}))? (?:\(\+ *[\d.,]{1,20}\) )?)?"
+    rb"(?:\[ *[\da-f?]{1,16}\] ){0,2}(.*)"
+)
+_LINES, _LINE = re.compile(_PREFIX + rb"\n"), re.compile(_PREFIX)
+_LATE_START = re.compile(rb"\[pid +\d{1,7}[<\]]|(?:(?:\d\d:\d\d:\d\d|\d{10})(?:\.\d{3,9})? )?(?:--- SIG|\+\+\+ [ek])")
+_NAME = re.compile(rb"([a-z_][a-z_\d]{1,40})\(")
+_UNFINISHED = re.compile(rb" ?<(?:unfinished|detached|pid changed to \d+) \.\.\.> ?\Z")
+_RESUMED = re.compile(rb"<\.\.\. (\w{1,40}) resumed> ?")
+_SIGNAL = re.compile(rb"--- (?:stopped by |\{si_signo=)?(\w+).* ---")
+_END = re.compile(rb"\+\+\+ (?:exited with (\d{1,3})|killed by (\w+).*|superseded by execve in pid (\d{1,7})) \+\+\+")
+_NEWS = re.compile(
+    rb"(?:(?:/[\w./-]{1,60}/)?strace: )?Process (\d{1,7}) (attached|detached|suspended|resumed)[\w -]*\Z"
+)
+_DUMP = re.compile(rb" \| ([\da-f]{5,8})  ([\da-f ]{48}) .* \|")
+_DUMP_PLACE = re.compile(rb" \* \d+ bytes in buffer (\d{1,4})| = \d+ buffers in vector (\d{1,4})")
+_HARMLESS = re.compile(rb"\s*|(?:strace: )?\[ Process PID=\d+ runs in .{1,20} mode\. \]|System call usage summary .*")
+_TABLE = re.compile(rb" *% time .*|[- ]{30,}")
+_TABLE_ROW = re.compile(rb"[\d., ]+ \w+")
+_GIVING = {Family.WRITE, Family.SEND, Family.TRANSFER, Family.RESIZE, Family.CHANGE, Family.CONNECT, Family.SIGNAL}
+_GIVING |= {Family.CLONE, Family.EXEC, Family.EXIT}
+_MAX_WAITING = 50_000  # lines that wait for a clone's result
+
+
+@dataclass
+class _Begun:
+    """A call whose first line has no result."""
+
+    line: int
+    time: int
+    name: bytes
+    text: bytes
+    is_broken: bool = False  # by other output, and not by strace
+
+
+class Lines:
+    def __init__(self, log: LogFile, sink: Sink, threads: Threads, stamps: Stamps) -> None:
+        self._log, self._sink, self._threads, self.stamps = log, sink, threads, stamps
+        self._calls = Memo(parse, None)
+        self._found: list[Line] = []
+        self._begun: dict[int, _Begun] = {}
+        self._broken: int | None = None  # the thread whose line waits for its end
+        self._last = b""  # the last call's text
+        self._dump: Dump = []
+        self._stack = bytearray()
+        self._in_table = False
+
+    def read(self) -> Iterator[list[Line]]:
+        """Each clone comes before the lines of its child."""
+        count = 0
+        for text in self._log.text():
+            if text.endswith(b"\n"):
+                self._read(_LINES.findall(text), text, count)
+            else:
+                self._read_last(text, count)
+            count = self._log.lines
+            if ready := self._ready():
+                yield ready
+        self._annotate()
+        for tid in list(self._begun):
+            self._give_up(tid)
+        yield sorted(self._found)
+
+    def _ready(self) -> list[Line]:
+        """The last is kept back, since a dump may follow it."""
+        cloning = [begun.line for begun in self._begun.values() if b"clone" in begun.name or b"fork" in begun.name]
+        first = min(cloning) if cloning and len(self._found) < _MAX_WAITING else OPEN_END
+        lines, self._found = self._found[:-1], self._found[-1:]
+        if self._found:
+            first = min(first, self._found[0][0])
+        lines.sort()
+        while lines and lines[-1][0] > first:
+            self._found.append(lines.pop())
+        self._found.reverse()
+        return lines
+
+    def _read(self, rows: list[tuple[bytes, ...]], text: bytes, count: int) -> None:
+        """The loop has only what most lines need."""
+        calls, found, stamps, threads = self._calls, self._found, self.stamps, self._threads
+        durations, tids, first, raw = stamps.durations, threads.known, count + 1, None
+        is_plain, last = False, self._last
+        for line, (in_brackets, bare, seconds, fraction, body) in enumerate(rows, first):
+            took = 0
+            if body.endswith(b">"):
+                rest, _, ending = body.rpartition(b" <")
+                if (took := durations[ending]) < 0:
+                    took = 0
+                else:
+                    body = rest
+            if (call := calls[body]) is not None:
+                if not is_plain:
+                    self._last = last
+                    self._settle()
+                    is_plain = True
+                tid = tids[in_brackets or bare] if in_brackets or bare else threads.unnamed()
+                found.append((line, stamps.time(seconds, fraction), took, tid, call))
+                last = body
+            else:
+                raw, self._last = raw or text.split(b"\n"), last
+                self._other(line, raw[line - first])
+                is_plain, last = False, self._last
+        self._last = last
+
+    def _read_last(self, text: bytes, count: int) -> None:
+        """It has no newline, so the file may stop anywhere in it."""
+        before = len(self._found)
+        self._read(_LINES.findall(text + b"\n"), text, count)
+        if self._broken is not None or (len(self._found) > before and re.search(rb"= (?!0\Z)[-\w]*\Z", text[-40:])):
+            self._log.flaw = self._log.flaw or "it stops in its last line"
+
+    def _settle(self) -> None:
+        """A line of strace's begins, so what came before it is over."""
+        self._annotate()
+        if self._broken is not None:
+            self._give_up(self._broken)
+
+    def _annotate(self) -> None:
+        if self._found and (self._dump or self._stack):
+            *head, call = self._found[-1]
+            call = (parse(self._last, self._dump, flags=call.flags) if self._dump else None) or call
+            call = call._replace(payload=call.payload + part(Part.TEXT, bytes(self._stack), 1))
+            self._found[-1] = (head[0], head[1], head[2], head[3], call)
+        self._dump, self._stack = [], bytearray()
+
+    def _other(self, line: int, raw: bytes) -> None:
+        if self._broken is None and raw.startswith(b" ") and self._note(raw):
+            return
+        if self._own(line, raw):
+            return
+        if news := _NEWS.search(raw, max(len(raw) - 160, 0)):
+            self._threads.hear(int(news[1]), news[2])
+            raw = raw[: news.start()]
+        if self._broken is not None and self._go_on(line, raw):
+            return
+        late = _LATE_START.search(raw, 1)
+        if late and self._own(line, raw[late.start() :]):
+            raw = raw[: late.start()]
+        self._in_table = bool(_TABLE.fullmatch(raw) or (self._in_table and _TABLE_ROW.fullmatch(raw)))
+        if not self._in_table and not _HARMLESS.fullmatch(raw):
+            self._sink.not_understood(self._log, line, raw, self._found[-1][0] if self._found else 0)
+
+    def _note(self, raw: bytes) -> bool:
+        """Takes a line of a stack or of a hex dump."""
+        if raw.startswith(b" > "):
+            self._stack += (raw[3:] + b"\n") * (len(self._stack) < MAX_TEXT_BYTES)
+        elif place := _DUMP_PLACE.fullmatch(raw):
+            if place[2] or not self._dump:
+                self._dump.append([])
+            if place[1]:
+                self._dump[-1] += [bytearray() for _ in range(int(place[1]) + 1 - len(self._dump[-1]))]
+        elif (row := _DUMP.fullmatch(raw)) and (data := mending.hex_bytes(row[2])):
+            self._dump = self._dump or [[]]
+            self._dump[-1] = self._dump[-1] or [bytearray()]
+            if int(row[1], 16) != len(self._dump[-1][-1]):
+                return False
+            self._dump[-1][-1] += data
+        else:
+            return False
+        return True
+
+    def _own(self, line: int, raw: bytes) -> bool:
+        """Takes a line that starts as strace's do."""
+        parts = _LINE.fullmatch(raw)
+        in_brackets, bare, seconds, fraction, body = parts.groups(b"") if parts else (b"",) * 5
+        named, resumed = _NAME.match(body), _RESUMED.match(body)
+        signal, end = _SIGNAL.fullmatch(body), _END.fullmatch(body)
+        if not (resumed or signal or end or (named and (named[1] in CALLS or _UNFINISHED.search(body[-40:])))):
+            return False
+        self._settle()
+        tid = self._threads.known[in_brackets or bare] if in_brackets or bare else self._threads.unnamed()
+        time = self.stamps.time(seconds, fraction)
+        if signal:
+            self._found.append((line, time, 0, tid, remark(SIGNALLED, body, number(signal[1]) or 0)))
+        elif end and end[3]:
+            self._give_up(tid)
+            self._threads.end(int(end[3]))
+            if int(end[3]) in self._begun:
+                self._begun[tid] = self._begun.pop(int(end[3]))
+        elif end:
+            self._give_up(tid)
+            self._threads.end(tid)
+            self._found.append((line, time, 0, tid, remark(ENDED, body, int(end[1] or 0), number(end[2]) or 0)))
+        else:
+            name = (resumed or named or [b"", b""])[1]
+            if not resumed or tid not in self._begun or self._begun[tid].name != name:
+                self._give_up(tid)
+                self._begun[tid] = _Begun(line, time, name, b"" if resumed else name + b"(")
+            self._broken = tid
+            self._go_on(line, body[(resumed or named or parts).end() :], time, is_first=True)  # type: ignore[union-attr]
+        return True
+
+    def _go_on(self, line: int, text: bytes, time: int | None = None, is_first: bool = False) -> bool:
+        """More of the call that is begun. Returns whether it was strace's, at least in part."""
+        tid = self._broken or 0
+        begun = self._begun[tid]
+        if is_first and (news := _NEWS.search(text, max(len(text) - 160, 0))):
+            self._threads.hear(int(news[1]), news[2])
+            text = text[: news.start()]
+        if unfinished := _UNFINISHED.search(text, max(len(text) - 40, 0)):
+            begun.text += text[: unfinished.start()] * (is_first and bool(begun.text))
+            self._broken = None
+            return is_first or not unfinished.start()
+        rest, _, ending = text.rpartition(b" <")
+        took = self.stamps.durations[ending] if text.endswith(b">") else -1
+        if self._finish(tid, line, rest if took >= 0 else text, begun.time if time is None else time, took):
+            return True
+        if is_first:
+            begun.text += text * bool(begun.text)
+            begun.is_broken = True
+        return is_first
+
+    def _finish(self, tid: int, line: int, tail: bytes, time: int, took: int) -> bool:
+        begun = self._begun[tid]
+        if not (mended := mending.join(begun.name, begun.text, tail, self._calls, begun.is_broken)):
+            return False
+        self._last, call = mended
+        self._broken = None
+        del self._begun[tid]
+        row = CALLS.get(begun.name)
+        if begun.is_broken and time == begun.time:
+            self._found.append((begun.line, time, max(took, 0), tid, call))
+        elif row and (row.family in _GIVING or row.name in ("close", "shutdown")):
+            if row.family in (Family.WRITE, Family.TRANSFER):
+                call = call._replace(payload=call.payload + part(Part.UNTIL, UNTIL.pack(line)))
+            self._found.append((begun.line, begun.time, took if took >= 0 else max(time - begun.time, 0), tid, call))
+        else:  # what it took was there only when it returned
+            self._found.append((line, time, 0, tid, call))
+        return True
+
+    def _give_up(self, tid: int) -> None:
+        if self._broken == tid:
+            self._broken = None
+        if begun := self._begun.pop(tid, None):
+            self._found.append((begun.line, begun.time, 0, tid, mending.without_result(begun.name, begun.text)))
+            self._last = b""

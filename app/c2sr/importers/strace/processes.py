@@ -1,0 +1,147 @@
+"""Turns lines into records: gives each thread its process, and works out what the log as a whole lacks."""
+
+import struct
+from collections.abc import Callable
+
+from c2sr.importers.sink import Sink
+from c2sr.importers.strace.calls import ENDED, FOREIGN, Call
+from c2sr.importers.strace.lines import Line
+from c2sr.model.hearsay import UNLOGGED
+from c2sr.syscalls.structs import strings
+from c2sr.syscalls.table import BY_NAME, SYSCALLS, Family, by_number
+from c2sr.text import count, printable
+from c2sr.trace.entries import OPEN_END, Gap
+from c2sr.trace.records import Part, Record, unpack
+
+_HEAD = struct.Struct("<Qqq56sIIHHI")
+_CLONE_THREAD = 0x10000
+_LARGE_BYTES = 1 << 20
+_WATCHED = 20_000  # the first events, which may tell of the folder and the user
+_MAX_PID = 1 << 22
+_MAX_NAMED = 20
+
+
+def _numbers(*families: Family) -> set[int]:
+    return {call.number for call in SYSCALLS if call.family in families}
+
+
+_CLONES, _EXECS, _EXITS = _numbers(Family.CLONE), _numbers(Family.EXEC), _numbers(Family.EXIT)
+_CLONE, _EXIT_GROUP = BY_NAME["clone"].number, BY_NAME["exit_group"].number
+_TELLING = _CLONES | _EXITS | {ENDED.number, FOREIGN.number}
+
+
+class Processes:
+    def __init__(self, sink: Sink) -> None:
+        self._sink, self._header = sink, sink.header
+        self._pids: dict[int, int] = {}  # by thread
+        self._unborn: dict[int, tuple[int, int, int]] = {}  # by child: its pid, the clone, and the parent's pid
+        self._running: set[int] = set()
+        self._strangers: list[tuple[int, int]] = []  # with their first events
+        self._seen: set[int] = set()  # calls
+        self._unknown: set[bytes] = set()
+        self._first = self._last = self._root = 0
+        self._has_moved = self._has_switched = False  # to another folder or user
+
+    def add(self, lines: list[Line], true_time: Callable[[int, int], int] | None) -> None:
+        heads: list[bytes] = []
+        payloads: list[bytes] = []
+        pids, pack, is_watched = self._pids, _HEAD.pack, self._sink.events < _WATCHED
+        size = 0
+        for id, time, took, tid, call in lines:
+            values, number, flags, payload, _ = call
+            if (pid := pids.get(tid)) is None:
+                pid = self._meet(id, tid, call)
+            time = true_time(id, time) if true_time else time
+            head = pack(id, time, took, values, pid, tid, number, flags, len(payload))
+            if number in _TELLING or is_watched:
+                self._note(unpack(head, payload), call, is_watched)
+            heads.append(head)
+            payloads.append(payload)
+            if (size := size + len(payload)) > _LARGE_BYTES:
+                self._sink.add_packed(heads[:-1], payloads[:-1])
+                self._sink.add(unpack(head, payload))
+                heads, payloads, size = [], [], 0
+        self._sink.add_packed(heads, payloads)
+        self._seen.update([line[4][1] for line in lines])
+        self._last = max(self._last, lines[-1][0]) if lines else self._last
+        self._sink.report()
+
+    def _meet(self, id: int, tid: int, call: Call) -> int:
+        born = self._unborn.pop(tid, None)
+        pid = self._pids[tid] = born[0] if born else tid
+        if not born and (self._first or call.number not in _EXECS):
+            self._strangers += [(tid, id)] * (len(self._strangers) < _MAX_PID)
+        if not self._first:
+            self._first, self._root = id, pid
+        if pid == tid:
+            self._running.add(pid)
+        return pid
+
+    def _note(self, record: Record, call: Call, is_watched: bool) -> None:
+        number, result = record.number, call.result
+        if number in _CLONES and result and 0 < result <= _MAX_PID:
+            flags = int.from_bytes(record.part(0) or b"", "little") or record.args[0] * (number == _CLONE)
+            self._miss(result)
+            self._pids.pop(result, None)
+            self._unborn[result] = record.pid if flags & _CLONE_THREAD else result, record.id, record.pid
+        elif number == _EXIT_GROUP or (record.tid == record.pid and (number in _EXITS or number == ENDED.number)):
+            self._running.discard(record.pid)
+        elif number == FOREIGN.number and result is not None and result >= 0:
+            self._note_foreign(record)
+        if number == ENDED.number:
+            self._pids.pop(record.tid, None)
+        if is_watched:
+            self._watch(record, by_number(number).name, result)
+
+    def _note_foreign(self, record: Record) -> None:
+        name = (record.part(Part.TEXT) or b"").partition(b"(")[0]
+        is_opaque = name.lower().startswith((b"syscall_", b"sys_", b"socketcall", b"ipc"))
+        if is_opaque and name not in self._unknown and len(self._unknown) < _MAX_NAMED:
+            self._unknown.add(name)
+            text = f"strace did not know the call {printable(name, 40)}, so what it did is not known"
+            self._sink.note(Gap("unsupported", text, record.id, record.id, record.pid))
+
+    def _watch(self, record: Record, name: str, result: int | None) -> None:
+        header = self._header
+        if record.id == self._first:
+            header.started = record.time
+            if record.number in _EXECS:
+                header.command = strings(record.part(by_number(record.number).positions["argv"]))
+        if record.pid != self._root:
+            return
+        folder = (record.part(0) or b"")[:-1] if name == "getcwd" else record.part(Part.FOLDER)
+        if folder and folder.startswith(b"/") and not (header.folder or self._has_moved):
+            header.folder = folder
+        self._has_moved |= name in ("chdir", "fchdir", "chroot")
+        self._has_switched |= name.startswith("set") and name.endswith(("uid", "gid"))
+        if result is not None and 0 <= result < 1 << 32 and not self._has_switched:
+            if name == "geteuid" or (name == "getuid" and "user" in header.lacks):
+                header.uid, header.lacks = result, [lack for lack in header.lacks if lack != "user"]
+            elif name in ("getgid", "getegid"):
+                header.gid = result
+
+    def _miss(self, child: int) -> None:
+        if born := self._unborn.pop(child, None):
+            text = "the log has no line of a process or thread that was started here (strace -f follows them)"
+            self._sink.note(Gap(UNLOGGED, text, born[1], born[1], born[2]))
+
+    def finish(self) -> None:
+        sink, seen = self._sink, self._seen
+        if self._unborn:
+            sink.caveats.append(
+                f"{count(len(self._unborn), 'child', 'children')} went unlogged; strace -f follows them"
+            )
+        for child in list(self._unborn):
+            self._miss(child)
+        if self._strangers:
+            pids = ", ".join(str(tid or "?") for tid, _ in self._strangers[:5]) + ", …" * (len(self._strangers) > 5)
+            text = f"the log lacks the start of {count(len(self._strangers), 'process', 'processes')} (pid {pids})"
+            sink.gap("before", text, self._strangers[0][1], self._strangers[-1][1])
+        if self._running:
+            text = f"the log lacks the end of {count(len(self._running), 'process', 'processes')}"
+            sink.gap("incomplete", text, self._last, OPEN_END)
+        is_blind = not seen & _numbers(Family.WRITE, Family.SEND, Family.TRANSFER)
+        if seen & _EXECS and self._sink.events > 1 and not seen & _numbers(Family.QUIET):
+            text = "strace was told to leave some calls out (-e trace), and what those did is missing"
+            sink.gap("filtered", text, self._first, OPEN_END)
+        self._header.lacks += ["writes"] * is_blind
