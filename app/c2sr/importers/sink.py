@@ -23,7 +23,7 @@ _RECORDS_PER_REPORT = 4096
 
 class Sink:
     def __init__(self, logs: Sequence[LogFile], folder: str, progress: Progress) -> None:
-        self.logs, self._folder, self._progress = logs, folder, progress
+        self.logs, self.folder, self._progress = logs, folder, progress
         self.header = Header([], b"", 0, f"c2sr {__version__}", lacks=["user"])
         self._spool = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
         self._writer = TraceWriter(self._spool, self.header)
@@ -33,7 +33,7 @@ class Sink:
         self.caveats: list[str] = []  # for the analyst who imports
 
     def another(self) -> "Sink":
-        other = Sink(self.logs, self._folder, self._progress)
+        other = Sink(self.logs, self.folder, self._progress)
         other.header = self.header
         return other
 
@@ -44,10 +44,12 @@ class Sink:
     def close(self) -> None:
         self._spool.close()
 
-    def report(self) -> None:
-        """Call it now and then: it may raise Cancelled."""
+    def report(self, share: float | None = None) -> None:
+        """Call it now and then: it may raise Cancelled. By default, the share is how much of the logs has been read."""
         self._reports += 1
-        if self._reports % (len(self.logs) // 16 + 1) == 0:
+        if share is not None:
+            self._progress(share)
+        elif self._reports % (len(self.logs) // 16 + 1) == 0:
             self._progress(min(sum(log.done for log in self.logs) / self._total, 1))
         if self._writer.records > format.MAX_RECORDS:
             raise Error(f"the log has more than {format.MAX_RECORDS:,} events, which is the limit of a trace")

@@ -36,6 +36,10 @@ class Calendar:
         self._minute, self._shift = -1, 0
         self._latest: int | None = None
 
+    def start_over(self) -> None:
+        """The times that follow are another file's, and may be earlier."""
+        self._minute, self._latest = -1, None
+
     @property
     def for_times_of_day(self) -> Timing:
         return self.for_local_times if self.day else Timing.NO_DATE

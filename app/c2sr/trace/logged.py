@@ -15,7 +15,7 @@ CUT_MARK = "…".encode()  # ends a path, an argument or a list of which the log
 SEEN = struct.Struct("<Iq")  # a file's mode, and its size or -1
 UNTIL = struct.Struct("<Q")  # the line at which a write returned, if other lines came first
 _DESCRIBED = struct.Struct("<iBxHHHHQ")
-_WHO = struct.Struct("<Iq?")
+WHO = struct.Struct("<Iq?")
 _SIZE, _PIECE = struct.Struct("<I"), struct.Struct("<II")
 
 
@@ -61,12 +61,12 @@ class Who(NamedTuple):
     program: bytes
 
     def pack(self) -> bytes:
-        return _WHO.pack(*self[:3]) + self.program
+        return WHO.pack(*self[:3]) + self.program
 
 
 def who_in(record: Record) -> Who | None:
     data = record.parts.get((Part.WHO, 0), b"")
-    return Who._make((*_WHO.unpack_from(data), data[_WHO.size :])) if len(data) >= _WHO.size else None
+    return Who._make((*WHO.unpack_from(data), data[WHO.size :])) if len(data) >= WHO.size else None
 
 
 def pack_cut(size: int, pieces: Iterable[tuple[int, bytes]] = ()) -> bytes:
