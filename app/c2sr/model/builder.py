@@ -272,7 +272,7 @@ class Builder:
             made = self.streams.accept(event) if family == Family.ACCEPT else Description()
             self._install(event, event.result or 0, made, event.value("flags"))
             self._adoption.receive(event)
-        elif family == Family.CLONE:
+        elif family == Family.CLONE and self.model.header.imported != "auditd":  # which has only ppid to go by
             self._clone(event)
         elif family == Family.RANDOM:
             event.data = logged_data(event, event.result or 0)

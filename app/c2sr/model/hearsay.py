@@ -23,6 +23,7 @@ from c2sr.trace.records import Flag, Part, Record
 UNLOGGED = "unlogged"  # the kind of gap for a child of which the log has no line
 _USES_CONTENT = (Family.READ, Family.WRITE, Family.TRANSFER, Family.RESIZE, Family.MAP)
 _ON_SOCKETS = (Family.CONNECT, Family.BIND, Family.SEND, Family.RECEIVE, Family.ACCEPT)
+_SETS_A_SIZE = (Family.OPEN, Family.CHANGE, Family.RESIZE)
 _MAKES_ONE = (Family.OPEN, Family.ACCEPT, Family.HANDLE)
 
 
@@ -170,6 +171,9 @@ class Hearsay:
             self._gap("cut", f"the log has only the start of this {name}'s path or arguments", event)
         if not event.succeeded:
             return
+        node = event.node if event.family in _SETS_A_SIZE and "writes" in self._model.header.lacks else None
+        if node and node.history and not node.history.current.endless:
+            blur(node, event.id)  # anybody may write to it from now on, unseen
         if name == "getsockname" and description:
             self._note_local(description, Address.unpack(event.record.part(Part.ADDRESS)))
         elif name == "ended" and event.thread.tid == event.process.pid:
@@ -177,8 +181,10 @@ class Hearsay:
             event.process.status = 128 + event.process.signal if event.process.signal else event.value("status") & 0xFF
         elif event.child and event.id in self._unlogged:
             self._blur_writable(event)
-        elif event.family == Family.EXEC and event.node:
-            as_file(event.node)
+        elif event.family == Family.EXEC and event.place:
+            event.node = event.node or self._names.found(event.place, event.id).node
+            if event.node:
+                as_file(event.node)
         elif event.family == Family.OPEN and description:
             told = (data for (tag, _), data in event.record.parts.items() if tag == Part.DESCRIBED)
             description.described = next((d[4:] for d in told if (t := Described.unpack(d)) and t.fd == RESULT), b"")

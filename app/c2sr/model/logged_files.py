@@ -11,7 +11,7 @@ from c2sr.model.names import open_flags
 from c2sr.model.tree import Node, Place, walk
 from c2sr.syscalls.table import Family
 from c2sr.trace.logged import RESULT, SEEN, Described, Nature
-from c2sr.trace.records import Part, Side
+from c2sr.trace.records import Flag, Part, Side
 
 _RWF_APPEND = 0x10
 
@@ -41,9 +41,11 @@ class LoggedFiles(Files):
         flags, told = open_flags(event), self._told(event)
         if told and told.path.startswith(b"/") and event.has("path") and flags & os.O_TMPFILE != os.O_TMPFILE:
             self._follow(event, told.path)
-        if (place := event.place) and event.has("path") and flags & os.O_TMPFILE != os.O_TMPFILE:
+        is_named = event.has("path") and flags & os.O_TMPFILE != os.O_TMPFILE
+        if (place := event.place) and is_named and not event.record.flags & Flag.CREATED:
             kind = stat.S_IFDIR if flags & os.O_DIRECTORY else type_by_name(place.path, told.nature if told else 0)
-            must_be_new = flags & os.O_EXCL or (place.node is None and place.known and not place.rest)
+            was_absent = place.node is None and place.known and not place.rest
+            must_be_new = flags & os.O_EXCL or (was_absent and "writes" not in self._model.header.lacks)
             if flags & os.O_CREAT and must_be_new and not kind:
                 event.place = self._create(event, place, stat.S_IFREG, exclusive=bool(flags & os.O_EXCL))
             else:
@@ -84,6 +86,8 @@ class LoggedFiles(Files):
         event.place = real
 
     def _position(self, event: Event, description: Description, side: int) -> int | None:
+        if "writes" in self._model.header.lacks:
+            return None
         given = event.value("offset" if side == Side.TARGET else "source_offset", -1)
         if event.family == Family.TRANSFER and given:
             return event.record.offset(side)

@@ -152,7 +152,9 @@ class Streams:
         kind = Socket(listening.family, listening.type) if listening else Socket(socket.AF_UNSPEC, socket.SOCK_STREAM)
         local = Address.unpack(event.record.part(Part.LOCAL))
         if event.resource is None and local is None and self._model.header.imported:
-            scheme = "unix" if kind.family == socket.AF_UNIX else _PROTOCOLS.get(kind.type, "inet")
+            family = kind.family or (peer.family if (peer := self.address_of(event)) else socket.AF_UNSPEC)
+            by_family: dict[int, str] = {socket.AF_UNSPEC: "socket", socket.AF_UNIX: "unix"}
+            scheme = by_family.get(family) or _PROTOCOLS.get(kind.type, "inet")
             event.resource = self._model.name_resource(f"{scheme}:(unknown)", Kind.SEQUENTIAL)
         if event.resource is None and local is None:
             return Description(flags=2, socket=kind)
