@@ -16,7 +16,7 @@ from c2sr.model.model import Model
 from c2sr.reconstruct.results import Attempt, Reconstruction
 from c2sr.text import decode, encode
 from c2sr.trace import reader
-from c2sr.trace.entries import OPEN_END
+from c2sr.trace.entries import OPEN_END, Unread
 from c2sr.values import (
     Alike,
     Beginning,
@@ -28,7 +28,10 @@ from c2sr.values import (
     Process,
     Resource,
     Search,
+    Source,
     Stage,
+    UnreadLine,
+    as_known,
     conversation_value,
     event_value,
     process_value,
@@ -138,7 +141,7 @@ class Trace:
     def info(self) -> Info:
         trace, index, header = self._trace, self._index, self._trace.header
         tables = index.tables
-        return Info(
+        info = Info(
             trace.name,
             trace.version,
             trace.size,
@@ -148,7 +151,7 @@ class Trace:
             [decode(word) for word in header.command],
             decode(header.folder),
             header.host,
-            header.user or str(header.uid),
+            header.user or ("" if "user" in header.lacks else str(header.uid)),
             header.kernel,
             header.tool,
             header.started,
@@ -171,7 +174,19 @@ class Trace:
                 Stage(d.operation, d.detail, d.parent, d.parent_events, d.begin or None, d.end or None)
                 for d in trace.derivations
             ],
+            header.imported or None,
+            header.timing or None,
+            list(map(Source.of, trace.sources)),
         )
+        return as_known(info, header)
+
+    def unread(self, *, on_caveat: Caveats = None) -> list[UnreadLine]:
+        """The lines of an imported log that were not understood."""
+        trace = self._trace
+        lines = [UnreadLine(trace.source_name(e.source), e.line, decode(e.text)) for e in trace.peek_at(Unread)]
+        if (total := sum(source.unread for source in trace.sources)) > len(lines):
+            (on_caveat or warnings.warn)(f"of {total:,} such lines, the trace keeps {len(lines):,}")
+        return lines
 
     def _matching(self, filter: str | None) -> "tuple[Iterable[int], Account | None]":
         if not filter:
@@ -187,7 +202,8 @@ class Trace:
     ) -> Iterator[Event]:
         rows, account = self._matching(filter)
         _tell(account, on_caveat)
-        return (event_value(event, told, arguments) for event, told in self._index.events(rows))
+        header = self._trace.header
+        return (as_known(event_value(event, told, arguments), header) for event, told in self._index.events(rows))
 
     def search(
         self, text: str | bytes, *, ignore_case: bool = False, limit: int = 10_000, wire: bool = False
@@ -213,7 +229,7 @@ class Trace:
 
         listing = self._traffic.once(list_transfers, lambda _: None)
         _tell(listing.account, on_caveat)
-        return list(listing.transfers)
+        return as_known(list(listing.transfers), self._trace.header)
 
     def _transferred(self, number: int, decoded: bool) -> tuple[Content, str | None]:
         from c2sr.index.transfers import transferred
@@ -229,7 +245,7 @@ class Trace:
 
     def processes(self) -> list[Process]:
         tables = self._index.tables
-        return [process_value(tables, row) for row in tables.processes]
+        return as_known([process_value(tables, row) for row in tables.processes], self._trace.header)
 
     def _prefers_model(self) -> bool:
         """A pass of the index answers one question. The whole model costs more, and answers all."""
@@ -263,7 +279,7 @@ class Trace:
 
         library = self._library
         found = triage.hash_programs(triage.survey(library), library, patient=True)
-        return triage.hash_files(found, library)
+        return as_known(triage.hash_files(found, library), self._trace.header)
 
     def leads(self, rules: Sequence[Path] = (), *, on_caveat: Caveats = None) -> "list[Lead]":
         """What deserves a look, the highest first. `rules` are further files of rules."""
@@ -272,7 +288,7 @@ class Trace:
         found = find_leads(self._library, self._traffic, rules_for(self._library.model, _listed(rules)))
         for caveat in found.caveats:
             (on_caveat or warnings.warn)(caveat)
-        return found.leads
+        return as_known(found.leads, self._trace.header)
 
     @cached_property
     def case(self) -> "Case":
@@ -350,7 +366,7 @@ class Trace:
         )
         where = name, start, end, at, conversation, direction, wanted, event
         question = Question(way == "forward", *where, linkage, seconds, runs)
-        return follow(self._library, self._traffic, question, progress, on_growth)
+        return as_known(follow(self._library, self._traffic, question, progress, on_growth), self._trace.header)
 
     def slice(
         self,
@@ -531,10 +547,11 @@ class Trace:
     ) -> "Iterator[Turn]":
         """Both directions in order, one conversation after another. TLS is taken off unless `wire` is set."""
         warn = on_caveat or warnings.warn
-        return self._readings.follow(os.fsdecode(resource), conversation, _is_sent(direction), wire, warn)
+        turns = self._readings.follow(os.fsdecode(resource), conversation, _is_sent(direction), wire, warn)
+        return (as_known(turn, self._trace.header) for turn in turns)
 
     def versions(self, resource: Path) -> "list[Version]":
-        return self._readings.versions(os.fsdecode(resource))
+        return as_known(self._readings.versions(os.fsdecode(resource)), self._trace.header)
 
     def diff(self, resource: Path, old: int | None = None, new: int | None = None) -> "Difference":
         """Between two versions, by their numbers. By default the first and the last."""
@@ -568,6 +585,7 @@ class Trace:
         scene: str | None = None,
         again: int | None = None,
         case: bool = True,
+        root: Path | None = None,
     ) -> Reconstruction:
         """Re-executes the scene from event `begin` to event `end`. Raises Cancelled once `cancel` is set.
 
@@ -575,6 +593,7 @@ class Trace:
         `seconds` is the budget of the whole search: by default 120, or twice `timeout` if that is more.
         With an `interaction`, the last attempt is the analyst's and decides. Setting `stop` ends that one early.
         `scene` names one in the case, and `again` repeats a stored attempt. Attempts are stored unless `case` is off.
+        `root` is the folder that has the programs of an imported strace log.
         """
         from c2sr.case.runs import Clerk, recipe_of
         from c2sr.reconstruct.casting import scene_in
@@ -593,6 +612,7 @@ class Trace:
             begin, end, command = named.begin, named.end, named.command
         recipe = None if again is None else recipe_of(self.case.folder, again)
         order = recipe.order if recipe else SceneOrder(begin, end, [os.fsencode(word) for word in command or ()])
+        order = order._replace(root=None if root is None else os.fspath(root))
         folder = None if keep is None else os.fspath(keep)
         options = Options(strict, projection, attempts, seconds, timeout, folder, force, compare, real_time, level)
         return reconstruct(

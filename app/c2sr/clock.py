@@ -9,6 +9,7 @@ from c2sr import text
 from c2sr.errors import Error
 
 _SECOND = 10**9
+_DAY = 86_400 * _SECOND
 _LAST_SECOND = 253_402_000_000  # datetime ends with the year 9999
 
 
@@ -31,12 +32,28 @@ class Timing(StrEnum):
     NONE = "none"  # an event's id stands in, as microseconds
 
 
+_LACKING = {
+    Timing.NO_ZONE: "zone unknown",
+    Timing.NO_DATE: "date unknown",
+    Timing.RELATIVE: "from the start",
+    Timing.NONE: "no times",
+}
+
+
 @dataclass(frozen=True)
 class Clock:
     """Its methods take nanoseconds since 1970."""
 
     zone: ZoneInfo | None = None  # None is UTC
     since: tuple[int, int] | None = None  # an event's id and time
+    timing: Timing = Timing.TRUE
+
+    def of(self, timing: str) -> "Clock":
+        """For a trace whose header says this. Times that are not true ones are in no zone."""
+        if not timing:
+            return self
+        known = Timing(timing) if timing in list(Timing) else Timing.NONE
+        return Clock(None, None if known == Timing.NONE else self.since, known)
 
     @classmethod
     def in_zone(cls, name: str) -> "Clock":
@@ -61,24 +78,40 @@ class Clock:
 
     @property
     def name(self) -> str:
-        return f"since event {self.since[0]}" if self.since else self.zone.key if self.zone else "UTC"
+        if self.since:
+            return f"since event {self.since[0]}"
+        return _LACKING[self.timing] if self.timing else self.zone.key if self.zone else "UTC"
 
     def label(self, time: int) -> str:
         """Short, and exact for this time: a zone's offset may change within a trace."""
         return f"UTC{_signed(self.offset(time) // _SECOND)}" if self.zone and not self.since else self.name
 
-    def time_of_day(self, time: int, decimals: int = 6) -> str:
+    def time_of_day(self, time: int | None, decimals: int = 6) -> str:
+        if time is None or self.timing == Timing.NONE:
+            return "–"
         shown = time + self.offset(time)
-        if not self.since:
+        if not self.since and self.timing != Timing.RELATIVE:
             return text.time_of_day(shown)[: 9 + decimals].rstrip(".")
         seconds, rest = divmod(abs(shown), _SECOND)
         fraction = f".{rest:09d}"[: 1 + decimals].rstrip(".")
         return f"{'−' if shown < 0 else '+'}{seconds:,}{fraction} s"
 
     def date(self, time: int) -> str:
+        if self.timing in (Timing.NO_DATE, Timing.RELATIVE, Timing.NONE):
+            return f"day {time // _DAY + 1:,}" * (self.timing == Timing.NO_DATE)
         return text.date(time if self.since else time + self.offset(time))
 
-    def moment(self, time: int) -> str:
+    def heading(self, time: int) -> str:
+        """What stands beside an axis of times of day."""
+        return self.label(time) if self.since else f"{self.date(time)} {self.label(time)}".lstrip()
+
+    def tick(self, time: int, decimals: int) -> str:
+        """On an axis. Without times, it is one of events."""
+        return f"event {time // 1000:,}" if self.timing == Timing.NONE else self.time_of_day(time, decimals)
+
+    def moment(self, time: int | None) -> str:
+        if time is None or self.timing == Timing.NONE:
+            return "time unknown"
         if self.since:
-            return f"{self.time_of_day(time)} {self.name} ({text.moment(time)})"
-        return f"{self.date(time)} {self.time_of_day(time)} {self.label(time)}"
+            return f"{self.time_of_day(time)} {self.name} ({Clock(timing=self.timing).moment(time)})"
+        return f"{self.date(time)} {self.time_of_day(time)} {self.label(time)}".lstrip()

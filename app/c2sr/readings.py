@@ -45,7 +45,7 @@ class Turn:
     conversation: int
     direction: str
     event: int  # that moved its first byte
-    time_ns: int
+    time_ns: int | None
     offset: int  # in its direction
     size: int
     data: bytes | None  # None if unknown
@@ -57,7 +57,7 @@ class Turn:
 class Version:
     number: int
     origin: str
-    size: int
+    size: int | None  # None where a log does not tell
     event: int | None  # that made it, or that came upon it
     time_ns: int | None
     pid: int | None  # None unless a recorded process made it

@@ -1,18 +1,22 @@
 """The plain values that the Python API gives back. Their fields are those of the commands' JSON."""
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field, is_dataclass, replace
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from c2sr.clock import Timing
 from c2sr.model import entities, summary
-from c2sr.model.decoded import arguments_of, flattened
+from c2sr.model.decoded import arguments_of, flattened, logged_text
 from c2sr.syscalls.arguments import error_name
 from c2sr.syscalls.structs import strings
 from c2sr.syscalls.table import Family
 from c2sr.text import decode
+from c2sr.trace import entries
 
 if TYPE_CHECKING:
     from c2sr.index.rows import Told
     from c2sr.index.tables import ProcessRow, Tables
+
+V = TypeVar("V")
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,29 @@ class Stage:
 
 
 @dataclass(frozen=True)
+class Source:
+    """A file that was imported."""
+
+    name: str
+    format: str
+    sha256: str
+    bytes: int
+    lines: int  # or packets
+    unread: int  # those that were not understood
+
+    @classmethod
+    def of(cls, entry: entries.Source) -> "Source":
+        return cls(decode(entry.name), entry.format, entry.sha256, entry.size, entry.lines, entry.unread)
+
+
+@dataclass(frozen=True)
+class UnreadLine:
+    file: str
+    line: int
+    text: str
+
+
+@dataclass(frozen=True)
 class Info:
     path: str
     format: int
@@ -48,7 +75,7 @@ class Info:
     user: str
     kernel: str
     tool: str
-    started_ns: int
+    started_ns: int | None
     ended_ns: int | None
     status: int | None
     attempt: bool  # it is the trace of a reconstruction
@@ -62,12 +89,15 @@ class Info:
     gaps: list[Gap]
     altered: list[str]  # what the analyst changed, if it is the trace of a what-if or is redacted
     derived: list[Stage]  # how it was made from a recording
+    imported: str | None = None  # strace, auditd or pcap
+    timing: str | None = None  # what a log's times lack: no-zone, no-date, relative or none
+    sources: list[Source] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Event:
     id: int
-    time_ns: int
+    time_ns: int | None  # None if a log does not tell the true time
     pid: int
     tid: int
     process: str
@@ -83,6 +113,7 @@ class Event:
     argv: list[str] | None
     env: list[str] | None
     arguments: dict[str, str] | None = None  # decoded, if they were asked for
+    logged_ns: int | None = None  # in place of `time_ns`: as the log has it, which `Info.timing` explains
 
 
 @dataclass(frozen=True)
@@ -168,8 +199,26 @@ class Page:
     command: list[str]
 
 
-def _words(data: bytes | None) -> list[str]:
-    return [decode(word) for word in strings(data)]
+def as_known(value: V, header: entries.Header) -> V:
+    """With None for the stand-ins that an imported trace stores for an unknown time or pid."""
+    if not header.imported:
+        return value
+    if isinstance(value, list):
+        return type(value)(as_known(each, header) for each in value)
+    if not is_dataclass(value) or isinstance(value, type):
+        return value
+    old = vars(value)
+    new: dict[str, Any] = {n: as_known(v, header) for n, v in old.items() if v and isinstance(v, list)}
+    new |= {name: None for name in ("pid", "tid") if old.get(name) == 0}
+    new |= {name: None for name in ("time_ns", "started_ns", "ended_ns") if header.timing and name in old}
+    if "logged_ns" in old and header.timing not in (Timing.TRUE, Timing.NONE):
+        new["logged_ns"] = old["time_ns"]
+    return replace(value, **new)
+
+
+def _words(event: entities.Event, name: str) -> list[str] | None:
+    data = event.pointed(name)
+    return None if data is None and logged_text(event) else [decode(word) for word in strings(data)]
 
 
 def event_value(event: entities.Event, told: "Told | None" = None, arguments: bool = False) -> Event:
@@ -187,11 +236,11 @@ def event_value(event: entities.Event, told: "Told | None" = None, arguments: bo
         event.conversation.number if event.conversation else None,
         offset,
         size,
-        None if event.family == Family.EXIT else event.result,
+        None if event.family in (Family.EXIT, Family.REMARK) else event.result,
         error_name(event.result),
         text,
-        _words(event.pointed("argv")) if is_exec else None,
-        _words(event.pointed("env")) if is_exec else None,
+        _words(event, "argv") if is_exec else None,
+        _words(event, "env") if is_exec else None,
         flattened(arguments_of(event)) if arguments else None,
     )
 

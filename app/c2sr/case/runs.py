@@ -70,6 +70,7 @@ def _flags(recipe: Recipe) -> list[str]:
     words += [f"--projection={recipe.projection}"] * (recipe.projection != "order")
     words += [f"--level={recipe.level}"] * (recipe.level != "auto")
     words += [f"--timeout={recipe.timeout:g}"] if recipe.timeout else []
+    words += [f"--root={recipe.root}"] * bool(recipe.root)
     words += [f"--pin={call}=TZ{zone}" for call, zone in recipe.pins]
     return words + (["--", *map(os.fsdecode, recipe.command)] if recipe.command else [])
 

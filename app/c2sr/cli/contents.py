@@ -80,7 +80,7 @@ def follow_command(
         size = text.count(
             turn.size, "byte" if turn.data is not None else f"{'redacted' if turn.redacted else 'unknown'} byte"
         )
-        when = f"event {turn.event}, {text.time_of_day(turn.time_ns)} UTC"
+        when = f"event {turn.event}" + ("" if turn.time_ns is None else f", {text.time_of_day(turn.time_ns)} UTC")
         print_line(
             f"conversation {turn.conversation}, {when}: {turn.direction} {size}" + ", decrypted" * turn.decrypted
         )
@@ -103,7 +103,7 @@ def versions_command(path: str, file: str, as_json: bool) -> None:
             v.number,
             v.event,
             v.time_ns and text.time_of_day(v.time_ns),
-            v.pid and f"{v.process} {v.pid}",
+            v.process and f"{v.process} {v.pid or '?'}",
             v.size,
             v.origin,
         )

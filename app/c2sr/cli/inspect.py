@@ -19,6 +19,7 @@ from c2sr.syscalls.arguments import signal_name
 from c2sr.values import Event, Process
 
 _LISTED_RANGES = 5
+_NO_RESULT = ("exit", "ended", "signalled", "message")
 
 
 def _warn(trace: Trace, path: str) -> Trace:
@@ -44,7 +45,7 @@ def info_command(path: str, as_json: bool) -> None:
     if as_json:
         print_json([info])
         return
-    length = f", for {text.duration(max(info.ended_ns - info.started_ns, 0))}" if info.ended_ns else ""
+    length = f", for {text.duration(max(info.ended_ns - (info.started_ns or 0), 0))}" if info.ended_ns else ""
     counts = (info.events, "event", ""), (info.processes, "process", "processes"), (info.resources, "resource", "")
     signer = f", signed by the key {info.signed_by} (`c2sr verify --key` checks it against yours)" * bool(
         info.signed_by
@@ -55,20 +56,25 @@ def info_command(path: str, as_json: bool) -> None:
         "isolated in the sandbox": info.isolated,
         f"running already, as process {info.attached}": info.attached,
     }
+    kernel, lack = f" (Linux {info.kernel})" * bool(info.kernel), Clock().of(info.timing or "").name
     lines = {
         "Trace": f"{info.path} ({text.byte_count(info.bytes)}, format {info.format}, written by {info.tool})",
         "SHA-256": info.sha256,
         "Seal": f"sealed and whole{signer}" if info.complete else f"NOT COMPLETE: {info.flaw}",
         "Command": _shell(info.command) + "".join(f" ({note})" for note, applies in notes.items() if applies),
         "Folder": info.folder,
-        "Host": f"{info.host} (Linux {info.kernel}), as {info.user}",
-        "Started": text.moment(info.started_ns) + length,
+        "Host": (info.host or "not known") + kernel + f", as {info.user}" * bool(info.user),
+        "Started": f"not known ({lack})" if info.started_ns is None else text.moment(info.started_ns) + length,
         "Status": "not recorded" if info.status is None else str(info.status),
         "Holds": ", ".join(text.count(*each) for each in counts),
         "Gaps": str(len(info.gaps) or "none"),
     }
     for name, value in (*(("Altered", edit) for edit in info.altered), *lines.items()):
-        print_line(f"{name:<9}{value}")
+        print_line(f"{name:<9}{value or 'not known'}")
+    for source in info.sources:
+        unread = f", {source.unread:,} not understood" * bool(source.unread)
+        lines_read = text.count(source.lines, "packet" if source.format.startswith("pcap") else "line")
+        print_line(f"Imported {source.name} ({source.format}, {lines_read}{unread}), SHA-256 {source.sha256}")
     for stage in info.derived:
         print_line(f"Derived  {stage.detail}, from {text.count(stage.parent_events, 'event')} in {stage.parent_sha256}")
     for gap in info.gaps:
@@ -82,10 +88,14 @@ def _argument(name: str, value: str) -> str:
     return f"{name}={value if re.fullmatch('[A-Z0-9_|x]+', value) else shlex.quote(value)}"
 
 
+def _time(event: Event) -> int | None:
+    return event.logged_ns if event.time_ns is None else event.time_ns
+
+
 def _event_row(clock: Clock, event: Event) -> tuple[object, ...]:
-    result = event.error or ("?" if event.result is None and not event.call.startswith("exit") else event.result)
-    process, time = f"{event.process} {event.pid}", clock.time_of_day(event.time_ns)
-    time += f" {clock.label(event.time_ns)}" if clock.zone else ""
+    result = event.error or ("?" if event.result is None and not event.call.startswith(_NO_RESULT) else event.result)
+    process, time = f"{event.process} {event.pid or '?'}", clock.time_of_day(_time(event))
+    time += f" {clock.label(event.time_ns or 0)}" if clock.zone else ""
     return (
         event.id,
         time,
@@ -120,7 +130,8 @@ def events_command(
     if since is not None:
         if (origin := next(iter(trace.events(f"id == {since}")), None)) is None:
             raise Error(f"{path} has no event {since}")
-        clock = Clock(since=(since, origin.time_ns))
+        clock = Clock(since=(since, _time(origin) or 0))
+    clock = clock.of(trace._trace.header.timing)
     try:
         events = trace.events(expression, arguments=arguments, on_caveat=say)
     except Error as error:
@@ -148,14 +159,20 @@ def _process_rows(processes: list[Process]) -> Iterator[tuple[object, ...]]:
     children: dict[int, list[int]] = {}
     latest: dict[int | None, int] = {}  # a pid may be used again
     for index, process in enumerate(processes):
-        children.setdefault(latest.get(process.parent, -1), []).append(index)
-        latest[process.pid] = index
+        children.setdefault(-1 if process.parent is None else latest.get(process.parent, -1), []).append(index)
+        latest[process.pid or 0] = index
     ahead = [(index, 0) for index in reversed(children.get(-1, []))]
     while ahead:
         index, depth = ahead.pop()
         process = processes[index]
         ending = signal_name(process.signal) if process.signal else "?" if process.status is None else process.status
-        yield process.pid, process.first_event, process.last_event, ending, "  " * min(depth, 30) + _shell(process.argv)
+        yield (
+            process.pid or "?",
+            process.first_event,
+            process.last_event,
+            ending,
+            "  " * min(depth, 30) + (_shell(process.argv) or process.name),
+        )
         ahead += [(child, depth + 1) for child in reversed(children.get(index, []))]
 
 

@@ -134,6 +134,7 @@ def _as_json(result: Reconstruction, comparison: Comparison | None) -> dict[str,
 @click.option("--scene", metavar="NAME", help="A scene that the case has, in place of --begin, --end and a command.")
 @click.option("--again", type=int, metavar="N", help="Repeat the case's attempt N, with its scene, options and zones.")
 @click.option("--no-case", "case", flag_value=False, default=True, help="Do not store the attempts in the case.")
+@click.option("--root", metavar="DIR", help="For an imported strace log: the root folder that has its programs.")
 @click.option("--strict", is_flag=True, help="Count any deviation as a failure.")
 @click.option(
     "--projection",

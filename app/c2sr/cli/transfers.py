@@ -19,7 +19,7 @@ _HEADINGS = "NO.>", "EVENT>", "PROCESS", "HOST", "DIRECTION", "BYTES>", "DECODED
 def _row(each: Transfer) -> tuple[object, ...]:
     as_sent = f"as sent, in {each.encoding}: {each.sha256}" if each.encoding and each.decoded_sha256 else ""
     note = f"{'NOT DECODED' if each.complete else 'INCOMPLETE'}: {each.problem}" if each.problem else as_sent
-    who, what = f"{each.process} {each.pid}", subject(each) + f" ({note})" * bool(note)
+    who, what = f"{each.process} {each.pid or '?'}", subject(each) + f" ({note})" * bool(note)
     digest = each.decoded_sha256 or each.sha256
     return each.number, each.event, who, each.host, each.direction, each.size, each.decoded_size, digest, what
 

@@ -56,7 +56,7 @@ def _sections(triage: Triage, leads: list["Lead"], width: int | None) -> list[_S
         return f"{sha256[: 8 if is_narrow else 16]}…" if sha256 and width else sha256
 
     def command(program: Program) -> str:
-        return text.command_line(list(map(text.encode, program.argv)))
+        return text.command_line(list(map(text.encode, program.argv))) or program.path
 
     def changes(file: ChangedFile) -> str:
         return ", ".join(file.changes[1:] if width and file.changes[:2] == ["created", "written"] else file.changes)
@@ -78,14 +78,14 @@ def _sections(triage: Triage, leads: list["Lead"], width: int | None) -> list[_S
         _Section(
             "Programs run",
             ("EVENT>", "PID>", "USER", "SHA-256", "COMMAND"),
-            [(p.event, p.pid, user_text(p), hashed(p.sha256) or "?", command(p)) for p in programs],
+            [(p.event, p.pid or "?", user_text(p), hashed(p.sha256) or "?", command(p)) for p in programs],
         ),
         _Section(
             "Files changed",
             ("EVENT>", "BY", "BYTES>", "SHA-256", "PATH", "CHANGES"),
             [
                 (
-                    *(f.event, f"{f.process} {f.pid}", f.size, hashed(f.sha256) or "?" * (f.size is not None)),
+                    *(f.event, f"{f.process} {f.pid or '?'}", f.size, hashed(f.sha256) or "?" * (f.size is not None)),
                     *(_tail(f.name, width * 3 // 8) if width else f.name, changes(f)),
                 )
                 for f in files
@@ -96,7 +96,7 @@ def _sections(triage: Triage, leads: list["Lead"], width: int | None) -> list[_S
             ("EVENT>", "BY", "PEER", "NAMES", "TRAFFIC"),
             [
                 (
-                    *(p.event, f"{p.process} {p.pid}", p.name),
+                    *(p.event, f"{p.process} {p.pid or '?'}", p.name),
                     *(text.printable(" ".join(p.hosts + p.lookups), width // 4 if width else 200), traffic_text(p)),
                 )
                 for p in peers

@@ -41,8 +41,11 @@ def open_command(path: str | None, begin: int | None, end: int | None) -> int:
     """Open the window. `c2sr TRACE` does the same."""
     if obstacle := _obstacle():
         if path is not None:
+            from c2sr.importers.formats import is_log
             from c2sr.trace.reader import Trace
 
+            if is_log(path):
+                raise Error(f"cannot open the window: {obstacle}. `c2sr import` makes a trace of that log")
             Trace.open(path, lazy=True)  # an unusable trace is the more useful thing to hear about
         raise Error(f"cannot open the window: {obstacle}. `c2sr --help` lists what works in a terminal")
     return _show(path, begin, end)

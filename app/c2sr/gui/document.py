@@ -36,7 +36,7 @@ class Document:
             ordering = beside.submit(Order, self.index)
             self.model = Skeleton(self.index)
             self.outline = Outline(self.model, ordering.result)
-        self.columns = self.model.columns
+        self.columns, self.sources = self.model.columns, trace.sources
         order = self.order = ordering.result()
         with suppress(Error):
             choose_scene(self.model)  # which may have to find a process's events, and remembers them

@@ -22,6 +22,7 @@ from c2sr.gui.history import Step
 from c2sr.gui.jobs import Jobs
 from c2sr.index.columns import Column, Mask
 from c2sr.model.entities import Event, Process, Resource
+from c2sr.reconstruct.lacks import require_strace
 from c2sr.reconstruct.scene import Scene, choose_scene
 from c2sr.text import encode
 
@@ -105,7 +106,8 @@ class Investigation(QObject):
         self.mask: Mask | None = None
         self.shown: Sequence[int] = range(len(self.model.events))  # the rows that pass the filter
         self._selections, self._position = [Selection()], 0
-        self.clock = Clock()
+        self.clock = Clock().of(self.model.header.timing)
+        self.root: str | None = None  # the folder that has the programs of an imported log
         self.attempt_position: AttemptPosition | None = None
         self.scene: Scene | None = None  # of the skeleton, so it cannot be run as it is
         self.problem = ""  # why there is no scene
@@ -117,8 +119,12 @@ class Investigation(QObject):
         self.filtered.emit()
 
     def set_clock(self, clock: Clock) -> None:
-        self.clock = clock
+        self.clock = clock.of(self.model.header.timing)
         self.clock_changed.emit()
+
+    def set_root(self, folder: str) -> None:
+        self.root = folder
+        self._take(self.draft)
 
     def set_chain(self, events: list[Event]) -> None:
         self.chain = events
@@ -226,7 +232,10 @@ class Investigation(QObject):
     def _take(self, draft: Draft) -> None:
         self.draft = draft
         try:
-            self.scene, self.problem = choose_scene(self.model, draft.begin, draft.end, draft.words()), ""
+            if self.model.header.imported:
+                require_strace(self.model.header)
+            scene = choose_scene(self.model, draft.begin, draft.end, draft.words())
+            self.scene, self.problem = replace(scene, root=self.root), ""
         except Error as error:
             self.scene, self.problem = None, str(error)
         self.scene_changed.emit()

@@ -62,7 +62,9 @@ class Branch:
     def title(self) -> str:
         if self.resource:
             return printable(self.resource.title)
-        return f"{printable(self.process.image.name, _LIMIT)} {self.process.pid}" if self.process else self._title
+        return (
+            f"{printable(self.process.image.name, _LIMIT)} {self.process.pid or '?'}" if self.process else self._title
+        )
 
     @property
     def is_group(self) -> bool:

@@ -27,7 +27,7 @@ def _places(investigation: Investigation, text: str) -> list[Choice]:
         found.append(
             Choice(f"Event {event.id}: {model.short_name(event)}", "event", partial(investigation.select_event, event))
         )
-    processes = ((p, f"{p.image.name} {p.pid}") for p in model.processes)
+    processes = ((p, f"{p.image.name} {p.pid or '?'}") for p in model.processes)
     named = ((p, name) for p, name in processes if all(word in name.lower() for word in words))
     found += [
         Choice(name, "process", partial(investigation.select_process, p)) for p, name in islice(named, _PLACES // 3)

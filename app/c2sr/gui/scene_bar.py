@@ -14,9 +14,12 @@ from c2sr.gui.investigation import Draft, Edge, Investigation
 from c2sr.gui.likely import Likely
 from c2sr.gui.page_offer import PageOffer
 from c2sr.gui.timeline.handles import COLOURS, MEANINGS, NICKNAMES
-from c2sr.gui.widgets.labels import Label, link, sentence, tooltip
+from c2sr.gui.widgets.forms import ask_for_path
+from c2sr.gui.widgets.labels import Label, link, menu_text, sentence, tooltip
 from c2sr.gui.widgets.panels import column, row
 from c2sr.text import decode, printable
+
+_ROOT_HINT = "An strace log holds no programs. Choose a folder that has the host's own, such as its mounted disk."
 
 
 def _stand_in(character: str) -> str:
@@ -41,6 +44,8 @@ class SceneBar(QWidget):
         self.command.textEdited.connect(self._edit_command)
         self.command.editingFinished.connect(self._show_command)
         self.reset = link("Reset", self._reset, "The whole run, with its recorded command")
+        self.root = link("Root folder…", self._ask_for_root, _ROOT_HINT)
+        self.root.setVisible(investigation.model.header.imported == "strace")
         self.page, self.alike = PageOffer(investigation), AlikeOffer(investigation)
         self.problem, self.likely = Label(colour=theme.RED, wrap=True), Likely(investigation)
         self.problem.setMinimumHeight(self.likely.minimumHeight())  # so that the lanes stay put during a drag
@@ -48,7 +53,7 @@ class SceneBar(QWidget):
         for field in (self.command, *self.ids.values()):
             field.editingFinished.connect(lambda: setattr(self, "_typing", object()))
         fields = [part for edge in Edge for part in (*self._captions(edge), self.ids[edge])]
-        line = row(*fields, self.whose, self.command, self.page, self.alike, self.reset, grow=self.command)
+        line = row(*fields, self.whose, self.command, self.page, self.alike, self.root, self.reset, grow=self.command)
         self.setLayout(column(line, self.problem, self.likely, margins=(10, 5, 5, 0), gap=3))
         investigation.commands += self._commands()
         investigation.scene_changed.connect(self._show)
@@ -77,6 +82,11 @@ class SceneBar(QWidget):
             Command(Menu.SCENE, 30, "Edit the &command", self.command.setFocus, "Ctrl+M"),
             Command(Menu.SCENE, 30, "&Reset the scene", self._reset, enabled=self.reset.isEnabled),
         ]
+
+    def _ask_for_root(self) -> None:
+        investigation = self._investigation
+        dialog = ask_for_path(self, "The root folder that has the log's programs", "folder", investigation.root or "")
+        dialog.fileSelected.connect(investigation.set_root)
 
     def _reset(self) -> None:
         self._investigation.set_draft(Draft(), "resetting the scene")
@@ -125,6 +135,8 @@ class SceneBar(QWidget):
             self._show_command()
         own = draft.command is not None
         self.whose.say("Your command" if own else "Command", theme.YELLOW if own else theme.MUTED)
+        if investigation.root:
+            self.root.setText(f"Root: {menu_text(investigation.root, 30)}")
         self.reset.setEnabled(draft != Draft())
         self.problem.say(sentence(investigation.problem))
         self.problem.setVisible(bool(investigation.problem))

@@ -10,7 +10,7 @@ from c2sr.gui.jobs import Jobs
 from c2sr.gui.widgets.labels import ShortLabel, dye, link, tooltip
 from c2sr.gui.widgets.panels import holding, row
 from c2sr.sandbox.holder import sandbox_problem
-from c2sr.text import count
+from c2sr.text import count, decode
 from c2sr.trace.entries import Derived
 from c2sr.trace.verify import Verification, headline, meaning
 
@@ -73,6 +73,10 @@ class StatusBar(QStatusBar):
         self.altered.setVisible(bool(model.header.altered))
         self.altered.setToolTip(tooltip(*model.header.altered.splitlines()))
         self._show_stages(document.trace.derivations)
+        if model.header.imported and not document.trace.derivations:
+            self.derived.say(f"Imported from {model.header.imported}")
+            self.derived.setToolTip(tooltip(*(f"{decode(s.name)}: SHA-256 {s.sha256}" for s in document.sources[:20])))
+            self.derived.show()
         self.reload.setVisible(document.trace.file.open_ended)
         self.gaps.setText(f"⚠ {count(len(model.gaps), 'gap')}" if model.gaps else "no gaps")
         dye(self.gaps, theme.YELLOW if model.gaps else theme.MUTED)

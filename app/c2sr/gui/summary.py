@@ -231,7 +231,7 @@ class Summary(Table):
     def _lead(self, lead: Lead) -> list[Cell]:
         said = Cell(f"{lead.title}: {lead.short_reason}", hint=lead.reason, is_prose=True, keeps_start=True)
         event = self._investigation.model.event(lead.event)
-        by = Cell(f"{event.image.name} {event.process.pid}")
+        by = Cell(f"{event.image.name} {event.process.pid or '?'}")
         return [said, by, Cell(lead.technique or "", theme.MUTED), scene_cell(lead)]
 
     def _click(self, index: QModelIndex) -> None:
@@ -249,7 +249,7 @@ class Summary(Table):
                 hint=f"{program.path}: {words}",
                 keeps_start=True,
             ),
-            Cell(f"{name} {program.pid}"),
+            Cell(f"{name} {program.pid or '?'}"),
             Cell(user_text(program) + " · a changed file" * program.dropped),
             self._hash(program.sha256),
         ]
@@ -266,7 +266,7 @@ class Summary(Table):
             digest = self._hash(file.sha256) if has_bytes else Cell(row.summary.partition(",")[0], theme.FAINT)
         return [
             Cell(file.name),
-            Cell(f"{file.process} {file.pid}"),
+            Cell(f"{file.process} {file.pid or '?'}"),
             Cell(", ".join(short), hint=", ".join(file.changes) + size),
             digest,
         ]
@@ -284,7 +284,7 @@ class Summary(Table):
         traffic = f"failed: {' '.join(peer.errors)}" if peer.errors and not peer.sent else moved
         return [
             Cell(text, hint=f"{peer.name} {names}"),
-            Cell(f"{peer.process} {peer.pid}"),
+            Cell(f"{peer.process} {peer.pid or '?'}"),
             Cell(traffic, hint=traffic_text(peer)),
             Cell(f"{peer.conversations:,}", theme.MUTED),
         ]

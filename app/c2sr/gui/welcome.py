@@ -54,7 +54,12 @@ class Welcome(QWidget):
         how = Label("c2sr record -o incident.c2sr -- COMMAND", theme.MUTED)
         how.setFont(theme.monospace(-1))
         how.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        buttons = self.open_button, self.record_button, self.demo_button, Label("or drop a trace here", theme.FAINT)
+        buttons = (
+            self.open_button,
+            self.record_button,
+            self.demo_button,
+            Label("or drop a trace or a log here", theme.FAINT),
+        )
         page = holding(
             column(
                 name,

@@ -16,6 +16,7 @@ from c2sr.gui import garbage, recent, settings, theme
 from c2sr.gui.commands import Command, Menu
 from c2sr.gui.document import Document
 from c2sr.gui.help import show_help
+from c2sr.gui.importing import ImportDialog
 from c2sr.gui.investigation import Draft
 from c2sr.gui.jobs import Job, Jobs, failure_text
 from c2sr.gui.menus import Menus
@@ -29,6 +30,7 @@ from c2sr.gui.welcome import Welcome
 from c2sr.gui.widgets.labels import menu_text
 from c2sr.gui.widgets.panels import column, holding, row
 from c2sr.gui.workspace import NamedScene, Workspace
+from c2sr.importers.formats import is_log
 from c2sr.reconstruct.casting import with_own_scene
 from c2sr.reconstruct.scene import SceneOrder
 from c2sr.text import decode, printable
@@ -38,6 +40,7 @@ if TYPE_CHECKING:
     from c2sr.demo import DemoScene
 
 _SIZE = QSize(1600, 960)
+_LOOKED_AT = 5
 _STEPS = {Qt.MouseButton.BackButton: -1, Qt.MouseButton.ForwardButton: 1}
 
 
@@ -107,12 +110,31 @@ class Window(QMainWindow):
         command: str | None = None,
         scenes: Sequence["DemoScene"] = (),
     ) -> None:
+        if is_log(path):
+            self.import_logs([path])
+            return
+
         def work(job: Job) -> _Opened:
             trace = unpack_case(path, progress=job.progress) if is_pack(path) else path
             document, draft = Document(trace, job.progress), Draft(begin, end, command)
             return _Opened(document, _own_scene(document) if draft == Draft() else draft, _named(scenes))
 
         self._open(f"Opening {path}", work)
+
+    def open_files(self, paths: list[str]) -> None:
+        """One trace, or the logs that make one."""
+        if len(paths) == 1:
+            self.open_trace(paths[0])
+        elif any(map(is_log, paths[:_LOOKED_AT])):
+            self.import_logs(paths)
+        else:
+            self._cancel_opening()
+            self.notice.show_error("a window shows one trace: open them one at a time")
+
+    def import_logs(self, paths: list[str]) -> None:
+        self.importer = ImportDialog(self.jobs, paths, self)
+        self.importer.trace_wanted.connect(self.open_trace)
+        self.importer.open()
 
     def reload(self) -> None:
         """With the same scene, filter, clock and selection. The analyst may work on while the trace is read."""
@@ -160,12 +182,12 @@ class Window(QMainWindow):
         self._open("Recording Firefox on ten sites…", work)
 
     def ask_for_trace(self) -> None:
-        dialog = QFileDialog(self, "Open a trace")
+        dialog = QFileDialog(self, "Open a trace, or logs")
         if paths := recent.paths():
             dialog.setDirectory(os.path.dirname(paths[0]))
-        dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
-        dialog.setNameFilters(["Traces and packed cases (*.c2sr *.c2sr-case)", "All files (*)"])
-        dialog.fileSelected.connect(self.open_trace)
+        dialog.setFileMode(QFileDialog.FileMode.ExistingFiles)
+        dialog.setNameFilters(["Traces, logs and captures (*)", "Traces and packed cases (*.c2sr *.c2sr-case)"])
+        dialog.filesSelected.connect(self.open_files)
         dialog.finished.connect(dialog.deleteLater)
         dialog.open()
 
@@ -193,7 +215,13 @@ class Window(QMainWindow):
     def _commands(self) -> list[Command]:
         file, lately = partial(Command, Menu.FILE), partial(Command, Menu.FILE, 10, submenu="Open r&ecent")
         return [
-            file(10, "&Open…", self.ask_for_trace, "Ctrl+O"),
+            file(
+                10,
+                "&Open…",
+                self.ask_for_trace,
+                "Ctrl+O",
+                "A trace, a packed case, or logs of strace, auditd or packets",
+            ),
             *(lately(menu_text(path, 200), partial(self.open_trace, path)) for path in recent.paths()),
             lately("Forget these", self._forget_recent, enabled=recent.paths),
             file(10, "Re&load", self.reload, "F5", "Read what has been written since", lambda: self.workspace),
@@ -309,11 +337,7 @@ class Window(QMainWindow):
         paths = _dropped_paths(event.mimeData())
         event.setDropAction(Qt.DropAction.CopyAction)
         event.accept()
-        if len(paths) == 1:
-            self.open_trace(paths[0])
-        else:
-            self._cancel_opening()
-            self.notice.show_error("a window shows one trace: drop them one at a time")
+        self.open_files(paths)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         if self.workspace and event.button() in _STEPS:

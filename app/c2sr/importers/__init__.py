@@ -8,15 +8,16 @@ from dataclasses import dataclass
 
 from c2sr.clock import Timing
 from c2sr.errors import Error
-from c2sr.importers.formats import CAPTURES, Format, detect_all
+from c2sr.importers.formats import CAPTURES, Format, detect_all, likely_timing
 from c2sr.importers.sink import Sink
-from c2sr.importers.sources import LogFile, gather
+from c2sr.importers.sources import LogFile, gather, rest_of_set
 from c2sr.importers.times import Calendar
 from c2sr.saving import new_file, refuse_early
-from c2sr.text import decode, encode
-from c2sr.trace.entries import Source, TlsKeys
+from c2sr.text import encode
+from c2sr.trace.entries import TlsKeys
 from c2sr.trace.frames import Progress
 from c2sr.trace.reader import Trace
+from c2sr.values import Source
 
 Path = str | os.PathLike[str]
 MAX_KEY_BYTES = 256 << 20
@@ -30,26 +31,25 @@ _ASKED = {
 
 
 @dataclass(frozen=True)
-class ImportedFile:
-    name: str
-    format: str
-    sha256: str
-    bytes: int
-    lines: int  # or packets
-    unread: int  # those that were not understood
-
-    @classmethod
-    def of(cls, entry: Source) -> "ImportedFile":
-        return cls(decode(entry.name), entry.format, entry.sha256, entry.size, entry.lines, entry.unread)
-
-
-@dataclass(frozen=True)
 class Import:
     path: str
     events: int
-    sources: list[ImportedFile]
+    sources: list[Source]
     timing: str | None  # what the times lack
     caveats: list[str]
+
+
+@dataclass(frozen=True)
+class Preview:
+    files: list[tuple[str, str]]  # with their formats
+    timing: Timing  # by their first lines
+    others: list[str]  # files beside them that seem to be of the same set
+
+
+def preview(paths: list[str]) -> Preview:
+    """Raises Error unless these go into one trace."""
+    detect_all(logs := gather(paths))
+    return Preview([(log.path, str(log.format)) for log in logs], likely_timing(logs), rest_of_set(logs))
 
 
 def _add_keys(logs: list[LogFile], sink: Sink) -> None:
@@ -135,6 +135,4 @@ def import_logs(
     )
     asked = _ASKED.get(Timing(sink.header.timing))
     caveats = [asked] if asked else list(idle)
-    return Import(
-        path, sink.events, list(map(ImportedFile.of, sources)), sink.header.timing or None, caveats + sink.caveats
-    )
+    return Import(path, sink.events, list(map(Source.of, sources)), sink.header.timing or None, caveats + sink.caveats)

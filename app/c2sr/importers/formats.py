@@ -3,6 +3,7 @@
 import re
 from enum import StrEnum
 
+from c2sr.clock import Timing
 from c2sr.errors import Error
 from c2sr.importers.sources import LogFile
 from c2sr.trace.format import MAGIC
@@ -20,6 +21,7 @@ class Format(StrEnum):
 CAPTURES = Format.PCAP, Format.PCAPNG
 _PCAP = tuple(magic.to_bytes(4, order) for magic in (0xA1B2C3D4, 0xA1B23C4D, 0xA1B2CD34) for order in ("little", "big"))
 _PCAPNG = b"\n\r\r\n"
+_ZIP = b"PK\3\4"  # as a packed case is
 _LOOKS = 16 << 10, 4 << 20  # a program may write much before strace's first line
 _SIGNS = {
     Format.AUDIT: re.compile(rb"\baudit\(\d[^()\n]{5,40}:\d+\)|\baudit\[\d+\]: [A-Z_]{3,} "),
@@ -31,6 +33,10 @@ _SIGNS = {
     ),
     Format.KEYS: re.compile(rb"^[A-Z][A-Z\d_]+ [\da-fA-F]{64} [\da-fA-F]+\r?$", re.MULTILINE),
 }
+_STAMP = re.compile(
+    rb"^(?:\[pid [^\]\n]*\] |\d{1,7}(?:<[^>\n]*>)? +)? *(\d\d:\d\d:\d\d|\d{9,10}|\d{1,7}\.)[\d.,]* [^\n]*\w\(",
+    re.MULTILINE,
+)
 _SHAPES = 200  # characters from each end of a line, which keeps the search linear
 
 
@@ -42,7 +48,7 @@ def _shortened(text: bytes) -> bytes:
 
 def detect(log: LogFile) -> Format | None:
     magic = log.head(8, as_text=False)
-    if magic.startswith(MAGIC):
+    if magic.startswith((MAGIC, _ZIP)):
         return None
     if magic.startswith((*_PCAP, _PCAPNG)):
         return Format.PCAPNG if magic.startswith(_PCAPNG) else Format.PCAP
@@ -56,6 +62,26 @@ def detect(log: LogFile) -> Format | None:
         if len(head) < size:
             return None if head.strip() else Format.EMPTY
     return Format.STRACE if re.match(rb'[\d:. ]*[a-z_\d]+\([^\n]*"', text) else None  # its first line is that long
+
+
+def is_log(path: str) -> bool:
+    try:
+        return detect(LogFile(path)) not in (None, Format.EMPTY)
+    except (Error, OSError):
+        return False
+
+
+def likely_timing(logs: list[LogFile]) -> Timing:
+    """To ask for a date or a zone before the import, and only if it is needed."""
+    log = next((log for log in logs if log.format in (Format.STRACE, Format.AUDIT)), None)
+    if log is None:
+        return Timing.TRUE
+    head = _shortened(log.head(_LOOKS[0] * 16))
+    if log.format == Format.AUDIT:
+        return Timing.TRUE if re.search(rb"audit\(\d+\.\d+:", head) else Timing.NO_ZONE
+    if not (stamp := _STAMP.search(head)):
+        return Timing.NONE
+    return Timing.NO_DATE if b":" in stamp[1] else Timing.TRUE if stamp[1].isdigit() else Timing.RELATIVE
 
 
 def detect_all(logs: list[LogFile]) -> None:

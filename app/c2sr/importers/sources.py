@@ -7,6 +7,7 @@ import hashlib
 import io
 import lzma
 import os
+import re
 import stat
 import zlib
 from collections.abc import Callable, Iterator
@@ -26,6 +27,7 @@ _PACKINGS: dict[bytes, Callable[[BinaryIO], Any]] = {
     b"\xfd7zXZ\0": lzma.open,
     zstandard.FRAME_HEADER: lambda file: zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True),
 }
+_NUMBERED = re.compile(r"\.\d+(\.(gz|bz2|xz|zst))?\Z")
 _BROKEN = (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError, zstandard.ZstdError, OSError)
 
 
@@ -139,3 +141,14 @@ def gather(paths: list[str]) -> list[LogFile]:
     for number, log in enumerate(found.values()):
         log.number = number
     return list(found.values())
+
+
+def rest_of_set(logs: list[LogFile]) -> list[str]:
+    """Files whose names differ from the first one's only by a number at the end, as after strace -ff or a rotation."""
+    folder, name = os.path.split(os.path.abspath(logs[0].path))
+    stem, named = _NUMBERED.sub("", name), {os.path.abspath(log.path) for log in logs}
+    try:
+        found = [entry for entry in os.scandir(folder) if _NUMBERED.sub("", entry.name) == stem and entry.is_file()]
+    except OSError:
+        return []
+    return sorted({entry.path for entry in found} - named)

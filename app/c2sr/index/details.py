@@ -82,7 +82,7 @@ def _duration(nanoseconds: int) -> Line:
 
 def _arguments(event: Event, clock: Clock, with_lists: bool) -> Iterator[Line]:
     kinds = {argument.name: argument.capture for argument in event.call.arguments}
-    for name, text, parts in arguments_of(event, clock.moment if not clock.since else Clock().moment):
+    for name, text, parts in arguments_of(event, Clock(clock.zone).moment):
         kind, test = kinds.get(name), f"call == {event.call.name}"
         if kind == Capture.STRINGS and not with_lists:
             yield Line(name, f"{text}, as above", test, Tone.REMARK)
@@ -155,8 +155,8 @@ class Details:
         yield Line("id", str(event.id), f"id == {event.id}")
         yield Line("time", self._clock.moment(event.time), f"time >= {event.time}")
         yield _duration(record.duration)
-        yield Line("process", str(record.pid), f"pid == {record.pid}")
-        yield Line("thread", str(record.tid), f"tid == {record.tid}")
+        yield Line("process", str(record.pid or "unknown"), f"pid == {record.pid}")
+        yield Line("thread", str(record.tid or "unknown"), f"tid == {record.tid}")
         yield Line(
             "program", decode(event.image.path) or event.image.name, phrases.equals("process.name", event.image.name)
         )
@@ -166,14 +166,14 @@ class Details:
         tables, parent = self._model.index.tables, process.parent
         own, started = tables.processes[process.index], tables.images[image.index]
         yield _heading("Process")
-        yield Line("pid", str(process.pid), f"pid == {process.pid}")
+        yield Line("pid", str(process.pid or "unknown"), f"pid == {process.pid}")
         yield Line("program", decode(image.path) or image.name, phrases.equals("process.name", image.name))
         yield Line("command", command_line(image.argv))
         if started.process != process.index:
             yield Line("", "It goes on with its parent's program, and has that one's arguments", tone=Tone.REMARK)
         if parent:
             name = process.started.image.name if process.started else parent.image.name
-            yield Line("parent", f"{name} {parent.pid}", f"pid == {parent.pid}")
+            yield Line("parent", f"{name} {parent.pid or '?'}", f"pid == {parent.pid}")
         else:
             yield Line("parent", "not recorded", tone=Tone.REMARK)
         first = started.uid if started.process == process.index else own.uid
@@ -193,7 +193,8 @@ class Details:
         yield Line("arguments", str(len(image.argv)), tone=Tone.REMARK)
         yield from (Line(str(n), decode(w), phrases.equals("argv", w), is_part=True) for n, w in enumerate(image.argv))
         variables = image.env
-        yield Line("environment", count(len(variables), "variable"), tone=Tone.REMARK)
+        is_known = not self._model.header.imported or variables
+        yield Line("environment", count(len(variables), "variable") if is_known else "not in the log", tone=Tone.REMARK)
         yield from (Line(str(n), decode(variable), is_part=True) for n, variable in enumerate(variables))
 
     def of_resource(self, resource: Resource) -> Iterator[Line]:

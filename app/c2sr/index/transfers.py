@@ -20,7 +20,7 @@ _MAX_HELD_BYTES = 1 << 30
 class Transfer:
     number: int  # from 1, in the order of their events
     event: int  # that moved its first byte
-    time_ns: int
+    time_ns: int | None
     pid: int
     process: str
     resource: str

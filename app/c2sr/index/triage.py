@@ -26,7 +26,7 @@ _LOOKED_AT = 1 << 16  # rows at a time
 @dataclass(frozen=True)
 class Program:
     event: int  # its execve, or the `attach` that found it running
-    time_ns: int
+    time_ns: int | None
     pid: int
     uid: int | None  # the effective one
     user: str | None
@@ -41,7 +41,7 @@ class ChangedFile:
     name: str
     changes: list[str]
     event: int  # the first call that wrote, renamed or deleted it; failing that, the first that used it
-    time_ns: int
+    time_ns: int | None
     pid: int
     process: str
     size: int | None  # of its last content, deleted or not
@@ -54,7 +54,7 @@ class Peer:
     hosts: list[str]  # its names; for a listener, the addresses of its clients
     listening: bool  # a recorded process is the listening side
     event: int  # the first
-    time_ns: int
+    time_ns: int | None
     pid: int
     process: str
     conversations: int
@@ -194,6 +194,6 @@ def hash_files(triage: Triage, library: Library, progress: Progress = _quiet) ->
     def hashed(number: int, file: ChangedFile) -> ChangedFile:
         progress(number / len(triage.files))
         content = contents[file.name]
-        return file if content is None else replace(file, size=content.size, sha256=content.sha256())
+        return file if content is None or content.endless else replace(file, size=content.size, sha256=content.sha256())
 
     return replace(triage, files=[hashed(*each) for each in enumerate(triage.files)])

@@ -35,7 +35,7 @@ class Lead:
     reason: str
     events: list[int]  # one for each step of the rule
     event: int  # the last of them
-    time_ns: int
+    time_ns: int | None
     begin: int | None  # SBEGIN of the scene whose SEND is `event`. None if no recorded execve leads there
     count: int  # how many times it was found, by other processes or on other resources
     names: list[str] = field(default_factory=list)  # the parts of `reason` that come from the trace

@@ -38,7 +38,7 @@ def deed(node: Node) -> str:
     """Who did what, without the resource."""
     if node.process is None:
         return "the file"
-    return f"{node.process} {node.pid} {'renamed it to' if node.action == 'renamed' else node.action}"
+    return f"{node.process} {node.pid or '?'} {'renamed it to' if node.action == 'renamed' else node.action}"
 
 
 def place(node: Node) -> str:

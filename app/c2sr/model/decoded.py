@@ -33,6 +33,12 @@ _FLAGS = {
     Flag.INWARD: "This vmsplice read from the pipe",
     Flag.TRAPPED: "The program's own seccomp filter stopped the call",
 }
+_LOG_FLAGS = {
+    Flag.CREATED: _FLAGS[Flag.CREATED],
+    Flag.INTENT: "The log has no result for the call, which may or may not have taken effect",
+    Flag.PARTIAL: "The log has only part of the call's path or arguments",
+    Flag.CAPTURED: "Bytes that the log cut off were taken from a capture of packets",
+}
 
 When = Callable[[int], str]  # shows nanoseconds since 1970
 
@@ -181,8 +187,28 @@ def _argument(event: Event, position: int, when: When) -> Value:
     return found or Value(name, data[:_HEX_BYTES].hex(" ") + more)
 
 
+def logged_text(event: Event) -> str:
+    """Empty unless the event was imported."""
+    return decode(event.record.part(Part.TEXT) or b"")
+
+
+def _as_logged(event: Event, text: str) -> Iterator[Value]:
+    """Numbers that a log does not tell are stored as stand-ins, so only its own words and its strings are shown."""
+    for position, argument in enumerate(event.call.arguments):
+        if argument.capture in (Capture.PATH, Capture.TEXT, Capture.STRINGS) and (position, 0) in event.record.parts:
+            yield _argument(event, position, moment)
+    if address := _address(event.record.part(Part.ADDRESS)):
+        yield Value("address", address)
+    first, *rest = text.split("\n")
+    yield Value("logged", first, tuple(Value(str(n), line) for n, line in enumerate(rest, 1)))
+    if stack := event.record.part(Part.TEXT, 1):
+        yield _listed("stack", "frame", "", stack.splitlines())
+
+
 def arguments_of(event: Event, when: When = moment) -> list[Value]:
     """A pointer stands for itself where what it led to was not recorded, or is the call's data."""
+    if text := logged_text(event):
+        return list(_as_logged(event, text))
     if not event.call.arguments and event.family in (Family.OTHER, Family.UNSUPPORTED, Family.WAIT):
         return [Value("registers", " ".join(map(hex, event.record.args)))]
     return [_argument(event, position, when) for position in range(len(event.call.arguments))]
@@ -199,4 +225,4 @@ def flattened(values: list[Value]) -> dict[str, str]:
 
 
 def recorder_notes(event: Event) -> list[str]:
-    return [text for flag, text in _FLAGS.items() if event.record.flags & flag]
+    return [text for flag, text in (_LOG_FLAGS if logged_text(event) else _FLAGS).items() if event.record.flags & flag]

@@ -167,7 +167,7 @@ class Hearsay:
     def after(self, event: Event) -> None:
         name, description = event.call.name, event.description
         if event.record.flags & Flag.PARTIAL:
-            self._gap("cut", f"the log has only the start of this {name}'s path or arguments", event)
+            self._gap("cut", f"the log has only part of this {name}'s path or arguments", event)
         if not event.succeeded:
             return
         if name == "getsockname" and description:
@@ -177,8 +177,11 @@ class Hearsay:
             event.process.status = 128 + event.process.signal if event.process.signal else event.value("status") & 0xFF
         elif event.child and event.id in self._unlogged:
             self._blur_writable(event)
-        elif event.family == Family.EXEC and event.node:
-            as_file(event.node)
+        elif event.family == Family.EXEC and event.place:
+            event.place = event.place if description else self._names.found(event.place, event.id)
+            if node := event.place.node:
+                event.node = node
+                as_file(node)
         elif event.family == Family.OPEN and description:
             told = (data for (tag, _), data in event.record.parts.items() if tag == Part.DESCRIBED)
             description.described = next((d[4:] for d in told if (t := Described.unpack(d)) and t.fd == RESULT), b"")

@@ -1,19 +1,22 @@
 """Files as a log shows them: often with no size, no type and no offsets. What it leaves open stays unknown."""
 
+import mmap
 import os
 import stat
 
 from c2sr.model.content import Content
 from c2sr.model.entities import Description, Event
-from c2sr.model.files import Files, is_generated, logged_data
+from c2sr.model.files import BlobSource, Files, is_generated, logged_data
 from c2sr.model.history import History, Origin
-from c2sr.model.names import open_flags
+from c2sr.model.model import Model
+from c2sr.model.names import Names, open_flags
 from c2sr.model.tree import Node, Place, walk
 from c2sr.syscalls.table import Family
-from c2sr.trace.logged import RESULT, SEEN, Described, Nature
+from c2sr.trace.logged import RESULT, SEEN, UNTIL, Described, Nature
 from c2sr.trace.records import Part, Side
 
 _RWF_APPEND = 0x10
+_MAX_WRITING = 1000
 
 
 def as_file(node: Node) -> History | None:
@@ -37,6 +40,10 @@ def type_by_name(path: bytes, nature: int = Nature.FILE) -> int:
 
 
 class LoggedFiles(Files):
+    def __init__(self, model: Model, names: Names, blobs: BlobSource) -> None:
+        super().__init__(model, names, blobs)
+        self._writing: dict[object, int] = {}  # up to which event
+
     def open(self, event: Event) -> Description:
         flags, told = open_flags(event), self._told(event)
         if told and told.path.startswith(b"/") and event.has("path") and flags & os.O_TMPFILE != os.O_TMPFILE:
@@ -118,7 +125,10 @@ class LoggedFiles(Files):
             event.call.name == "pwritev2" and event.value("flags") & _RWF_APPEND
         )
         history.writer, event.offset = event.thread, None
-        if appends and history.current.endless:
+        if self._is_racing(event, description, bool(appends)):
+            description.placed = False
+            blur(node, event.id)
+        elif appends and history.current.endless:
             description.placed = False
             history.write(event.id, history.current.size, Content.unending())
         elif appends:
@@ -129,6 +139,21 @@ class LoggedFiles(Files):
             blur(node, event.id)
         else:
             super().write(event, description, node, data)
+
+    def _is_racing(self, event: Event, description: Description, appends: bool) -> bool:
+        """Two writes at one file position were under way at once, so the log does not tell which came first."""
+        shared = event.node if appends else description
+        self._writing = {key: until for key, until in self._writing.items() if until > event.id}
+        is_racing = shared in self._writing and event.value("offset", -1) < 0
+        if len(until := event.record.part(Part.UNTIL) or b"") == UNTIL.size and len(self._writing) < _MAX_WRITING:
+            self._writing[shared] = max(UNTIL.unpack(until)[0], self._writing.get(shared, 0))
+        return is_racing
+
+    def map(self, event: Event, node: Node) -> None:
+        super().map(event, node)
+        stores = event.value("flags") & mmap.MAP_SHARED and event.value("protection") & mmap.PROT_WRITE
+        if stores and node.history and node.history.current.endless:
+            blur(node, event.id)
 
     def write_unfinished(self, event: Event, node: Node, offered: Content) -> bool:
         if event.family not in (Family.READ, Family.RECEIVE):

@@ -6,6 +6,7 @@ from c2sr.model import dns
 from c2sr.model.automata import first_line
 from c2sr.model.content import Content
 from c2sr.model.contents import held
+from c2sr.model.decoded import logged_text
 from c2sr.model.entities import Conversation, Event, Kind, Medium, Process, Resource
 from c2sr.model.model import Model
 from c2sr.model.names import open_flags
@@ -76,7 +77,8 @@ def _clock(event: Event) -> str:
 
 def summarise(event: Event) -> str:
     if event.record.flags & Flag.INTENT:
-        return f"killed during the call; {_summarise(event)}".rstrip("; ")
+        why = "the log has no result" if logged_text(event) else "killed during the call"
+        return f"{why}; {_summarise(event)}".rstrip("; ")
     return "stopped by the program's seccomp filter" if event.record.flags & Flag.TRAPPED else _summarise(event)
 
 
@@ -105,14 +107,16 @@ def _summarise(event: Event) -> str:
         return f"{'thread' if event.child.process is event.process else 'process'} {event.child.tid}"
     if event.source:
         return f"from {printable(event.source.title, _LIMIT)}"
+    if text := logged_text(event):
+        return printable(text.partition("\n")[0], _LIMIT)
     known = ("path", "dirfd") if event.resource else ()
     telling = ((name, text) for name, text in decoded_arguments(event) if (name, text) != ("flags", "0x0"))
     return " ".join(f"{name}={text}" for name, text in telling if name not in known)
 
 
 def result_text(event: Event) -> str:
-    if event.result is None or event.family == Family.EXIT:
-        return "?" if event.result is None else ""
+    if event.result is None or event.family in (Family.EXIT, Family.REMARK):
+        return "?" if event.result is None and event.family != Family.EXIT else ""
     if event.family == Family.MAP and event.succeeded:
         return hex(event.result)
     return arguments.error_name(event.result) or str(event.result)
@@ -175,7 +179,8 @@ def describe_resource(model: Model, resource: Resource) -> str:
 def describe_path(type: int, content: Content | None, written: bool, gone: bool) -> str:
     words = [_TYPE_NAMES.get(type, "exists")]
     if content is not None:
-        words.append(byte_count(content.size))
+        size = byte_count(content.size)
+        words.append(size if not content.endless else f"at least {size}" if content.size else "size unknown")
         if not content.complete:
             why = content.lack()
             words.append(f"partly {'known' if why == 'unknown' else why}" if content.known() else f"content {why}")

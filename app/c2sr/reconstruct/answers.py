@@ -166,7 +166,9 @@ class Answers:
             ends_scene = event.family == Family.EXEC and self._matcher.is_next_end(event)
             return give(event, 0) if ends_scene else None
         if event.family == Family.FACT or verb_of(event) in ("chown", "setxattr"):
-            outputs = (a.name for a in event.call.arguments if a.capture in (Capture.OUT, Capture.OUT_RESULT))
+            outputs = [a.name for a in event.call.arguments if a.capture in (Capture.OUT, Capture.OUT_RESULT)]
+            if self._scene.borrowed and recorded.succeeded and not all(map(recorded.pointed, outputs)):
+                return None
             return give(event, recorded.result, **{name: recorded.pointed(name) or b"" for name in outputs})
         # A file that somebody else made later is on the stage from the start.
         not_yet = recorded.result == -errno.ENOENT and not self._scene.command and not self._pairing.is_used(recorded)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from c2sr.errors import Error
 from c2sr.model.builder import build
 from c2sr.model.model import Model
 from c2sr.reconstruct.chatter import chatter_in
@@ -68,6 +69,12 @@ def scene_in(
 ) -> Scene:
     """`whole` and `indexed` are for a caller that keeps the model and the index. Raises Error if there is no scene."""
 
+    if trace.header.imported:
+        from c2sr.reconstruct.borrowing import borrowed_scene
+
+        return borrowed_scene(trace, order, progress or (lambda _: None))
+    if order.root:
+        raise Error("a recording holds its own programs; only an imported strace log takes a root folder")
     order = with_own_scene(trace, order)
 
     def whole_scene() -> Scene:

@@ -95,7 +95,7 @@ class FileAnswers:
         reading = self._reading.get(description)
         if reading is None:
             staged = self._stage.at(path)
-            known = staged is None or (staged.node is not None and staged.node.knows_all_names)
+            known = staged is None or self._scene.borrowed or (staged.node is not None and staged.node.knows_all_names)
             return PROCEED if known else refuse(errno.EACCES)
         entries, listing = reading
         data = b""
@@ -140,7 +140,7 @@ class FileAnswers:
             return give(event, 0, **{argument: exact})
         node = staged.node if staged else self._recorded_node(name)
         if node is None or not node.stats:
-            return refuse(errno.EACCES) if staged and node and not node.created else PROCEED
+            return refuse(errno.EACCES) if staged and node and not (node.created or self._scene.borrowed) else PROCEED
         now = self._pairing.track(event).anchor.id
         _, status = min(node.stats, key=lambda item: (not fits(item[1]), abs(item[0] - now)))
         if not fits(status):

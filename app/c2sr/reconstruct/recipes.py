@@ -50,6 +50,7 @@ class Recipe:
     bodies: list[tuple[str, bytes]] = field(default_factory=list)
     under: list[str] = field(default_factory=list)
     debugger: bool = False
+    root: str | None = None  # only shown: a case is hostile input, so the analyst names the folder again
 
     @property
     def order(self) -> SceneOrder:

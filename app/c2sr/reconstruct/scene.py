@@ -37,6 +37,7 @@ class SceneOrder(NamedTuple):
     end: int | None
     command: list[bytes] | None
     variant: Variant | None = None
+    root: str | None = None  # the folder that has the programs of an imported log
 
 
 class Excerpt(NamedTuple):
@@ -93,6 +94,8 @@ class Scene:
     notes: tuple[Finding, ...] = ()  # on what is left out and added
     variants: Callable[[Trial], Variants] | None = None  # other ways to play it, given how this one went
     variant: Variant = field(default_factory=Variant)
+    root: str | None = None
+    borrowed: Finding | None = None  # the deviation that this is
 
     @property
     def argv(self) -> list[bytes]:
@@ -146,7 +149,9 @@ def _first_execve(model: Model) -> Event:
     first = next((image.event for image in model.images if image.event), None)
     if first is None and model.header.attached:
         raise Error("the processes were running before the recording and started no program, so none can be run again")
-    return first if first and model.header.attached else model.events[0]
+    if first is None and model.header.imported:
+        raise Error("the log shows no program being started, so none can be run again")
+    return first if first and (model.header.attached or model.header.imported) else model.events[0]
 
 
 def _last_call(process: Process) -> Event:
@@ -165,7 +170,7 @@ def choose_scene(
     first = _first_execve(model) if begin is None and end is None else None
     last = _last_call(first.process if first else model.processes[0]) if end is None else model.event(end)
     first = first or (model.event(begin) if begin is not None else [last, *_ancestry(last)][-1])
-    if end is None and model.header.attached:
+    if end is None and (model.header.attached or model.header.imported):
         last = _last_call([first, *_ancestry(first)][-1].process)
     if last.id < first.id:
         which = "SEND" if end is not None else "the default SEND, the command's exit,"

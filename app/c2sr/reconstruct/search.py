@@ -200,6 +200,7 @@ class Series:
             bodies=recipes.edits(wish.bodies),
             under=list(wish.under),
             debugger=wish.debugger,
+            root=scene.root,
         )
 
     def _rank(self, attempt: Attempt, judgement: Judgement) -> tuple[int, ...]:

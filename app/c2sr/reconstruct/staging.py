@@ -136,7 +136,8 @@ class Staging:
         if node.history is None:
             return Staged(path, stat.S_IFREG, node, status, Content(), open_ended=True)
         content = node.history.at(moment, before=True)
-        return Staged(path, stat.S_IFREG, node, status, content, open_ended=node.history.open_ended, moment=moment)
+        open_ended = node.history.open_ended or content.endless
+        return Staged(path, stat.S_IFREG, node, status, content, open_ended=open_ended, moment=moment)
 
     def copy(self) -> "Staging":
         """For `put` and `provide` to change."""

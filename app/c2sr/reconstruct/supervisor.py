@@ -95,6 +95,7 @@ def attempt_header(setting: Setting) -> Header:
     scene = setting.script.scene
     header = replace(scene.model.header, command=scene.argv, folder=scene.start.image.folder, attempt=True)
     header.started, header.umask = time.time_ns(), scene.start.image.umask
+    header.imported, header.timing, header.lacks = "", "", []
     header.altered = "\n".join(filter(None, (header.altered, setting.attendant.altered)))
     return header
 

@@ -212,6 +212,7 @@ def judge(script: Script, trace: Trace, strict: bool = False) -> Judgement:
         deviations.insert(0, Finding(findings.FREE_RUNNING, _FREE_RUNNING))
         if HEADLESS not in scene.start.image.env and any(HEADLESS in image.env for image in attempt.images):
             notes.insert(0, Finding(findings.SUPPLIED, "MOZ_HEADLESS was set, since the stage had no display"))
+    deviations += [scene.borrowed] if scene.borrowed else []
     deviations, notes = handled + deviations, remarks + notes
 
     forged = [finding for finding in unconfirmed if finding.resource == _name(scene.end) and reached]

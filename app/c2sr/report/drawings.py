@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from markupsafe import Markup
 
+from c2sr.clock import Timing
 from c2sr.figures.automaton import Fold, lay_out
 from c2sr.figures.tree import Tree
 from c2sr.index.library import Library
@@ -87,13 +88,15 @@ def timeline(
     for tick in range(_TICKS + 1):
         x = x_of(time := first + length * tick // _TICKS)
         canvas.line([(x, top), (x, bottom)])
-        canvas.text(x, 7, voice.time(time), MUTED, "start" if not tick else "end" if tick == _TICKS else "middle")
-    canvas.text(0, 7, f"{voice.clock.date(first)} {voice.clock.label(first)}", MUTED)
+        canvas.text(
+            x, 7, voice.clock.tick(time, 3), MUTED, "start" if not tick else "end" if tick == _TICKS else "middle"
+        )
+    canvas.text(0, 7, voice.clock.heading(first), MUTED)
     edges_of_bins = np.searchsorted(order.times, [first + length * n // _BINS + (n == _BINS) for n in range(_BINS + 1)])
     for at, lane in enumerate(lanes):
         y, kind = top + _ROW * (at + 0.5), lane.kind if isinstance(lane, Resource) else None
         ranks = order.of_resource(lane.index) if kind else order.of_process(lane.index)
-        title = lane.title if isinstance(lane, Resource) else f"{lane.image.name} {lane.pid}"
+        title = lane.title if isinstance(lane, Resource) else f"{lane.image.name} {lane.pid or '?'}"
         canvas.text(0, y, voice.plain(title), _COLOURS[kind], room=_GUTTER - 8)
         canvas.line([(_GUTTER, y), (_GUTTER + width, y)], "#e9ecf0")
         counts = np.diff(np.searchsorted(ranks, edges_of_bins.astype(ranks.dtype)))
@@ -113,7 +116,8 @@ def timeline(
     for x, names in groups:
         for line, mark in enumerate(names[:5] + ["…"] * (len(names) > 5)):
             canvas.text(x, bottom + 10 + 10 * line, mark, _RED, "middle")
-    notes = [f"The whole recording, {duration(length)}. A taller bar is more calls."]
+    extent = "in the order of its events" if voice.clock.timing == Timing.NONE else duration(length)
+    notes = [f"The whole recording, {extent}. A taller bar is more calls."]
     notes += ["Red lines are the leads."] * bool(marks) + ["Green is the last reconstructed scene."] * bool(scene)
     notes += ["Brown marks at the top are gaps."] * bool(model.gaps)
     depth = max((min(len(names), 6) for _, names in groups), default=0)
@@ -146,7 +150,7 @@ def process_tree(library: Library, voice: Voice, marked: Sequence[Process]) -> F
             canvas.line([(above[0], above[1] + 4), (above[0], y), (x - 4, y)], "#aab3c4")
         canvas.shape("circle", cx=x, cy=y, r=3.2, fill=colour)
         words = voice.words(process.image.argv, 200) or voice.plain(process.image.name)
-        canvas.text(x + 8, y, f"{process.pid} {words}", colour, room=WIDTH - x - 118)
+        canvas.text(x + 8, y, f"{process.pid or '?'} {words}", colour, room=WIDTH - x - 118)
         canvas.text(WIDTH, y, ending_text(process), MUTED, "end")
         ahead += [child for child in reversed(process.children) if child in shown]
     some = f"{len(places):,} of " * (len(places) < len(processes))

@@ -31,7 +31,9 @@ class FileFacts:
             return FileRow(file, None, None, kind if kind in ("folder", "link", "socket") else "content not recorded")
         if not content.complete:
             why = f"some of its bytes are {content.lack()}" if content.removed() else ""
-            return FileRow(file, content.size, None, why or "not all of its bytes were recorded")
+            return FileRow(
+                file, None if content.endless else content.size, None, why or "not all of its bytes were recorded"
+            )
         is_secret = file.name in voice.masker.files or voice.masker.holds_secret(content.head(_GUESSABLE_BYTES))
         if content.size <= _GUESSABLE_BYTES and is_secret:
             return FileRow(file, content.size, None, "withheld: its hash would give a short secret away")

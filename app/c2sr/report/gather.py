@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from c2sr.case.case import Case, Details, Item
 from c2sr.case.database import who
+from c2sr.clock import Timing
 from c2sr.errors import Error
 from c2sr.figures.tree import Tree
 from c2sr.index import triage
@@ -16,7 +17,7 @@ from c2sr.index.library import Library
 from c2sr.index.traffic import Traffic, rising
 from c2sr.leads.finder import Leads, find_leads, rules_for
 from c2sr.model.entities import Event, Kind, Process, Resource
-from c2sr.report import chains, drawings, files, learning, reruns
+from c2sr.report import chains, drawings, files, imports, learning, reruns
 from c2sr.report.drawings import Figure
 from c2sr.report.masking import Masker
 from c2sr.report.sections import SECTIONS, Order
@@ -85,7 +86,8 @@ class Report:
         rules = rules_for(self._model, order.rules)
         self._found = leads or find_leads(library, traffic, rules, self._step(0, 0.3))
         self._triage = triage.survey(library, self._step(0.3, 0.4))
-        self.voice = voice = Voice(Masker(library, rules, order.show_secrets, self._step(0.4, 0.4)), order.clock)
+        clock = order.clock.of(self._model.header.timing)
+        self.voice = voice = Voice(Masker(library, rules, order.show_secrets, self._step(0.4, 0.4)), clock)
         quiet = self._step(0.4, 0.4)
         self._layers = cache(lambda talk: traffic.conversation(talk.resource, talk.number, quiet))
         marked = (id for item in self._items if item.kind in ("finding", "bookmark") for id in item.events[:20])
@@ -155,6 +157,8 @@ class Report:
             seen = ", as far as it was recorded," * bool(self._model.gaps)
             extent = f" for {_roughly(end - start)}. In that time{seen} {did}"
         text = f"On {voice.moment(start)}, {what} was recorded{where}{extent}."
+        if header.imported:
+            text = imports.opening(voice, header, start, _roughly(end - start), did)
         yield Statement(Basis.RECORDED, " ".join([text, *self._reservations()]), self._all_events(), is_span=True)
         first_of_rule = {lead.rule: (mark, lead) for mark, lead in reversed(self.leads) if lead.rank == "high"}
         telling = sorted(first_of_rule.values(), key=lambda pair: pair[1].event)
@@ -208,25 +212,34 @@ class Report:
                 f"a trace of {count(stage.parent_events, 'event')} with the SHA-256 {code(voice.plain(stage.parent))}"
             )
             yield f"Derived, stage {number}", f"From {parent}: {voice.plain(stage.detail, 400)}."
-        yield "Host", f"{voice.name(header.host)}, Linux {voice.plain(header.kernel)}" if header.host else "not known"
-        yield "User", voice.name(header.user or str(header.uid))
-        yield "Command", code(voice.words(header.command)) + f" in {voice.name(os.fsdecode(header.folder))}"
+        yield from imports.sources(voice, trace)
+        kernel = f", Linux {voice.plain(header.kernel)}" * bool(header.kernel)
+        yield "Host", voice.name(header.host) + kernel if header.host else "not known"
+        yield "User", "not known" if "user" in header.lacks else voice.name(header.user or str(header.uid))
+        folder = f" in {voice.name(os.fsdecode(header.folder))}" * bool(header.folder)
+        yield "Command", code(voice.words(header.command)) + folder if header.command else "not known"
         how = self._reservations()
         how += ["The program ran in c2sr's sandbox."] * header.isolated
         how += [f"Process {header.attached} was running already."] * bool(header.attached)
         if how:
             yield "Circumstances", " ".join(how)
         until = f"to {voice.clock.moment(end)}" if self._model.events else "to an unknown time"
-        yield "Period", f"{voice.clock.moment(start)} {until}, by the host's clock"
-        yield "Time zone", f"All times in this report are in {voice.clock.name}."
+        period = f"{voice.clock.moment(start)} {until}, by the host's clock"
+        yield "Period", "not known" if voice.clock.timing == Timing.NONE else period
+        yield "Time zone", imports.TIMES.get(voice.clock.timing, f"All times in this report are in {voice.clock.name}.")
         tables = index.tables
         processes = count(len(tables.processes), "process", "processes")
         yield (
             "Holds",
             f"{count(len(index), 'event')}, {processes} and {count(len(tables.resources), 'resource')}",
         )
-        yield "Recorded with", voice.plain(header.tool) or "not known"
-        yield "Gaps", f"{len(self._model.gaps):,}" if self._model.gaps else "None that the recorder knows of."
+        yield "Imported with" if header.imported else "Recorded with", voice.plain(header.tool) or "not known"
+        yield (
+            "Gaps",
+            f"{len(self._model.gaps):,}"
+            if self._model.gaps
+            else f"None that the {'log shows' if header.imported else 'recorder knows of'}.",
+        )
 
     def gaps(self) -> Iterator[Statement]:
         for gap in self._model.gaps[:_MAX_GAPS]:

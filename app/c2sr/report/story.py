@@ -64,7 +64,9 @@ class Story:
         is_telling = any(not variable.startswith(_SET_BY_SHELLS) for variable in own)
         caption = "Its environment" + ", where it is not its parent's" * bool(inherited)
         excerpts = [Excerpt(caption, "\n".join(lines))] if in_detail and is_telling else []
-        self._say(event.id, event, f"{text} {code(voice.words(image.argv))}, as process {event.process.pid}.", excerpts)
+        self._say(
+            event.id, event, f"{text} {code(voice.words(image.argv))}, as process {event.process.pid or '?'}.", excerpts
+        )
 
     def _variable(self, variable: bytes) -> str:
         name = variable.partition(b"=")[0]

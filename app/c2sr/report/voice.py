@@ -96,7 +96,7 @@ class Voice:
         return printable(self.plain(path) + mark + self.plain(f"?{query}", is_content=True)[1:], _NAME)
 
     def actor(self, event: Event) -> str:
-        return f"{self.name(event.image.name)} (process {event.process.pid})"
+        return f"{self.name(event.image.name)} (process {event.process.pid or '?'})"
 
     def message(self, text: str) -> str:
         """A finding's. The bytes that it quotes begin anywhere, perhaps within a secret."""
@@ -126,9 +126,9 @@ class Voice:
         return self.clock.time_of_day(nanoseconds, 3)
 
     def moment(self, nanoseconds: int) -> str:
-        return (
-            f"{self.clock.date(nanoseconds)} {self.clock.time_of_day(nanoseconds, 0)} {self.clock.label(nanoseconds)}"
-        )
+        """A true time, such as the case has."""
+        clock = Clock(self.clock.zone)
+        return f"{clock.date(nanoseconds)} {clock.time_of_day(nanoseconds, 0)} {clock.label(nanoseconds)}"
 
 
 def _quoted(word: str) -> str:

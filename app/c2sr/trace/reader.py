@@ -9,9 +9,9 @@ from typing import NamedTuple, TypeVar
 import zstandard
 
 from c2sr.errors import Error
-from c2sr.text import byte_count
+from c2sr.text import byte_count, decode
 from c2sr.trace import format, records
-from c2sr.trace.entries import Derived, Entry, Header
+from c2sr.trace.entries import Derived, Entry, Header, Source
 from c2sr.trace.format import FRAME_HEAD, Frame
 from c2sr.trace.frames import MALFORMED, Frames, Location, Progress, open_file
 from c2sr.trace.packing import record_count, unpack_records
@@ -96,6 +96,14 @@ class Trace:
     def derivations(self) -> list[Derived]:
         """How it was made from a recording, stage by stage."""
         return self.peek_at(Derived) if self.version > format.RECORDED_VERSION else []
+
+    @cached_property
+    def sources(self) -> list[Source]:
+        """The files that it was imported from."""
+        return self.peek_at(Source) if self.header.imported else []
+
+    def source_name(self, number: int) -> str:
+        return decode(self.sources[number].name) if 0 <= number < len(self.sources) else "?"
 
     @property
     def sha256(self) -> str:

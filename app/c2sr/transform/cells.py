@@ -25,7 +25,7 @@ from c2sr.transform.shadow import edges
 from c2sr.transform.unsealing import with_data
 
 Put = Callable[[bytes, list[tuple[int, int]]], None]  # gets the new bytes, and the ranges that are removed
-_STRUCTURES = (Part.STAT, Part.OFFSET, Part.REASON, Part.SPACE, Part.REMOVED)
+_STRUCTURES = (Part.STAT, Part.OFFSET, Part.REASON, Part.SPACE, Part.REMOVED, Part.SEEN, Part.UNTIL)
 _MAX_SEAM_BYTES = 128 << 20
 _STARTS = (("Header", "command"), ("Running", "argv"), ("Running", "env"))
 _NO_TEXT = {"chunks", "status", "terminal", "kind", "medium", "parent", "operation"}

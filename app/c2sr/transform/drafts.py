@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -13,14 +14,16 @@ from c2sr.model.model import Model
 from c2sr.model.restoring import pairs
 from c2sr.saving import new_file
 from c2sr.trace import format
-from c2sr.trace.entries import OPEN_END, Derived, Entry, Gap, Header, Heard, Left, Restored, Snapshot
+from c2sr.trace.entries import OPEN_END, Derived, Entry, Gap, Header, Heard, Left, Restored, Snapshot, Unread
 from c2sr.trace.frames import Blob, Progress
+from c2sr.trace.logged import CUT_MARK
 from c2sr.trace.output import Output
 from c2sr.trace.reader import Trace
-from c2sr.trace.records import Record, pack_call
+from c2sr.trace.records import Part, Record, pack_call
 from c2sr.trace.writer import TraceWriter
 
 _PROGRESS_STEP = 2048
+_CALLED = re.compile(rb"\w{1,40}\(")
 Stored = Snapshot | Restored | Left | Heard
 
 
@@ -47,6 +50,20 @@ class Draft:
             last = draft.records[-1].id if draft.records else 0
             draft.entries.append(Gap("incomplete", f"the parent trace is not complete: {parent.flaw}", last, OPEN_END))
         return draft
+
+    def drop_logged_text(self) -> None:
+        """A log's own lines spell secrets in ways that no search would find."""
+
+        def bare(record: Record) -> Record:
+            parts = {key: data[:4] if key[0] == Part.CUT else data for key, data in record.parts.items()}
+            name = _CALLED.match(parts.get((Part.TEXT, 0), b""))
+            parts[Part.TEXT, 0] = (name[0] if name else b"") + CUT_MARK
+            parts.pop((Part.TEXT, 1), None)
+            return replace(record, parts=parts)
+
+        if self.header.imported:
+            self.records = list(map(bare, self.records))
+            self.entries = [entry for entry in self.entries if not isinstance(entry, Unread)]
 
     @contextlib.contextmanager
     def restored_afterwards(self) -> Iterator[None]:

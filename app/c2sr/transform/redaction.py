@@ -130,6 +130,7 @@ class Redaction:
         self._caveats: list[str] = []
         self._places: list[_Place] = []
         self._draft = Draft.of(self._trace, self._reading)
+        self._draft.drop_logged_text()
         self._search(self._draft.model(self._reading))
         if secrets.linkage != "none":
             self._follow(traffic)

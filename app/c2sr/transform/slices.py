@@ -245,6 +245,8 @@ def _make(
 def make_slice(library: Library, cut: Cut, path: str, force: bool, tell: Tell = lambda _: None) -> Derivation:
     """Raises Error, or whatever `tell` raises, and then leaves no file."""
     refuse_early(path, force, library.model.index.trace.file.fd, may_be_trace=True)
+    if library.model.header.imported:
+        raise Error("an imported log cannot be sliced, since a slice needs the state of its files; export a part of it")
     *narrow, widest = _choices(library, cut, tell)
     for choice in narrow:
         try:

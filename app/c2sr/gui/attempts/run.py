@@ -31,6 +31,7 @@ class Run:
     ) -> None:
         self.draft, self.scene, self.options = draft, scene, options
         order, clerk = (again[1].order, Clerk(again[0])) if again else (order_of(draft, scene), Clerk())
+        order = order._replace(root=scene.root)
         self.series = RemoteSeries(trace, order, replace(options, compare=True), clerk)
         self.attempts: dict[int, Attempt | None] = {}  # None from its start until its end
         self.active, self.stopping = True, False
@@ -53,7 +54,8 @@ class Run:
     def is_for(self, scene: Scene | None) -> bool:
         def identity(scene: Scene) -> tuple[object, ...]:
             # Only under the analyst's command does it matter whether an edge was chosen or left at its default.
-            return scene.begin, scene.end, scene.command and (scene.command, scene.begin_given, scene.end_given)
+            own = scene.command and (scene.command, scene.begin_given, scene.end_given)
+            return scene.begin, scene.end, scene.root, own
 
         return scene is not None and identity(scene) == identity(self.scene)
 

@@ -152,9 +152,9 @@ class DetailsPage(QWidget):
         event, resource, process, _ = investigation.selection
         library, clock, gaps = investigation.document.library, investigation.clock, self._gaps
         with_process = self._stands_for_its_process() or bool(event and event.image.event is event)
-        title = f"{process.image.name} {process.pid}" if process else resource.title if resource else ""
+        title = f"{process.image.name} {process.pid or '?'}" if process else resource.title if resource else ""
         self.title.say(
-            f"{event.call.name} · {event.image.name} {event.process.pid} · event {event.id}" if event else title
+            f"{event.call.name} · {event.image.name} {event.process.pid or '?'} · event {event.id}" if event else title
         )
         for button in self.edges.values():
             button.setVisible(event is not None)

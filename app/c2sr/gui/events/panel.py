@@ -7,6 +7,7 @@ from c2sr.gui.commands import Command, Menu
 from c2sr.gui.events.search import SearchPage
 from c2sr.gui.events.table import EventTable
 from c2sr.gui.events.transfers import TransfersPage
+from c2sr.gui.events.unread import UnreadTable
 from c2sr.gui.investigation import Investigation
 from c2sr.gui.widgets.panels import Panel
 from c2sr.gui.widgets.table import Cell, Heading, Table
@@ -33,6 +34,9 @@ class EventsPanel(Panel):
         self.gaps.fill(len(self._model.gaps))
         self.gaps.picked.connect(lambda row: investigation.select_id(self._model.gaps[row].first))
         self.add_page(f"Gaps ({len(self._model.gaps):,})" if self._model.gaps else "Gaps", self.gaps)
+        if unread := sum(source.unread for source in investigation.document.sources):
+            self.unread = UnreadTable(investigation)
+            self.add_page(f"Not understood ({unread:,})", self.unread)
         investigation.filtered.connect(self._follow_filter)
         hint = "For text or hex, in streams, files, command lines and environments"
         investigation.commands += [

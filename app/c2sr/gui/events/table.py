@@ -110,7 +110,7 @@ class EventTable(Table):
             Cell(marks[0][0], badge=marks[0][1], hint="; ".join(hint for _, _, hint in marks)) if marks else Cell(""),
             Cell(str(event.id), theme.MUTED),
             Cell(clock.time_of_day(event.time), theme.MUTED, hint=clock.moment(event.time)),
-            Cell(f"{event.image.name} {event.process.pid}"),
+            Cell(f"{event.image.name} {event.process.pid or '?'}"),
             Cell(event.call.name),
             Cell(resource.title, theme.KINDS[resource.kind]) if resource else Cell(""),
             (summary.cell if summary else Cell("…", theme.FAINT))._replace(tags=tuple(m[:2] for m in reversed(marks))),

@@ -114,7 +114,7 @@ class TransfersPage(QWidget):
         facts = filter(None, (subject(each), each.protocol, each.content_type, each.encoding, each.problem))
         return [
             Cell(str(each.event), theme.MUTED),
-            Cell(each.process, hint=f"{each.process}, process {each.pid}"),
+            Cell(each.process, hint=f"{each.process}, process {each.pid or '?'}"),
             Cell(each.host or "", hint=f"{each.host}, conversation {each.conversation:,} of {each.resource}"),
             Cell(f"{arrow} {subject(each)}", colour, hint=" · ".join(facts), tags=tags),
             Cell(byte_count(each.size), hint=count(each.size, "byte")),

@@ -38,7 +38,7 @@ class FileView(QWidget):
         super().__init__()
         self._investigation, self._jobs, self._content = investigation, investigation.jobs, content
         self._resource: Resource | None = None
-        self._contents, self._sizes = PathContents([]), list[int]()
+        self._contents, self._sizes = PathContents([]), list[int | None]()
         self._bytes: Content | None = None
         self._picking = False
         self.stepper, self.map = Stepper(), ByteMap()
@@ -72,7 +72,7 @@ class FileView(QWidget):
     def show_resource(self, resource: Resource) -> None:
         library = self._investigation.document.library
 
-        def work(job: Job, patient: bool) -> tuple[PathContents, list[int]]:
+        def work(job: Job, patient: bool) -> tuple[PathContents, list[int | None]]:
             contents = library.path(resource, job.progress, patient)
             return contents, sizes(contents.versions)
 
@@ -82,7 +82,7 @@ class FileView(QWidget):
         elif self._contents.versions and not self._picking:
             self._follow_selection()
 
-    def _take(self, found: tuple[PathContents, list[int]]) -> None:
+    def _take(self, found: tuple[PathContents, list[int | None]]) -> None:
         contents, self._sizes = found
         self._contents = contents
         self.table.fill(len(contents.versions))
@@ -144,7 +144,12 @@ class FileView(QWidget):
 
         def show(result: tuple[Content, Cells]) -> None:
             self._bytes, cells = result
-            self.map.show_cells(cells if cells.size else None, "The file is empty in this version.")
+            why = (
+                "Neither its size nor any byte is known."
+                if self._bytes.endless
+                else "The file is empty in this version."
+            )
+            self.map.show_cells(cells if cells.size else None, why)
             # A file is often emptied just before it is written again.
             earlier = next((at for at in reversed(range(index)) if self._sizes[at]), max(index - 1, 0))
             self._content.diff.offer(contents, index, earlier)
@@ -166,7 +171,8 @@ class FileView(QWidget):
     def _describe(self) -> None:
         if self._contents.versions:
             index = self.stepper.index
-            self.caption.say(f"Version {self._contents.number(index):,}: {self._story(index)}")
+            more = "; its size is unknown, so more bytes may follow" * (self._sizes[index] is None)
+            self.caption.say(f"Version {self._contents.number(index):,}: {self._story(index)}{more}")
 
     def _source(self, index: int) -> asking.Source:
         assert self._resource
@@ -180,8 +186,9 @@ class FileView(QWidget):
 
     def _cells(self, index: int) -> list[Cell]:
         number, event = Cell(f"{self._contents.number(index):,}", theme.MUTED), self._event_of(index)
+        size = self._sizes[index]
         return [
             rows.marked(number, self._investigation, lambda edge: edge is event),
-            Cell(byte_count(self._sizes[index]), hint=f"{self._sizes[index]:,} bytes"),
+            Cell("unknown", theme.YELLOW) if size is None else Cell(byte_count(size), hint=f"{size:,} bytes"),
             Cell(self._story(index)),
         ]

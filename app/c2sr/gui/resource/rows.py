@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from PySide6.QtCore import QPoint, Qt
 
+from c2sr.clock import Timing
 from c2sr.gui import theme
 from c2sr.gui.asking import Ask
 from c2sr.gui.context import event_menu, questions_menu
@@ -44,7 +45,8 @@ def marked(cell: Cell, investigation: Investigation, holds: Callable[[Event], bo
 
 def who_and_when(investigation: Investigation, event: Event) -> str:
     clock = investigation.clock
-    return f"{event.image.name} {event.process.pid} at {clock.time_of_day(event.time)} {clock.label(event.time)}"
+    when = f" at {clock.time_of_day(event.time)} {clock.label(event.time)}" * (clock.timing != Timing.NONE)
+    return f"{event.image.name} {event.process.pid or '?'}{when}"
 
 
 def conversation_of(investigation: Investigation, event: Event) -> int | None:

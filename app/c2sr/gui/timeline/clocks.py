@@ -5,7 +5,7 @@ from functools import partial
 from PySide6.QtCore import QTimeZone
 from PySide6.QtWidgets import QMenu, QPushButton
 
-from c2sr.clock import Clock, zone_names
+from c2sr.clock import Clock, Timing, zone_names
 from c2sr.errors import Error
 from c2sr.gui import settings
 from c2sr.gui.commands import Command, Menu
@@ -28,18 +28,20 @@ class ClockChooser(QPushButton):
         self._investigation = investigation
         local = bytes(QTimeZone.systemTimeZoneId().data()).decode(errors="replace")
         times = partial(Command, Menu.VIEW, 20, submenu="&Times")
-        first = investigation.model.events[0] if investigation.model.events else None
+        timing = investigation.model.header.timing
+        plain = "As the &log has them" if timing else "In &UTC"
+        first = investigation.model.events[0] if investigation.model.events and timing != Timing.NONE else None
         self._commands = [
-            times("In &UTC", partial(self._use_zone, "UTC"), checked=lambda: investigation.clock == Clock()),
-            times("In this &machine's zone", partial(self._use_zone, local), hint=local),
-            times("In another &zone…", self._ask_for_zone),
+            times(plain, partial(self._use_zone, "UTC"), checked=lambda: investigation.clock == Clock().of(timing)),
+            times("In this &machine's zone", partial(self._use_zone, local), hint=local, enabled=lambda: not timing),
+            times("In another &zone…", self._ask_for_zone, enabled=lambda: not timing),
             times("Since the &first event", lambda: self._count_from(first), enabled=lambda: first),
             times("Since S&BEGIN", lambda: self._count_from(investigation.edge(Edge.BEGIN)), enabled=lambda: first),
             times(
                 "Since the &selected event",
                 lambda: self._count_from(investigation.selected_event),
                 "Ctrl+T",
-                enabled=lambda: investigation.selected_event,
+                enabled=lambda: first and investigation.selected_event,
             ),
         ]
         investigation.commands += self._commands
@@ -56,7 +58,8 @@ class ClockChooser(QPushButton):
 
     def _use_zone(self, name: str) -> None:
         self._investigation.set_clock(_clock_in(name))
-        settings.remember("zone", self._investigation.clock.name)
+        if not self._investigation.clock.timing:
+            settings.remember("zone", self._investigation.clock.name)
 
     def _count_from(self, event: Event | None) -> None:
         if event:

@@ -34,7 +34,7 @@ def paint_behind(plot: Plot, painter: QPainter) -> None:
     if not len(document.index):
         return
     start = document.origin + int(min(max(plot.span.start, document.first), document.last))
-    label = clock.label(start) if clock.since else f"{clock.date(start)} {clock.label(start)}"
+    label = clock.heading(start)
     write(painter, QRectF(10, 0, GUTTER - 20, AXIS_PIXELS - 4), label, theme.MUTED, theme.font(larger=-1))
     for slot, position in enumerate(plot.visible):
         box = QRectF(0, TOP + slot * LANE_PIXELS, plot.width(), LANE_PIXELS)
@@ -89,7 +89,7 @@ def _paint_lane(plot: Plot, painter: QPainter, lane: Lane, box: QRectF) -> None:
         write(painter, label, "▾" if lane.open else "▸", theme.MUTED, theme.font())
     title = branch.title
     if lane.pinned and branch.resource and branch.process:
-        title += f" ({branch.process.pid})"
+        title += f" ({branch.process.pid or '?'})"
     colour = theme.TEXT if not branch.is_group else theme.MUTED if lane.depth else branch.colour
     font = theme.font(bold=not lane.depth and not lane.pinned, larger=-1)
     write(painter, label.adjusted(INDENT, 0, 0, 0), title, colour, font, is_path=True)
@@ -200,4 +200,4 @@ def _paint_pointer(plot: Plot, painter: QPainter) -> None:
     x = plot.hover.x()
     painter.fillRect(QRectF(round(x), AXIS_PIXELS, 1, plot.height()), theme.ink(theme.MUTED, 0.35))
     time = plot.document.origin + int(plot.time_at(x))
-    _tag(painter, x, 0.5, plot.investigation.clock.time_of_day(time), theme.TEXT, plot.area)
+    _tag(painter, x, 0.5, plot.investigation.clock.tick(time, 6), theme.TEXT, plot.area)

@@ -5,6 +5,7 @@ import pyqtgraph as pg
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QMouseEvent, QPainter, QWheelEvent
 
+from c2sr.clock import Timing
 from c2sr.gui import theme
 from c2sr.gui.investigation import Edge
 from c2sr.gui.timeline.gestures import NOTCH, LanesView
@@ -64,7 +65,8 @@ class Overview(Canvas):
     def _paint(self, painter: QPainter) -> None:
         if not len(self._document.index):
             return
-        text = f"whole trace, {duration(int(self._document.last - self._document.first))}"
+        length = duration(int(self._document.last - self._document.first))
+        text = "whole trace" + f", {length}" * (self._document.model.header.timing != Timing.NONE)
         write(painter, QRectF(10, 0, GUTTER - 20, _HEIGHT), text, theme.MUTED, theme.font(larger=-1))
         left, right = (round(self._x_of(time)) for time in self._view.span)
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)

@@ -55,6 +55,6 @@ def ticks(span: TimeSpan, origin: int, pixels: int, clock: Clock) -> list[tuple[
     step = next((step for step in _STEPS if step >= wanted), math.ceil(wanted / _DAY) * _DAY)
     shift = origin + clock.offset(origin + int(span.start))
     times = range(-(-(math.ceil(span.start) + shift) // step) * step - shift, math.floor(span.end) + 1, step)
-    if step >= _DAY and not clock.since:
+    if step >= _DAY and not clock.since and clock.date(origin):
         return [(time, clock.date(origin + time)) for time in times]
-    return [(time, clock.time_of_day(origin + time, max(0, 10 - len(str(step))))) for time in times]
+    return [(time, clock.tick(origin + time, max(0, 10 - len(str(step))))) for time in times]

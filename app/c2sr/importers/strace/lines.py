@@ -64,6 +64,7 @@ class Lines:
         self._found: list[Line] = []
         self._begun: dict[int, _Begun] = {}
         self._broken: int | None = None  # the thread whose line waits for its end
+        self._echo: list[bytes] = []  # the lines that its call is printing, the last first
         self._last = b""  # the last call's text
         self._dump: Dump = []
         self._stack = bytearray()
@@ -111,7 +112,7 @@ class Lines:
                     took = 0
                 else:
                     body = rest
-            if (call := calls[body]) is not None:
+            if (call := calls[body]) is not None and (is_plain or not self._echo):
                 if not is_plain:
                     self._last = last
                     self._settle()
@@ -147,6 +148,9 @@ class Lines:
         self._dump, self._stack = [], bytearray()
 
     def _other(self, line: int, raw: bytes) -> None:
+        if self._echo and self._echo.pop() == raw.removesuffix(b"\r"):
+            return
+        self._echo = []
         if self._broken is None and raw.startswith(b" ") and self._note(raw):
             return
         if self._own(line, raw):
@@ -230,7 +234,7 @@ class Lines:
             return True
         if is_first:
             begun.text += text * bool(begun.text)
-            begun.is_broken = True
+            begun.is_broken, self._echo = True, mending.echo(begun.text)
         return is_first
 
     def _finish(self, tid: int, line: int, tail: bytes, time: int, took: int) -> bool:

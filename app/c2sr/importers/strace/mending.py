@@ -36,6 +36,13 @@ def _without_output(name: bytes, head: bytes) -> bytes | None:
     return name + b"(" + b", ".join([*found[: count - 1], last[0] if data is None else b"%d" % len(data)])
 
 
+def echo(head: bytes) -> list[bytes]:
+    """If a write's line ends with the first line that it wrote, its further whole lines, the last first."""
+    found = leading_items(head[6:])[0] if head.startswith(b"write(") else []
+    first, *rest = ((whole_string(found[1]) if len(found) > 1 else None) or b"").replace(b"\r\n", b"\n").split(b"\n")
+    return rest[-2::-1] if head.endswith(first) else []
+
+
 def _whole_arguments(name: bytes, head: bytes) -> bytes:
     return head[: len(name) + 1 + leading_items(head[len(name) + 1 :])[1]] if head else name + b"("
 
