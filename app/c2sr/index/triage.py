@@ -103,8 +103,9 @@ class _Survey:
             id = self._tables.processes[row.process].first if row.event is None else row.event
             if (event := model.find_event(id)) is None:
                 continue
-            path = event.resource.name if event.resource else decode(image.path)
-            dropped = bool(event.resource and self._tables.resources[event.resource.index].marks & CHANGED)
+            ran = event.resource if event.family in (Family.EXEC, Family.TAKEOVER) else None  # a log may start later
+            path = ran.name if ran else decode(image.path)
+            dropped = bool(ran and self._tables.resources[ran.index].marks & CHANGED)
             user = header.user if row.uid == header.uid and header.user else "root" if row.uid == 0 else None
             argv = [decode(word) for word in image.argv]
             yield Program(event.id, event.time, event.process.pid, row.uid, user, path, argv, None, dropped)

@@ -1,12 +1,13 @@
 """Events, processes and resources in a few words. All text from here is printable."""
 
+import re
 import stat
 
 from c2sr.model import dns
 from c2sr.model.automata import first_line
 from c2sr.model.content import Content
 from c2sr.model.contents import held
-from c2sr.model.decoded import logged_text
+from c2sr.model.decoded import is_audited, logged_text
 from c2sr.model.entities import Conversation, Event, Kind, Medium, Process, Resource
 from c2sr.model.model import Model
 from c2sr.model.names import open_flags
@@ -20,6 +21,7 @@ from c2sr.text import byte_count, command_line, count, moment, printable
 from c2sr.trace.records import Flag, Moment, Part
 
 _LIMIT = 200
+_AUDIT = re.compile(r'^[^("\n]{0,400}?(?:audit\([^)\n]{1,60}\) ?:?| audit(?:\[\d+\])?: [A-Z_]+) ')
 _SHOWN_AS_NUMBERS = (Capture.VALUE, Capture.FD, Capture.SOURCE, Capture.DIRFD, Capture.OFFSET, Capture.ROOM)
 _TYPE_NAMES = {stat.S_IFDIR: "folder", stat.S_IFLNK: "link", stat.S_IFREG: "file", stat.S_IFSOCK: "socket"}
 
@@ -75,6 +77,16 @@ def _clock(event: Event) -> str:
     return moment(value) if "realtime" in event.resource.name and 0 <= value < 1 << 63 else f"{value / SECOND:.6f} s"
 
 
+def _audited(event: Event, text: str) -> str:
+    """Every audit record starts with the same stamp and identities, which would fill the column."""
+    if event.family == Family.REMARK:
+        record = _AUDIT.sub("", text.partition("\n")[0].partition("\x1d")[0], count=1)
+        said = record.partition(" msg='")[2].rstrip("' ") or record
+        return printable(f"{printable(event.pointed('kind') or b'')} {said}".strip(), _LIMIT)
+    shown = (each for at, each in enumerate(event.call.arguments) if is_audited(event, at) or each.name == "target")
+    return " ".join(f"{each.name}={value}" for each in shown if (value := _argument(event, each)) is not None)
+
+
 def summarise(event: Event) -> str:
     if event.record.flags & Flag.INTENT:
         why = "the log has no result" if logged_text(event) else "killed during the call"
@@ -108,7 +120,7 @@ def _summarise(event: Event) -> str:
     if event.source:
         return f"from {printable(event.source.title, _LIMIT)}"
     if text := logged_text(event):
-        return printable(text.partition("\n")[0], _LIMIT)
+        return _audited(event, text) if _AUDIT.match(text) else printable(text.partition("\n")[0], _LIMIT)
     known = ("path", "dirfd") if event.resource else ()
     telling = ((name, text) for name, text in decoded_arguments(event) if (name, text) != ("flags", "0x0"))
     return " ".join(f"{name}={text}" for name, text in telling if name not in known)
