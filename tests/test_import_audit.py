@@ -73,6 +73,12 @@ def test_an_intrusion(raw):
     ]
 
 
+def test_summaries_say_what_is_special(raw):
+    summaries = {event.call: event.summary for event in raw.events}
+    assert (summaries["truncate"], summaries["unlink"]) == ("length=0", "")
+    assert summaries["message"].startswith('USER_CMD cwd="/root" cmd=')
+
+
 def test_triage_and_leads_claim_no_content(raw):
     triage = raw.trace.triage()
     assert {file.name: file.changes for file in triage.files} == {
@@ -83,6 +89,7 @@ def test_triage_and_leads_claim_no_content(raw):
         "/var/log/wtmp": ["written"],
     }
     assert not any(each.sha256 for each in (*triage.files, *triage.programs))
+    assert triage.programs[0].path == "/usr/sbin/php-fpm"
     for file in triage.files:
         with pytest.raises(c2sr.Error):
             raw.trace.cat(file.name)
