@@ -95,6 +95,7 @@ def test_triage_and_leads_claim_no_content(raw):
             raw.trace.cat(file.name)
     rules = {lead.rule for lead in raw.trace.leads()}
     assert rules >= {"server-starts-shell", "deleted-itself", "cron", "logs-wiped", "run-from-memory"}
+    assert rules >= {"connected-wrote-and-run", "start-up-opened", "credentials-opened"}
 
 
 @pytest.mark.parametrize("form", FORMS)

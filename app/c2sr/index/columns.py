@@ -98,6 +98,7 @@ class BaseColumns:
     marks: list[int]  # by resource
     images: tuple[Column, list[list[bytes]]]  # a code for each row, and each code's argv
     file_size: float
+    imported: str  # the format of the log, if any
 
     def __len__(self) -> int:
         return len(self.id)
@@ -143,7 +144,7 @@ class Columns(BaseColumns):
 
     def __init__(self, model: Model) -> None:
         self.model, self.resources = model, model.resources
-        self.file_size = model.budget.file_size
+        self.file_size, self.imported = model.budget.file_size, model.header.imported
         events = model.events
 
         def column(values: Iterable[int]) -> Column:
@@ -197,6 +198,7 @@ class IndexColumns(BaseColumns):
     def __init__(self, index: Index) -> None:
         self.index, self.resources, self.program_names = index, index.resources, index.tables.programs
         self.file_size, self.actor = index.trace.size, self._stored("actor")
+        self.imported = index.trace.header.imported
         self.id, self.time, self.call, self.result = map(self._stored, ("id", "time", "call", "result"))
         self.resource, self.conversation, self.form = map(self._stored, ("resource", "conversation", "form"))
 

@@ -122,6 +122,11 @@ def _actions(columns: BaseColumns) -> Names:
     return Names(columns.call, [name for name, _ in named], [number for _, number in named], 1 << 16)
 
 
+def _logs(columns: BaseColumns) -> Names:
+    calls = [call.number for call in BY_NAME.values() if columns.imported]
+    return Names(columns.call, [encode(columns.imported)] * len(calls), calls, 1 << 16)
+
+
 def _fates(columns: BaseColumns) -> Names:
     marked = [(number, marks) for number, marks in enumerate(columns.marks) if marks & (CHANGED | Mark.EXECUTED).value]
     pairs = [(name, number) for name, mark in _FATES.items() for number, marks in marked if marks & mark.value]
@@ -245,6 +250,7 @@ FIELDS: dict[str, Field] = {
         _fates,
         [name.decode() for name in _FATES],
     ),
+    "log": NameField("what the trace was imported from: strace, auditd or pcap", _logs, ("strace", "auditd", "pcap")),
     "path": BytesField("a path as the call gave it, with any ..", lambda c, among, _: _keyless(c.paths(among))),
     "argument": BytesField("any argument as NAME=VALUE, such as fd=0. It is slow, so put it last", _decoded_arguments),
     "conversation": NumberField("its number within the resource", lambda c: (c.conversation, c.conversation != NONE)),
