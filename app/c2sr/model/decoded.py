@@ -197,15 +197,14 @@ def is_audited(event: Event, position: int) -> bool:
     """Whether an audit record has this number in all its forms. It has four, and ausearch turns some into words."""
     argument = event.call.arguments[position]
     is_kept = argument.name in _AUDITED or argument.type == "open_flags"
-    return position < 4 and is_kept and (Part.WHO, 0) in event.record.parts
+    return position < 4 and is_kept and event.is_call and (Part.WHO, 0) in event.record.parts
 
 
 def _as_logged(event: Event, text: str) -> Iterator[Value]:
     """Numbers that a log does not tell are stored as stand-ins, so only its own words and its strings are shown."""
     for position, argument in enumerate(event.call.arguments):
-        if (
-            argument.capture in (Capture.PATH, Capture.TEXT, Capture.STRINGS) and (position, 0) in event.record.parts
-        ) or is_audited(event, position):
+        is_string = argument.capture in (Capture.PATH, Capture.TEXT, Capture.STRINGS)
+        if (is_string and (position, 0) in event.record.parts) or is_audited(event, position):
             yield _argument(event, position, moment)
     if address := _address(event.record.part(Part.ADDRESS)):
         yield Value("address", address)

@@ -26,6 +26,7 @@ _CONSTANTS |= {b"root": 0, b"EXIT_SUCCESS": 0, b"EXIT_FAILURE": 1, b"PTRACE_TRAC
 _CONSTANTS |= {b"suid": stat.S_ISUID, b"sgid": stat.S_ISGID, b"sticky": stat.S_ISVTX, b"file": stat.S_IFREG}
 _CONSTANTS |= {b"dir": stat.S_IFDIR, b"fifo": stat.S_IFIFO, b"character": stat.S_IFCHR, b"block": stat.S_IFBLK}
 _CONSTANTS |= {b"link": stat.S_IFLNK, b"socket": stat.S_IFSOCK, b"SEEK_SET": 0, b"SEEK_CUR": 1, b"SEEK_END": 2}
+_CONSTANTS |= {b"F_OK": os.F_OK, b"R_OK": os.R_OK, b"W_OK": os.W_OK, b"X_OK": os.X_OK}
 _FAMILIES = {b"local": socket.AF_UNIX, b"inet": socket.AF_INET, b"inet6": socket.AF_INET6}
 _FAMILIES |= {b"netlink": socket.AF_NETLINK, b"packet": socket.AF_PACKET}
 _CONSTANTS |= _FAMILIES
