@@ -83,7 +83,8 @@ def check(data):
         assert not any(file.sha256 and file.size for file in trace.triage().files)
         for resource in trace.resources():
             with contextlib.suppress(c2sr.Error):
-                assert resource.kind == "timing" or not trace.cat(resource.name, end=100), resource.name
+                is_derived = resource.kind == "timing" or resource.summary.startswith("folder")  # from results or names
+                assert is_derived or not trace.cat(resource.name, end=100), resource.name
         return True
 
 

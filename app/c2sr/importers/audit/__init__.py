@@ -1,8 +1,7 @@
 """Logs of Linux's audit system. A first pass sorts their records by stamp, and a second makes the events."""
 
 import tempfile
-from itertools import groupby
-from operator import itemgetter
+from collections.abc import Iterator
 
 from c2sr.clock import Timing
 from c2sr.errors import Error
@@ -20,7 +19,7 @@ from c2sr.trace.records import PID_BITS
 MAX_EVENT_BYTES = 32 << 20  # the longest command line takes 13 MiB
 MAX_MIXED_NODES = 512
 _NAMED_NODES = 10
-_EVENTS_PER_REPORT = 4096
+_PIECES_PER_REPORT, _PIECE_BYTES = 4096, 200
 
 
 def _names(nodes: list[bytes]) -> str:
@@ -54,19 +53,35 @@ def _choose_nodes(scanner: Scanner, sink: Sink) -> dict[bytes, int]:
     return {node: number for number, node in enumerate(nodes)}
 
 
-def _add_events(sorter: Sorter, nodes: dict[bytes, Node], sink: Sink, gaps: Gaps) -> None:
-    events, done = Events(sink, gaps), 0
-    same = itemgetter(0) if len(set(nodes.values())) < len(nodes) else itemgetter(0, 1)
-    for number, (_, group) in enumerate(groupby(sorter, same), 1):
-        pieces, size = [], 0
-        for piece in group:
-            done += 1
-            if (size := size + len(piece[4])) <= MAX_EVENT_BYTES:
-                pieces.append(piece)
-            elif piece[1] in nodes:
-                _reject(piece, sink, events.count + 1)
-        if number % _EVENTS_PER_REPORT == 0:
+def _grouped(sorter: Sorter, by_node: bool, sink: Sink) -> Iterator[list[Piece]]:
+    """Each event's pieces."""
+    pieces: list[Piece] = []
+    texts: set[bytes] = set()
+    key, node, size = -1, b"", 0
+    for done, piece in enumerate(sorter):
+        if not done % _PIECES_PER_REPORT:
             sink.report(SHARE + (1 - SHARE) * done / sorter.count)
+        if piece[0] != key or (by_node and piece[1] != node):
+            if pieces:
+                yield pieces
+            key, node, pieces = piece[0], piece[1], [piece]
+            continue
+        if len(pieces) == 1:
+            texts, size = {pieces[0][4]}, len(pieces[0][4])
+        if piece[4] in texts:
+            continue
+        if (size := size + len(piece[4]) + _PIECE_BYTES) > MAX_EVENT_BYTES:
+            _reject(piece, sink, 0)
+        else:
+            texts.add(piece[4])
+            pieces.append(piece)
+    if pieces:
+        yield pieces
+
+
+def _add_events(sorter: Sorter, nodes: dict[bytes, Node], sink: Sink, gaps: Gaps) -> None:
+    events = Events(sink, gaps)
+    for pieces in _grouped(sorter, len(set(nodes.values())) == len(nodes), sink):
         first = pieces[0]
         if (node := nodes.get(first[1])) is None:
             continue

@@ -121,7 +121,7 @@ class Translation:
         fd = self.args[dirfd] & _INT if dirfd >= 0 else _CWD
         if name:
             self.parts += PART.pack(len(name), position, 0), name
-            if fd != _CWD and name[0] != 47 and not self._is_proven(fd, (b"PARENT",)) and fd < 1 << 31:
+            if fd != _CWD and not name.startswith(b"/") and not self._is_proven(fd, (b"PARENT",)) and fd < 1 << 31:
                 self._doubt(fd)
                 self._describe(Described(fd, Nature.FILE, path=b"/%s, fd %d of %d)" % (UNPLACED, fd, self.pid)))
         elif dirfd >= 0 and not self._is_proven(fd, (b"NORMAL",)):

@@ -4,16 +4,17 @@ import posixpath
 import re
 import socket
 from binascii import a2b_hex
+from functools import cache
 
 from c2sr.importers.audit.ordering import INTERPRETED
 from c2sr.trace.logged import CUT_MARK
 
 _STRING = rb'("[^"]*+"|[\dA-F]++(?![^ \x1d]))'
 _HEX = rb"([\da-f]{1,16}+)"
-_START = rb"type=\w++ msg=[^ ]++ ++"
+_START = rb"[^)]++\): ++"
 SYSCALL = re.compile(
     _START + rb"arch=([^ ]{1,40}+) syscall=([\w-]{1,40}+)(?: per=\w++)?(?: success=(\w++) exit=(-?\d{1,20}+))? "
-    rb"a0=%s a1=%s a2=%s a3=%s items=(\d{1,9}+) (?:ppid=(\d{1,7}+) )?pid=(\d{1,7}+) ([^\x1d]*+)" % ((_HEX,) * 4)
+    rb"a0=%s a1=%s a2=%s a3=%s items=(\d{1,9}+) (?:ppid=(\d{1,7}+) )?pid=(\d{1,7}+) (.*+)" % ((_HEX,) * 4)
 )
 _USER = re.compile(rb"(?:^| )euid=(\d{1,10}) ")
 _SESSION = re.compile(rb" ses=(\d{1,10}) ")
@@ -27,6 +28,7 @@ _COUNT = re.compile(rb" argc=(\d{1,9})\b")
 _TITLE = re.compile(rb" proctitle=%s" % _STRING)
 _ADDRESS = re.compile(_START + rb"saddr=((?:[\dA-F]{2}){2,128})(?![^ \x1d])(%s)?" % re.escape(INTERPRETED))
 _LEAST_BYTES: dict[int, int] = {socket.AF_INET: 8, socket.AF_INET6: 24}
+_QUOTE = ord('"')
 _TITLE_BYTES, _COMMAND_BYTES = 128, 15
 _DELETED = re.compile(rb"(?:;[\da-f]{8})? \(deleted\)$")  # rpm renames a file in that way before it replaces it
 
@@ -37,12 +39,17 @@ Identity = tuple[int, bytes, bytes, bytes]  # the effective user or -1, the sess
 def string(value: bytes | None) -> bytes | None:
     if not value:
         return None
-    return value[1:-1] if value[0] == 34 else None if len(value) & 1 else a2b_hex(value)
+    return value[1:-1] if value[0] == _QUOTE else None if len(value) & 1 else a2b_hex(value)
+
+
+@cache
+def _field_pattern(name: bytes, base: int) -> re.Pattern[bytes]:
+    digits = {8: rb"[0-7]{1,20}", 10: rb"-?\d{1,10}", 16: rb"[\da-f]{1,16}"}[base]
+    return re.compile(rb" %s=(%s)(?![^\s,\x1d])" % (name, digits))
 
 
 def field(name: bytes, text: bytes, base: int = 10) -> int | None:
-    digits = {8: rb"[0-7]{1,20}", 10: rb"-?\d{1,10}", 16: rb"[\da-f]{1,16}"}[base]
-    found = re.search(rb" %s=(%s)(?![^\s,\x1d])" % (name, digits), text)
+    found = _field_pattern(name, base).search(text)
     return int(found[1], base) if found else None
 
 
@@ -57,6 +64,7 @@ def program_in(text: bytes) -> bytes:
 
 def identity(text: bytes) -> Identity:
     """From what follows the pid in a SYSCALL record."""
+    text = text.partition(b"\x1d")[0]
     user, session, command = _USER.search(text), _SESSION.search(text), _COMMAND.search(text)
     name = (command and string(command[1])) or b""
     return int(user[1]) if user else -1, session[1] if session else b"", name, program_in(text)
@@ -72,6 +80,9 @@ def arguments(lines: list[bytes]) -> tuple[list[bytes], bool]:
     for number, whole, index, piece, length in _ARGUMENT.findall(text):
         if pieces and not missing and int(number) == len(words) + 1:
             words, pieces, missing = [*words, b"".join(pieces)], [], None
+        elif whole and not pieces and whole[0] == _QUOTE and int(number) == len(words):
+            words.append(whole[1:-1])
+            continue
         value = string(whole or piece)
         if int(number) != len(words) or (index and int(index) != len(pieces)) or (value is None and not length):
             count = -1
@@ -82,7 +93,7 @@ def arguments(lines: list[bytes]) -> tuple[list[bytes], bool]:
             words.append(value)
         else:
             pieces.append(value)
-            missing = missing and max(missing - (len(value) if piece[0] == 34 else len(piece)), 0)
+            missing = missing and max(missing - (len(value) if piece[0] == _QUOTE else len(piece)), 0)
     if pieces:
         is_whole = not missing and count > len(words) and (missing == 0 or count == len(words) + 1)
         words.append(b"".join(pieces) + CUT_MARK * (not is_whole))
