@@ -382,6 +382,14 @@ def test_text_in_a_record_is_no_record(imported):
         assert found.made.sources[0].unread == 2
 
 
+def test_lines_that_are_too_long_or_end_in_carriage_returns(imported):
+    log = intrusion()
+    with pytest.raises(c2sr.Error, match="carriage return"):
+        imported(log.text().replace(b"\n", b"\r"))
+    log.event("USER " + "x" * 2**20)
+    assert imported(log).made.sources[0].unread == 1
+
+
 def test_differing_copies_of_a_call_are_both_kept(imported):
     log = Log()
     log.call("getpid", pid=5)

@@ -79,7 +79,8 @@ def arguments(lines: list[bytes]) -> tuple[list[bytes], bool]:
     missing = None  # of a split argument's length, in which a byte counts twice if it is in hex
     for number, whole, index, piece, length in _ARGUMENT.findall(text):
         if pieces and not missing and int(number) == len(words) + 1:
-            words, pieces, missing = [*words, b"".join(pieces)], [], None
+            words.append(b"".join(pieces))
+            pieces, missing = [], None
         elif whole and not pieces and whole[0] == _QUOTE and int(number) == len(words):
             words.append(whole[1:-1])
             continue

@@ -33,11 +33,13 @@ _CONSTANTS |= _FAMILIES
 _ERRORS = {name.encode(): value for name, value in vars(errno).items() if name.startswith("E")}
 UNKNOWN = (1 << 63) - 1  # for a value that ausearch has replaced by a word, such as a user's name. As an int it is -1
 
+_WORDS = rb"([^=]{1,400})"
 _SYSCALL = re.compile(
-    rb"arch=(\S+) syscall=(\S+)(?: per=\S+)?(?: success=(\w+) exit=(.{1,100}?))? a0=(.{1,400}?) a1=(.{1,400}?) "
-    rb"a2=(.{1,400}?) a3=(.{1,400}?) (items=\d+ ppid=\d+ pid=\d+) "
+    rb"arch=(\S+) syscall=(\S+)(?: per=\S+)?(?: success=(\w+) exit=%s)? a0=%s a1=%s a2=%s a3=%s " % ((_WORDS,) * 5)
+    + rb"(items=\d+ ppid=\d+ pid=\d+) "
 )
-_WHO = re.compile(rb" euid=(\S+) .{0,400}? ses=(\S+) comm=(.{0,64}?) exe=(.*?) (?:subj=\S+ (?:\(\w+\) )?)?key=")
+_WHO = re.compile(rb"(?:[^=]*+=){3}[^=]* euid=(\S++) (?:[^=]*+=){6}[^=]* ses=(\S++) comm=(.{0,64}?) exe=")
+_AFTER_PROGRAM = re.compile(rb" (?:subj|key)=")
 _PATH = re.compile(rb"item=(\d+) name=(.*)( inode=\d+ dev=\S+) mode=")
 _MISSING_PATH = re.compile(rb"item=(\d+) name=(.*)() (?:name|obj)type=")
 _NAMETYPE = re.compile(rb".* ((?:name|obj)type=[A-Z]+)")
@@ -77,9 +79,9 @@ def _syscall(body: bytes) -> bytes:
         name = inner or name
     raw = b"arch=%s syscall=%s" % (found[1], name) + (b" success=%s exit=%d" % (found[3], result) if found[3] else b"")
     raw += b" a0=%x a1=%x a2=%x a3=%x " % tuple(map(_number, found.group(5, 6, 7, 8))) + found[9] + b" "
-    if who := _WHO.search(body, found.end()):
+    if (who := _WHO.match(body, found.end())) and (end := _AFTER_PROGRAM.search(body, who.end())):
         uid = b"0" if who[1] == b"root" else who[1].removeprefix(b"unknown(").rstrip(b")")
-        raw += b"euid=%s ses=%s comm=%s exe=%s " % (uid, who[2], _hex(who[3]), _hex(who[4]))
+        raw += b"euid=%s ses=%s comm=%s exe=%s " % (uid, who[2], _hex(who[3]), _hex(body[who.end() : end.start()]))
     return raw
 
 

@@ -10,9 +10,9 @@ from c2sr.text import count, decode, printable
 from c2sr.trace.entries import OPEN_END, Gap
 
 LISTED = 20  # of each sort; one gap stands for the rest
-_MAX_SPANS = 20_000
+_MAX_SPANS, _SEARCHED_BYTES = 20_000, 1000
 _EARLY, _FAR = 2000, 10_000  # a serial number from just after a boot, and a distance that no slow call explains
-_SWITCH = re.compile(rb" (?:op=set )?audit_enabled=(\d) old=\d.* res=(?:1|yes)")
+_SWITCH = re.compile(rb" (?:op=set )?audit_enabled=(\d) old=\d.{0,400} res=(?:1|yes)")
 _STEP = re.compile(rb" sec=(-?\d{1,12}) ")
 
 
@@ -110,7 +110,7 @@ class Losses:
             self._gaps.add("lost", "the kernel dropped records", event, event, f"the kernel dropped records: {said}")
         elif kind in (b"DAEMON_END", b"DAEMON_ABORT", b"DAEMON_START"):
             self._switch("auditd was not running", kind == b"DAEMON_START", event)
-        elif kind == b"CONFIG_CHANGE" and (found := _SWITCH.search(line)):
+        elif kind == b"CONFIG_CHANGE" and (found := _SWITCH.search(line, 0, _SEARCHED_BYTES)):
             self._switch("auditing was switched off", found[1] != b"0", event)
         elif kind == b"TIME_INJOFFSET" and (found := _STEP.search(line)) and int(found[1]) < -1:
             self._gaps.add("clock", "the clock was set back, so the order of events may be wrong", event, event)
