@@ -68,6 +68,7 @@ endfunction()
 c2sr_binding(_ring host/collector.h host/collector.c)
 c2sr_binding(_packing host/packing.h host/packing.c)
 c2sr_binding(_matching lineage/matching.h lineage/matching.c lineage/scanning.c)
+c2sr_binding(_strace strace/strace.h strace/calls.c strace/lines.c strace/taught.c)
 add_subdirectory(index)
 
 install(TARGETS c2sr-runtime c2sr-launcher c2sr-holder c2sr-injector DESTINATION c2sr/_native)

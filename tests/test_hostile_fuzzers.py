@@ -32,7 +32,7 @@ def test_a_c_harness_under_the_sanitizers(name, tmp_path):
     assert (done.returncode, done.stdout) == (0, f"{len(inputs)}\n"), done.stderr
 
 
-@pytest.mark.parametrize("name", ["traces", "collector"])
+@pytest.mark.parametrize("name", ["traces", "collector", "strace"])
 def test_a_python_harness(name, monkeypatch):
     monkeypatch.syspath_prepend(FUZZ)
     harness = importlib.import_module(name)
@@ -42,5 +42,5 @@ def test_a_python_harness(name, monkeypatch):
     assert all(map(harness.check, seeds)), "a seed must get all the way through"
     # A new recording differs each time, and a test must not.
     for seed in [(FUZZ.parent / "traces/format-1.c2sr").read_bytes()] if name == "traces" else seeds:
-        for number in range(15):
+        for number in range(3 if name == "strace" else 15):
             harness.check(harness.mutate(seed, 10**6, number))

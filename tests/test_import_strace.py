@@ -235,15 +235,15 @@ def test_threads_and_an_execve_by_one_of_them(tmp_path):
 def test_the_programs_output_in_the_middle_of_lines(tmp_path):
     lines = [
         'write(1, "3", 13) = 1',
-        'write(1, "a\\nb) = 7\\n", 8a',
+        'write(1, "a\\nb) = 7\\n", 9a',
         "b) = 7",
-        ")  = 8",
+        ")  = 9",
         "wait4(-1, noise",
         "NULL, 0, NULL) = 4",
     ]
     trace = imported(tmp_path, lines)
     assert trace.cat("stdout") == b"3a\nb) = 7\n"
-    assert [(e.call, e.result) for e in trace.events()] == [("write", 1), ("write", 8), ("wait4", 4)]
+    assert [(e.call, e.result) for e in trace.events()] == [("write", 1), ("write", 9), ("wait4", 4)]
 
 
 def test_what_is_no_log_is_refused_and_nothing_is_overwritten(whole, tmp_path):

@@ -61,9 +61,13 @@ class Sink:
 
     def add_packed(self, heads: list[bytes], payloads: list[bytes]) -> None:
         """A whole event each. Together they must be well below a frame's limit."""
+        self.add_batch(b"".join(heads), b"".join(payloads))
+
+    def add_batch(self, heads: bytes, payloads: bytes) -> None:
         if heads:
-            self.events, self._last_id = self.events + len(heads), max(self._last_id, HEAD.unpack(heads[-1])[0])
-        self._writer.add_records(b"".join(heads), b"".join(payloads))
+            self.events += len(heads) // HEAD.size
+            self._last_id = max(self._last_id, HEAD.unpack(heads[-HEAD.size :])[0])
+        self._writer.add_records(heads, payloads)
 
     def note(self, entry: Entry) -> None:
         self._writer.add(entry)

@@ -101,7 +101,7 @@ class LeanBuilder(Builder):
             is_settled = event.offset is not None and data and data.size and data.complete
             looked_at = node and node.identity and self._files.snapshot_at(event, node.identity)
             return node if looked_at and not is_settled else None
-        copies = flags & Flag.REFERS or event.call.family != Family.TRANSFER
+        copies = flags & Flag.REFERS or event.call.family != Family.TRANSFER or self.model.header.imported
         return event.source_node if data and copies else None
 
     def program(self, event: Event) -> Blob | None:
@@ -125,7 +125,9 @@ class LeanBuilder(Builder):
             event.description.listing.entries.clear()
         history = event.node.history if event.node else None
         if history and len(history.versions) > _STALE_VERSIONS and self.files.stale(event.node):
-            history.versions[1:], history.current = [], Content(history.current.size)
+            unknown = Content(history.current.size)
+            unknown.endless = history.current.endless
+            history.versions[1:], history.current = [], unknown
 
 
 def _thin(talk: Conversation, event: Event) -> None:

@@ -53,6 +53,8 @@ def _data_form(event: Event, data: Content, files: FileCopies) -> tuple[int, int
         return ELSEWHERE | TOLD, 0
     if (Part.REMOVED, 0) in record.parts or (Part.CUT, 0) in record.parts or data.removed():
         return ELSEWHERE | TOLD, 0
+    if family == Family.TRANSFER and record.part(Part.TEXT):  # no log has its bytes, but the model may know them
+        return ELSEWHERE | TOLD, 0
     if family == Family.RECEIVE and event.value("flags") & MSG_TRUNC:
         return ELSEWHERE | TOLD, 0
     node = event.source_node if family == Family.TRANSFER else event.node

@@ -121,7 +121,7 @@ class Hearsay:
                 was = talk.local if talk.local and talk.local.port else local
                 if remote.port != talk.remote.port or (local and was and local.port != was.port):
                     return False
-            self._note_local(known, local)
+            self._streams.note_local(known, local)
             return True
         if told.nature in (Nature.PIPE, Nature.SOCKET) and talk and talk.medium == Medium.PIPE:
             if told.nature == Nature.PIPE:
@@ -132,13 +132,6 @@ class Hearsay:
             is_other = known.described and node.path != told.path and not (self._names.renames or event.process.root)
             return not is_other or is_generated(told.path) or not node.names or node.parent is None
         return told.nature == Nature.OTHER and not (node or talk or kind)
-
-    @staticmethod
-    def _note_local(known: Description, local: Address | None) -> None:
-        if local and local.is_internet and local.port and known.socket:
-            known.socket.local = local
-            if known.conversation and not (known.conversation.local and known.conversation.local.port):
-                known.conversation.local = local
 
     def _adopt(self, event: Event, told: Described) -> Description:
         if told.nature in (Nature.FILE, Nature.DEVICE) and told.path.startswith(b"/"):
@@ -171,7 +164,7 @@ class Hearsay:
         if not event.succeeded:
             return
         if name == "getsockname" and description:
-            self._note_local(description, Address.unpack(event.record.part(Part.ADDRESS)))
+            self._streams.note_local(description, Address.unpack(event.record.part(Part.ADDRESS)))
         elif name == "ended" and event.thread.tid == event.process.pid:
             event.process.signal = event.value("signal") & 0x7F
             event.process.status = 128 + event.process.signal if event.process.signal else event.value("status") & 0xFF

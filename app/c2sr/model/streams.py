@@ -125,13 +125,15 @@ class Streams:
             event.conversation.error |= int.from_bytes(event.pointed("value") or b"", "little") & 0xFFF
 
     def bind(self, event: Event, description: Description, kind: Socket) -> None:
-        local = Address.unpack(event.record.part(Part.LOCAL)) or (kind.local if self._model.header.imported else None)
+        local, given = (Address.unpack(event.record.part(tag)) for tag in (Part.LOCAL, Part.ADDRESS))
+        if self._model.header.imported:  # the port that the kernel chose may show only later
+            local = local or (given if given and given.port else kind.local)
+            kind.listening, kind.bound = event.call.name == "listen", event
         if kind.family == socket.AF_UNIX:
             local = self.address_of(event) or kind.local
         if local is None or not (local.is_internet or local.family == socket.AF_UNIX):
             return
         kind.local, kind.bound = local, event
-        given = Address.unpack(event.record.part(Part.ADDRESS))
         chosen = given is not None and bool(given.port or not given.is_internet)
         kind.listening = event.call.name == "listen" or (kind.type == socket.SOCK_DGRAM and chosen)
         if kind.listening or kind.type == socket.SOCK_DGRAM:
@@ -180,6 +182,17 @@ class Streams:
             description.conversation = self._talk(event, kind, description.resource, remote)
             description.conversation.serving = served is not None
         return description
+
+    def note_local(self, description: Description, local: Address | None) -> None:
+        """A log has told the socket's own address."""
+        kind, talk = description.socket, description.conversation
+        if kind and local and local.is_internet and local.port:
+            kind.local = local
+            if talk and not (talk.local and talk.local.port):
+                talk.local = local
+            elif kind.listening and description.resource is None:
+                description.resource = self._resource(kind, local)
+                self.note_listener(kind)
 
     def note_listener(self, kind: Socket) -> None:
         if kind.local:

@@ -8,6 +8,7 @@ from c2sr.importers.sink import Sink
 from c2sr.importers.sources import LogFile
 from c2sr.importers.strace.lines import Line, Lines
 from c2sr.importers.strace.merging import by_thread, merged
+from c2sr.importers.strace.native import Loop
 from c2sr.importers.strace.processes import Processes
 from c2sr.importers.strace.stamps import Stamps, Style
 from c2sr.importers.strace.threads import Threads, first_thread
@@ -21,15 +22,15 @@ _MICROSECOND = 1000
 
 
 class _Reading:
-    def __init__(self, logs: list[LogFile], sink: Sink) -> None:
-        self._logs, self._sink = logs, sink
+    def __init__(self, logs: list[LogFile], sink: Sink, loop: Loop | None) -> None:
+        self._logs, self._sink, self._loop = logs, sink, loop
         self.stamps: list[Stamps] = []
         self.is_set = len(logs) > 1
 
     def _start(self, log: LogFile, tid: int, time: int) -> Lines:
         self.stamps.append(stamps := Stamps())
         stamps.latest = time
-        return Lines(log, self._sink, Threads(tid), stamps)
+        return Lines(log, self._sink, Threads(tid), stamps, self._loop)
 
     def lines(self) -> Iterator[list[Line]]:
         if not self.is_set:
@@ -49,16 +50,17 @@ class _Reading:
         return Timing.NONE, lambda id, _: id * _MICROSECOND
 
 
-def read(logs: list[LogFile], sink: Sink, calendar: Calendar) -> None:
+def read(logs: list[LogFile], sink: Sink, calendar: Calendar, in_c: bool = True) -> None:
+    """The trace is the same with and without the loop in C."""
     sink.header.imported = "strace"
     for fd, name in enumerate(STANDARD_NAMES):
         sink.note(Inherited(fd, name, os.O_WRONLY if fd else os.O_RDONLY, _NO_STAT, fd))
-    reading, processes = _Reading(logs, sink), Processes(sink)
-    timing, true_time = None, None
+    processes = Processes(sink, in_c and len(logs) == 1)
+    reading, timing = _Reading(logs, sink, processes.loop), None
     for lines in reading.lines():
         if lines and timing is None:
-            timing, true_time = reading.timing(calendar)
-        processes.add(lines, true_time)
+            timing, processes.true_time = reading.timing(calendar)
+        processes.add(lines)
     if timing is None:
         return
     sink.header.timing = timing.value

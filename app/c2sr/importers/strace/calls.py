@@ -13,7 +13,7 @@ from c2sr.importers.strace.descriptors import address, described, descriptor
 from c2sr.importers.strace.symbols import CALLS, ERRORS
 from c2sr.importers.strace.syntax import CALL, STRING, Memo, integer, items, number, string
 from c2sr.syscalls.structs import AT_FDCWD, signed
-from c2sr.syscalls.table import BY_NAME, Argument, Capture, Family, Syscall
+from c2sr.syscalls.table import BY_NAME, SYSCALLS, Capture, Family, Syscall
 from c2sr.trace.logged import CUT_MARK, RESULT
 from c2sr.trace.records import PART, Flag, Part
 
@@ -28,9 +28,15 @@ _OUTER_PID = re.compile(rb"/\* (\d{1,7}) in strace's PID NS \*/")
 _BITS = ("flags", "protection", "mode", "mask", "options", "type", "value")  # 0 is harmless where a name is not known
 _MOVES = (Family.READ, Family.WRITE, Family.RECEIVE, Family.SEND, Family.TRANSFER, Family.RANDOM)
 _DOUBTFUL = (Family.WRITE, Family.SEND, Family.TRANSFER, Family.RESIZE, Family.CHANGE, Family.EXEC)  # without a result
+_GIVING = (*_DOUBTFUL, Family.CONNECT, Family.SIGNAL, Family.CLONE, Family.EXIT)
+# These take effect where they begin. What any other call takes may be there only when it returns.
+GIVING = {call.number for call in SYSCALLS if call.family in _GIVING or call.name in ("close", "shutdown")}
+CLONES = {call.number for call in SYSCALLS if call.family == Family.CLONE}
+WRITING = {call.number for call in SYSCALLS if call.family in (Family.WRITE, Family.TRANSFER)}
 _NO_ARGUMENT = 0, b""
 
 Arguments = list[bytes | None]
+Converter = Memo[tuple[int, bytes]]
 
 
 class Call(NamedTuple):
@@ -60,7 +66,7 @@ def _result(text: bytes) -> Result | None:
     return Result(None if value is None else signed(value, 64), note)
 
 
-_RESULTS = Memo(_result, None)
+RESULTS = Memo(_result, None)
 
 
 def _descriptor(text: bytes, position: int) -> tuple[int, bytes]:
@@ -81,7 +87,7 @@ def _text(text: bytes, position: int) -> tuple[int, bytes]:
 
 
 @cache
-def _converter(capture: Capture, name: str, position: int) -> Memo[tuple[int, bytes]]:
+def _converter(capture: Capture, name: str, position: int) -> Converter:
     """To the argument's value, and the parts that it adds."""
 
     def plain(text: bytes) -> tuple[int, bytes]:
@@ -186,20 +192,19 @@ def _finish(call: Syscall) -> Finish | None:
 
 class _Plan(NamedTuple):
     call: Syscall
-    converters: list[Memo[tuple[int, bytes]]]
+    converters: list[Converter]
     finish: Finish | None
     padding: list[int]
 
 
+def converters_of(call: Syscall) -> list[Converter]:
+    arguments = enumerate(call.arguments)
+    return [_converter(a.capture, structures.packer_name(call, a) or a.name, position) for position, a in arguments]
+
+
 def _plan(name: bytes) -> _Plan:
     call = CALLS.get(name, FOREIGN)
-
-    def converter(position: int, argument: Argument) -> Memo[tuple[int, bytes]]:
-        own = f"{argument.name} of {call.name}"
-        return _converter(argument.capture, own if own in structures.PACKERS else argument.name, position)
-
-    converters = [converter(*pair) for pair in enumerate(call.arguments)]
-    return _Plan(call, converters, _finish(call), [0] * (6 - len(converters)))
+    return _Plan(call, converters_of(call), _finish(call), [0] * (6 - len(call.arguments)))
 
 
 _PLANS = Memo(_plan, _plan(b""))
@@ -238,5 +243,5 @@ def parse(text: bytes, dump: Dump | None = None, shown: bytes = b"", flags: int 
     if (found := CALL.fullmatch(text)) is None:
         return None
     name, *texts, ending = found.groups()
-    result = _RESULTS[ending]
+    result = RESULTS[ending]
     return None if result is None else _record(shown or text, name, texts, result, dump, flags)

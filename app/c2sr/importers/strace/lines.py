@@ -1,19 +1,21 @@
 """Reads one file's lines into calls: joins their halves, and separates them from what the program itself printed."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import itemgetter
 
 from c2sr.importers.sink import Sink
 from c2sr.importers.sources import LogFile
 from c2sr.importers.strace import mending
 from c2sr.importers.strace.buffers import Dump, part
-from c2sr.importers.strace.calls import ENDED, MAX_TEXT_BYTES, SIGNALLED, Call, parse, remark
+from c2sr.importers.strace.calls import CLONES, ENDED, GIVING, MAX_TEXT_BYTES, SIGNALLED, WRITING, Call, parse, remark
+from c2sr.importers.strace.native import Loop
 from c2sr.importers.strace.stamps import Stamps
 from c2sr.importers.strace.symbols import CALLS
 from c2sr.importers.strace.syntax import Memo, number
 from c2sr.importers.strace.threads import Threads
-from c2sr.syscalls.table import Family
 from c2sr.trace.entries import OPEN_END
 from c2sr.trace.logged import UNTIL
 from c2sr.trace.records import Part
@@ -26,7 +28,8 @@ _PREFIX = (
     rb"(?: {0,9}(\d\d:\d\d:\d\d|\d{1,10})(?:[.,](\d{1,9}))? (?:\(\+ *[\d.,]{1,20}\) )?)?"
     rb"(?:\[ *[\da-f?]{1,16}\] ){0,2}(.*)"
 )
-_LINES, _LINE = re.compile(_PREFIX + rb"\n"), re.compile(_PREFIX)
+_LINE = re.compile(rb"\A" + _PREFIX)
+_NOTES = b" > ", b" | ", b" * ", b" = "
 _LATE_START = re.compile(rb"\[pid +\d{1,7}[<\]]|(?:(?:\d\d:\d\d:\d\d|\d{10})(?:\.\d{3,9})? )?(?:--- SIG|\+\+\+ [ek])")
 _NAME = re.compile(rb"([a-z_][a-z_\d]{1,40})\(")
 _UNFINISHED = re.compile(rb" ?<(?:unfinished|detached|pid changed to \d+) \.\.\.> ?\Z")
@@ -41,8 +44,6 @@ _DUMP_PLACE = re.compile(rb" \* \d+ bytes in buffer (\d{1,4})| = \d+ buffers in 
 _HARMLESS = re.compile(rb"\s*|(?:strace: )?\[ Process PID=\d+ runs in .{1,20} mode\. \]|System call usage summary .*")
 _TABLE = re.compile(rb" *% time .*|[- ]{30,}")
 _TABLE_ROW = re.compile(rb"[\d., ]+ \w+")
-_GIVING = {Family.WRITE, Family.SEND, Family.TRANSFER, Family.RESIZE, Family.CHANGE, Family.CONNECT, Family.SIGNAL}
-_GIVING |= {Family.CLONE, Family.EXEC, Family.EXIT}
 _MAX_WAITING = 50_000  # lines that wait for a clone's result
 
 
@@ -54,82 +55,93 @@ class _Begun:
     time: int
     name: bytes
     text: bytes
+    is_mixed: bool  # the program's output may be in the file
     is_broken: bool = False  # by other output, and not by strace
 
 
 class Lines:
-    def __init__(self, log: LogFile, sink: Sink, threads: Threads, stamps: Stamps) -> None:
+    def __init__(self, log: LogFile, sink: Sink, threads: Threads, stamps: Stamps, loop: Loop | None = None) -> None:
+        self._loop, self._is_news = loop, False
+        self._cloning: set[int] = set()  # threads
         self._log, self._sink, self._threads, self.stamps = log, sink, threads, stamps
         self._calls = Memo(parse, None)
         self._found: list[Line] = []
         self._begun: dict[int, _Begun] = {}
         self._broken: int | None = None  # the thread whose line waits for its end
         self._echo: list[bytes] = []  # the lines that its call is printing, the last first
-        self._last = b""  # the last call's text
+        self._last = self._until = b""  # the text of the call that the last line ended, and a part that it was given
         self._dump: Dump = []
         self._stack = bytearray()
         self._in_table = False
 
     def read(self) -> Iterator[list[Line]]:
-        """Each clone comes before the lines of its child."""
+        """Each clone comes before the lines of its child. What the loop in C can read goes to that instead."""
         count = 0
         for text in self._log.text():
             if text.endswith(b"\n"):
-                self._read(_LINES.findall(text), text, count)
+                yield from self._read(text, count + 1)
             else:
-                self._read_last(text, count)
+                self._read_last(text, count + 1)
             count = self._log.lines
-            if ready := self._ready():
+            if ready := self._ready(keep=1):  # a dump may follow the last
                 yield ready
         self._annotate()
         for tid in list(self._begun):
             self._give_up(tid)
         yield sorted(self._found)
 
-    def _ready(self) -> list[Line]:
-        """The last is kept back, since a dump may follow it."""
-        cloning = [begun.line for begun in self._begun.values() if b"clone" in begun.name or b"fork" in begun.name]
+    def _ready(self, keep: int) -> list[Line]:
+        cloning = [self._begun[tid].line for tid in self._cloning if tid in self._begun]
         first = min(cloning) if cloning and len(self._found) < _MAX_WAITING else OPEN_END
-        lines, self._found = self._found[:-1], self._found[-1:]
+        lines, self._found = self._found[: len(self._found) - keep], self._found[len(self._found) - keep :]
         if self._found:
             first = min(first, self._found[0][0])
         lines.sort()
-        while lines and lines[-1][0] > first:
-            self._found.append(lines.pop())
-        self._found.reverse()
-        return lines
+        at = bisect_right(lines, first, key=itemgetter(0))
+        self._found[:0] = lines[at:]
+        return lines[:at]
 
-    def _read(self, rows: list[tuple[bytes, ...]], text: bytes, count: int) -> None:
-        """The loop has only what most lines need."""
-        calls, found, stamps, threads = self._calls, self._found, self.stamps, self._threads
-        durations, tids, first, raw = stamps.durations, threads.known, count + 1, None
-        is_plain, last = False, self._last
-        for line, (in_brackets, bare, seconds, fraction, body) in enumerate(rows, first):
-            took = 0
-            if body.endswith(b">"):
-                rest, _, ending = body.rpartition(b" <")
-                if (took := durations[ending]) < 0:
-                    took = 0
-                else:
-                    body = rest
-            if (call := calls[body]) is not None and (is_plain or not self._echo):
-                if not is_plain:
-                    self._last = last
-                    self._settle()
-                    is_plain = True
-                tid = tids[in_brackets or bare] if in_brackets or bare else threads.unnamed()
-                found.append((line, stamps.time(seconds, fraction), took, tid, call))
-                last = body
-            else:
-                raw, self._last = raw or text.split(b"\n"), last
-                self._other(line, raw[line - first])
-                is_plain, last = False, self._last
-        self._last = last
+    def _read(self, text: bytes, line: int) -> Iterator[list[Line]]:
+        loop, at = self._loop, 0
+        if loop:
+            loop.load(text)
+        while at < len(text):
+            if loop and self._broken is None and not text.startswith(_NOTES, at):
+                if self._dump or self._stack:
+                    self._annotate()
+                if self._is_news and not self._cloning:  # the loop reads only the threads that have been met
+                    self._is_news = False
+                    yield self._ready(keep=0)
+                at, line = loop.run(at, line, self.stamps, self._threads.alone)
+                if at == len(text):
+                    break
+            end = text.index(b"\n", at)
+            if not (loop and loop.joined[at]):
+                self._line(line, text[at:end])
+            at, line = end + 1, line + 1
+        if loop:
+            loop.flush()
 
-    def _read_last(self, text: bytes, count: int) -> None:
+    def _line(self, line: int, raw: bytes) -> None:
+        in_brackets, bare, seconds, fraction, body = _LINE.findall(raw)[0]
+        took = 0
+        if body.endswith(b">"):
+            rest, _, ending = body.rpartition(b" <")
+            body, took = (body, 0) if (took := self.stamps.durations[ending]) < 0 else (rest, took)
+        if self._echo or (call := self._calls[body]) is None:
+            self._other(line, raw)
+            return
+        if self._dump or self._stack or self._broken is not None:
+            self._settle()
+        tid = self._threads.known[in_brackets or bare] if in_brackets or bare else self._threads.unnamed()
+        self._found.append((line, self.stamps.time(seconds, fraction), took, tid, call))
+        self._last, self._until = body, b""
+        self._is_news |= bool(self._loop and not self._loop.pids[tid]) or call.number in CLONES
+
+    def _read_last(self, text: bytes, line: int) -> None:
         """It has no newline, so the file may stop anywhere in it."""
         before = len(self._found)
-        self._read(_LINES.findall(text + b"\n"), text, count)
+        self._line(line, text)
         if self._broken is not None or (len(self._found) > before and re.search(rb"= (?!0\Z)[-\w]*\Z", text[-40:])):
             self._log.flaw = self._log.flaw or "it stops in its last line"
 
@@ -140,11 +152,12 @@ class Lines:
             self._give_up(self._broken)
 
     def _annotate(self) -> None:
-        if self._found and (self._dump or self._stack):
-            *head, call = self._found[-1]
-            call = (parse(self._last, self._dump, flags=call.flags) if self._dump else None) or call
+        if self._found and self._last and (self._dump or self._stack):
+            line, time, took, tid, call = self._found[-1]
+            if self._dump and (again := parse(self._last, self._dump, flags=call.flags)):
+                call = again._replace(payload=again.payload + self._until)
             call = call._replace(payload=call.payload + part(Part.TEXT, bytes(self._stack), 1))
-            self._found[-1] = (head[0], head[1], head[2], head[3], call)
+            self._found[-1] = line, time, took, tid, call
         self._dump, self._stack = [], bytearray()
 
     def _other(self, line: int, raw: bytes) -> None:
@@ -153,6 +166,8 @@ class Lines:
         self._echo = []
         if self._broken is None and raw.startswith(b" ") and self._note(raw):
             return
+        self._annotate()
+        self._last = b""
         if self._own(line, raw):
             return
         if news := _NEWS.search(raw, max(len(raw) - 160, 0)):
@@ -195,6 +210,7 @@ class Lines:
         if not (resumed or signal or end or (named and (named[1] in CALLS or _UNFINISHED.search(body[-40:])))):
             return False
         self._settle()
+        self._last = self._until = b""
         tid = self._threads.known[in_brackets or bare] if in_brackets or bare else self._threads.unnamed()
         time = self.stamps.time(seconds, fraction)
         if signal:
@@ -204,16 +220,20 @@ class Lines:
             self._threads.end(int(end[3]))
             if int(end[3]) in self._begun:
                 self._begun[tid] = self._begun.pop(int(end[3]))
+                self._cloning.discard(int(end[3]))
         elif end:
             self._give_up(tid)
             self._threads.end(tid)
+            self._is_news = True
             self._found.append((line, time, 0, tid, remark(ENDED, body, int(end[1] or 0), number(end[2]) or 0)))
         else:
             name = (resumed or named or [b"", b""])[1]
             if not resumed or tid not in self._begun or self._begun[tid].name != name:
                 self._give_up(tid)
-                self._begun[tid] = _Begun(line, time, name, b"" if resumed else name + b"(")
+                self._begun[tid] = _Begun(line, time, name, b"" if resumed else name + b"(", not bare)
             self._broken = tid
+            if b"clone" in name or b"fork" in name:
+                self._cloning.add(tid)
             self._go_on(line, body[(resumed or named or parts).end() :], time, is_first=True)  # type: ignore[union-attr]
         return True
 
@@ -239,25 +259,28 @@ class Lines:
 
     def _finish(self, tid: int, line: int, tail: bytes, time: int, took: int) -> bool:
         begun = self._begun[tid]
-        if not (mended := mending.join(begun.name, begun.text, tail, self._calls, begun.is_broken)):
+        if not (mended := mending.join(begun.name, begun.text, tail, self._calls, begun.is_broken, begun.is_mixed)):
             return False
         self._last, call = mended
         self._broken = None
         del self._begun[tid]
-        row = CALLS.get(begun.name)
+        self._cloning.discard(tid)
+        self._is_news |= call.number in CLONES
         if begun.is_broken and time == begun.time:
             self._found.append((begun.line, time, max(took, 0), tid, call))
-        elif row and (row.family in _GIVING or row.name in ("close", "shutdown")):
-            if row.family in (Family.WRITE, Family.TRANSFER):
-                call = call._replace(payload=call.payload + part(Part.UNTIL, UNTIL.pack(line)))
+        elif call.number in GIVING:
+            if call.number in WRITING:
+                self._until = part(Part.UNTIL, UNTIL.pack(line))
+                call = call._replace(payload=call.payload + self._until)
             self._found.append((begun.line, begun.time, took if took >= 0 else max(time - begun.time, 0), tid, call))
-        else:  # what it took was there only when it returned
+        else:
             self._found.append((line, time, 0, tid, call))
         return True
 
     def _give_up(self, tid: int) -> None:
         if self._broken == tid:
             self._broken = None
+        self._cloning.discard(tid)
         if begun := self._begun.pop(tid, None):
             self._found.append((begun.line, begun.time, 0, tid, mending.without_result(begun.name, begun.text)))
             self._last = b""

@@ -47,7 +47,9 @@ def _whole_arguments(name: bytes, head: bytes) -> bytes:
     return head[: len(name) + 1 + leading_items(head[len(name) + 1 :])[1]] if head else name + b"("
 
 
-def join(name: bytes, head: bytes, tail: bytes, calls: Memo[Call | None], is_broken: bool) -> tuple[bytes, Call] | None:
+def join(
+    name: bytes, head: bytes, tail: bytes, calls: Memo[Call | None], is_broken: bool, is_mixed: bool
+) -> tuple[bytes, Call] | None:
     """The call's text, and the call. `head` is empty if the log lacks the start."""
     if not (ending := _ENDING.search(tail, max(len(tail) - _ENDING_BYTES, 0))):
         return None
@@ -58,6 +60,8 @@ def join(name: bytes, head: bytes, tail: bytes, calls: Memo[Call | None], is_bro
         return (b"", call) if call else None
     if rest.strip() == _NEVER:
         rest = b""
+    elif not (is_broken or is_mixed) and (call := calls[head + tail]):
+        return head + tail, call
     if (clean := _without_output(name, head + rest * (not is_broken))) is not None:
         tries = [clean]
     else:

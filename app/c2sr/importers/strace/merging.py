@@ -7,13 +7,13 @@ from itertools import chain, count
 
 from c2sr.errors import Error
 from c2sr.importers.sources import LogFile
+from c2sr.importers.strace.calls import CLONES
 from c2sr.importers.strace.lines import Line, Lines
 from c2sr.importers.strace.stamps import Style
 from c2sr.syscalls.table import SYSCALLS, Family
 
 _PID = re.compile(r"\.([1-9]\d{0,6})(?:\.(?:gz|bz2|xz|zst|txt|log))*\Z")
 _CHILD = re.compile(rb"(?:clone3?|fork)\([^\n]{0,600}?\) += (\d{1,7})\b")
-_CLONES = {call.number for call in SYSCALLS if call.family == Family.CLONE}
 _WAITING = (Family.READ, Family.RECEIVE, Family.ACCEPT, Family.WAIT)
 _WAITS = {call.number for call in SYSCALLS if call.family in _WAITING}
 _BATCH = 1000
@@ -70,7 +70,7 @@ def merged(logs: dict[int, LogFile], start: Callable[[int, int], Lines]) -> Iter
         _, rank, (_, time, took, tid, call), source, lines = heapq.heappop(heap)
         batch.append((next(numbers), time, took, tid, call))
         advance(rank, source, lines)
-        if call.number in _CLONES and call.result in waiting:
+        if call.number in CLONES and call.result in waiting:
             begin(call.result or 0, time)
         if len(batch) >= _BATCH:
             yield batch

@@ -1,11 +1,15 @@
 """Turns lines into records: gives each thread its process, and works out what the log as a whole lacks."""
 
+import re
 import struct
 from collections.abc import Callable
 
+import numpy as np
+
 from c2sr.importers.sink import Sink
-from c2sr.importers.strace.calls import ENDED, FOREIGN, Call
+from c2sr.importers.strace.calls import CLONES, ENDED, FOREIGN, Call
 from c2sr.importers.strace.lines import Line
+from c2sr.importers.strace.native import Loop
 from c2sr.model.hearsay import UNLOGGED
 from c2sr.syscalls.structs import strings
 from c2sr.syscalls.table import BY_NAME, SYSCALLS, Family, by_number
@@ -14,9 +18,10 @@ from c2sr.trace.entries import OPEN_END, Gap
 from c2sr.trace.records import Part, Record, unpack
 
 _HEAD = struct.Struct("<Qqq56sIIHHI")
+_HEADS = np.dtype([("id", "<u8"), ("time", "<i8"), ("", "V72"), ("number", "<u2"), ("", "V6")])
 _CLONE_THREAD = 0x10000
 _LARGE_BYTES = 1 << 20
-_WATCHED = 20_000  # the first events, which may tell of the folder and the user
+_WATCHED = 100  # the first lines, in any of which -y may tell of the folder
 _MAX_PID = 1 << 22
 _MAX_NAMED = 20
 
@@ -25,13 +30,18 @@ def _numbers(*families: Family) -> set[int]:
     return {call.number for call in SYSCALLS if call.family in families}
 
 
-_CLONES, _EXECS, _EXITS = _numbers(Family.CLONE), _numbers(Family.EXEC), _numbers(Family.EXIT)
+_EXECS, _EXITS = _numbers(Family.EXEC), _numbers(Family.EXIT)
 _CLONE, _EXIT_GROUP = BY_NAME["clone"].number, BY_NAME["exit_group"].number
-_TELLING = _CLONES | _EXITS | {ENDED.number, FOREIGN.number}
+_OF_THE_START = re.compile(r"getcwd|f?chdir|chroot|[gs]et(e|re|res)?[ug]id")
+_TELLING = (
+    CLONES | _EXITS | {ENDED.number, FOREIGN.number} | {c.number for c in SYSCALLS if _OF_THE_START.fullmatch(c.name)}
+)
 
 
 class Processes:
-    def __init__(self, sink: Sink) -> None:
+    def __init__(self, sink: Sink, in_c: bool) -> None:
+        self.loop = Loop(_TELLING, self._add_plain) if in_c else None
+        self.true_time: Callable[[int, int], int] | None = None  # from an event's id and its line's time
         self._sink, self._header = sink, sink.header
         self._pids: dict[int, int] = {}  # by thread
         self._unborn: dict[int, tuple[int, int, int]] = {}  # by child: its pid, the clone, and the parent's pid
@@ -42,19 +52,22 @@ class Processes:
         self._first = self._last = self._root = 0
         self._has_moved = self._has_switched = False  # to another folder or user
 
-    def add(self, lines: list[Line], true_time: Callable[[int, int], int] | None) -> None:
+    def add(self, lines: list[Line]) -> None:
         heads: list[bytes] = []
         payloads: list[bytes] = []
-        pids, pack, is_watched = self._pids, _HEAD.pack, self._sink.events < _WATCHED
-        size = 0
+        pids, pack, true_time, size = self._pids, _HEAD.pack, self.true_time, 0
         for id, time, took, tid, call in lines:
             values, number, flags, payload, _ = call
             if (pid := pids.get(tid)) is None:
                 pid = self._meet(id, tid, call)
-            time = true_time(id, time) if true_time else time
-            head = pack(id, time, took, values, pid, tid, number, flags, len(payload))
-            if number in _TELLING or is_watched:
-                self._note(unpack(head, payload), call, is_watched)
+            head = pack(
+                id, true_time(id, time) if true_time else time, took, values, pid, tid, number, flags, len(payload)
+            )
+            if number in _TELLING or id < self._first + _WATCHED:
+                self._note(unpack(head, payload), call)
+            elif self.loop:
+                self.loop.pids[tid] = pid + 1
+            self._seen.add(number)
             heads.append(head)
             payloads.append(payload)
             if (size := size + len(payload)) > _LARGE_BYTES:
@@ -62,9 +75,22 @@ class Processes:
                 self._sink.add(unpack(head, payload))
                 heads, payloads, size = [], [], 0
         self._sink.add_packed(heads, payloads)
-        self._seen.update([line[4][1] for line in lines])
         self._last = max(self._last, lines[-1][0]) if lines else self._last
         self._sink.report()
+
+    def _add_plain(self, packed: bytearray, payloads: bytes) -> None:
+        heads = np.frombuffer(packed, _HEADS)
+        if self.true_time:
+            heads["time"] = list(map(self.true_time, heads["id"].tolist(), heads["time"].tolist()))
+        self._seen.update(np.unique(heads["number"]).tolist())
+        self._last = max(self._last, int(heads["id"].max()))
+        self._sink.add_batch(bytes(packed), payloads)
+        self._sink.report()
+
+    def _forget(self, tid: int) -> None:
+        self._pids.pop(tid, None)
+        if self.loop:
+            self.loop.pids[tid] = 0
 
     def _meet(self, id: int, tid: int, call: Call) -> int:
         born = self._unborn.pop(tid, None)
@@ -77,21 +103,20 @@ class Processes:
             self._running.add(pid)
         return pid
 
-    def _note(self, record: Record, call: Call, is_watched: bool) -> None:
+    def _note(self, record: Record, call: Call) -> None:
         number, result = record.number, call.result
-        if number in _CLONES and result and 0 < result <= _MAX_PID:
+        if number in CLONES and result and 0 < result <= _MAX_PID:
             flags = int.from_bytes(record.part(0) or b"", "little") or record.args[0] * (number == _CLONE)
             self._miss(result)
-            self._pids.pop(result, None)
+            self._forget(result)
             self._unborn[result] = record.pid if flags & _CLONE_THREAD else result, record.id, record.pid
         elif number == _EXIT_GROUP or (record.tid == record.pid and (number in _EXITS or number == ENDED.number)):
             self._running.discard(record.pid)
         elif number == FOREIGN.number and result is not None and result >= 0:
             self._note_foreign(record)
         if number == ENDED.number:
-            self._pids.pop(record.tid, None)
-        if is_watched:
-            self._watch(record, by_number(number).name, result)
+            self._forget(record.tid)
+        self._watch(record, by_number(number).name, result)
 
     def _note_foreign(self, record: Record) -> None:
         name = (record.part(Part.TEXT) or b"").partition(b"(")[0]

@@ -30,13 +30,13 @@ class Stamps:
     def __init__(self) -> None:
         self.style, self.is_coarse = Style.NONE, False
         self.latest = 0  # set it to a time just before the first line's, and that tells the day
-        self._seconds, self._base = b"", 0
+        self.seconds, self.base = b"", 0
         self.strays = 0  # times of another style than the first
 
     def time(self, seconds: bytes, fraction: bytes) -> int:
-        if seconds != self._seconds:
+        if seconds != self.seconds:
             return self._new_second(seconds, fraction)
-        return self._base + int(fraction) * _SCALES[len(fraction)] if fraction else self._base
+        return self.base + int(fraction) * _SCALES[len(fraction)] if fraction else self.base
 
     def _new_second(self, seconds: bytes, fraction: bytes) -> int:
         if not seconds:
@@ -54,5 +54,5 @@ class Stamps:
         if style != self.style or time >= LATEST // 2 * (1 + (style == Style.ABSOLUTE)):
             self.strays += 1
             return self.latest
-        self._seconds, self._base, self.latest = b"?" if style == Style.RELATIVE else seconds, base, time
+        self.seconds, self.base, self.latest = b"?" if style == Style.RELATIVE else seconds, base, time
         return time

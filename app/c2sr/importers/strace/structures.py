@@ -8,6 +8,7 @@ from collections.abc import Callable
 from c2sr.importers.strace.descriptors import descriptor
 from c2sr.importers.strace.syntax import fields, integer, items, number, whole_string
 from c2sr.syscalls.structs import Stat
+from c2sr.syscalls.table import Argument, Syscall
 from c2sr.trace.logged import SEEN
 
 _SECOND = 10**9
@@ -163,3 +164,7 @@ PACKERS: dict[str, Callable[[bytes | None], bytes | None]] = {
     "effective": _int,
     "saved": _int,
 }
+
+
+def packer_name(call: Syscall, argument: Argument) -> str | None:
+    return next((name for name in (f"{argument.name} of {call.name}", argument.name) if name in PACKERS), None)

@@ -5,7 +5,7 @@ import re
 from c2sr.importers.sources import LogFile
 from c2sr.importers.strace.syntax import Memo
 
-UNKNOWN = 0
+UNKNOWN, UNSETTLED = 0, (1 << 32) - 1
 _NAMED_LINES = re.compile(rb"\t?[1-9]\d{0,6}(?:<[^>\n]{0,70}>)? ")
 _SIGNS = re.compile(
     rb"(?:set_tid_address\(\w+\)|get[pt]id\(\)) += (?P<own>\d{1,7})\b"
@@ -56,6 +56,11 @@ class Threads:
         self._alive.pop(tid, None)
         self.known.pop(b"%d" % tid, None)
         self._alone = None if tid == self._alone else self._alone
+
+    @property
+    def alone(self) -> int:
+        """As `unnamed`, but it settles nothing."""
+        return UNSETTLED if self._alone is None else self._alone
 
     def unnamed(self) -> int:
         """With -qq no line says that a thread has ended, and then it is the oldest."""

@@ -1,0 +1,88 @@
+"""Fuzzes the importer of strace's logs, and all that reads its trace. Inputs are logs."""
+
+import contextlib
+import random
+import sys
+import tempfile
+from pathlib import Path
+
+import c2sr
+from agreement import check_agreement
+from c2sr.importers import strace
+from c2sr.importers.sink import Sink
+from c2sr.importers.sources import LogFile
+from c2sr.importers.times import Calendar
+from c2sr.trace.reader import Trace
+
+_WORDS = [
+    *b'" \\ < > ( ) [ ] { } , / /* */ ... -> << = ? - | \0 \r \n \xff \\x \\777 \\0 0x 0 07 -1 NULL'.split(b" "),
+    *(b" ", b", ", b") = ", b" <unfinished ...>", b"<... read resumed>", b"[pid 7] ", b" <0.5>", b"(deleted)"),
+    *(b"%d" % number for number in (2**31 - 1, 2**31, 2**32, 2**63, 2**64 - 1, 10**19, 10**30, 4194305, 9999999)),
+    *(b"\n > x", b"\n+++ exited with 1 +++\n", b"strace: Process 7 attached\n", b"99:99:99 ", b"../" * 9, b"[" * 20),
+]
+
+
+def seeds():
+    return [path.read_bytes() for path in sorted(Path(__file__).with_name("seeds").glob("strace/*"))]
+
+
+def mutate(data, max_size, seed):
+    chance, lines = random.Random(seed), data.split(b"\n")
+    for _ in range(chance.choice([1, 3, 20])):
+        at, other = chance.randrange(len(lines)), chance.choice(lines)
+        line = lines[at]
+        start = chance.randrange(len(line) + 1)
+        end, cut = start + chance.choice([0, 1, 1, 4, 30]), chance.randrange(len(other) + 1)
+        words = line.split(b", ")
+        words[chance.randrange(len(words))] = chance.choice([chance.choice(other.split(b", ")), chance.choice(_WORDS)])
+        choices = [
+            line[:start] + chance.choice(_WORDS) + line[end:],
+            line[:start] + line[end:],
+            line[:start] + other[cut:],
+            line.rpartition(b"= ")[0] + b"= " + chance.choice(_WORDS),
+            b", ".join(words),
+            other,
+            line + b"\n" + line,
+        ]
+        lines[at] = chance.choice(choices)
+    return b"\n".join(lines)[: chance.choice([max_size] * 9 + [chance.randrange(len(data) + 1)])]
+
+
+def records(log, in_c):
+    source, path = LogFile(str(log)), log.with_name("records")
+    with contextlib.closing(Sink([source], str(log.parent), lambda _: None)) as sink, path.open("wb") as file:
+        strace.read([source], sink, Calendar(), in_c)
+        sink.write(file)
+    calls = Trace.open(path).calls
+    return [(r.id, r.time, r.duration, r.args, r.result, r.pid, r.tid, r.number, r.flags, r.parts) for r in calls]
+
+
+def check_loop(log):
+    fast, slow = records(log, True), records(log, False)
+    differing = next((pair for pair in zip(fast, slow, strict=False) if pair[0] != pair[1]), None)
+    assert not differing and len(fast) == len(slow), differing
+
+
+def check(data):
+    """Anything but an Error is a finding. Returns whether there was none."""
+    with tempfile.TemporaryDirectory() as folder, contextlib.suppress(c2sr.Error):
+        (log := Path(folder, "log")).write_bytes(data)
+        made = c2sr.import_logs(log, path := Path(folder, "trace"))
+        if made.sources[0].format != "strace":
+            return False
+        check_loop(log)
+        trace = c2sr.Trace(path)
+        assert c2sr.verify_trace(path).ok and len(list(trace.events(arguments=True))) == made.events
+        trace.triage()
+        check_agreement(path)
+        for resource in trace.resources():
+            with contextlib.suppress(c2sr.Error):
+                trace.cat(
+                    resource.name, end=100, **{"conversation": 1, "direction": "sent"} if resource.conversations else {}
+                )
+        return True
+    return False
+
+
+if __name__ == "__main__":
+    check(Path(sys.argv[1]).read_bytes())
