@@ -36,6 +36,7 @@ from c2sr.values import (
 
 if TYPE_CHECKING:
     from c2sr.case.case import Case
+    from c2sr.export.formats import Export
     from c2sr.index.columns import IndexColumns
     from c2sr.index.index import Index
     from c2sr.index.library import Library
@@ -312,6 +313,27 @@ class Trace:
         data = render.as_pdf(html) if is_pdf else html.encode()
         if problem := render.write(data, path, force, fd, self.case, show_secrets):
             (on_caveat or warnings.warn)(problem)
+
+    def export(
+        self,
+        output: Path,
+        format: str,
+        *,
+        filter: str | None = None,
+        begin: int | None = None,
+        end: int | None = None,
+        scene: str | None = None,
+        tls_keys: bool = True,
+        rules: Sequence[Path] = (),
+        force: bool = False,
+        on_stage: Stages = None,
+    ) -> "Export":
+        """Writes timesketch, csv, parquet, stix, pcapng, har or files. The result says what was left out."""
+        from c2sr.export.run import Order, export, scope_of
+
+        scope, more = scope_of(self.case, filter, begin, end, scene), list(map(os.fspath, _listed(rules)))
+        order = Order(os.fspath(output), format, scope, tls_keys, more, force)
+        return export(self._library, self._traffic, self.case, order, on_stage or _quiet)
 
     def lineage(
         self,

@@ -43,6 +43,7 @@ _MODULES = {
     "scan": "share",
     "case": "case",
     "report": "report",
+    "export": "export",
     "doctor": "doctor",
 }
 _RECORD_FAILED = 125

@@ -1,0 +1,1 @@
+"""Writes a trace, or a part of it, in the formats of other tools."""
