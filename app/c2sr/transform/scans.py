@@ -10,17 +10,19 @@ from dataclasses import replace
 from functools import partial
 
 from c2sr.errors import Error
-from c2sr.text import byte_count, decode, encode
+from c2sr.text import byte_count, decode, encode, printable
 from c2sr.trace.format import MAGIC
 from c2sr.trace.frames import open_file
 from c2sr.trace.reader import Trace
 from c2sr.transform.cells import Cell, Cells, Text
 from c2sr.transform.checking import Tell
 from c2sr.transform.drafts import Draft
+from c2sr.transform.exported import PCAPNG, in_capture, in_json
 from c2sr.transform.redaction import caveats_of, hit_of, new_scanner, require_small, stored_hits
 from c2sr.transform.values import Findings, Hit, Secrets
 
 MAX_FILE_BYTES = 2 << 30  # also of a pack's members together
+MAX_FOLDER_FILES = 100_000
 _DOING = "Searching for the secrets"
 
 
@@ -33,7 +35,7 @@ def _pdf_text(data: bytes) -> bytes:
         raise Error(f"the PDF cannot be read: {error}") from None
 
 
-def _forms(data: bytes) -> Iterator[tuple[str, bytes]]:
+def _forms(data: bytes, caveats: set[str], tell: Tell) -> Iterator[tuple[str, bytes]]:
     yield "its bytes", data
     if data.startswith(b"%PDF"):
         yield "its text", (text := _pdf_text(data))
@@ -42,6 +44,10 @@ def _forms(data: bytes) -> Iterator[tuple[str, bytes]]:
         b"<html" in data[:1024].lower() and (text := encode(html.unescape(decode(data.replace(b"<wbr>", b""))))) != data
     ):
         yield "its text", text
+    elif data.startswith(PCAPNG):
+        yield from in_capture(data, caveats, lambda: tell(_DOING))
+    elif data.startswith(b"{") and (text := in_json(data)):
+        yield "its strings", text
     elif b'""' in data and b"\0" not in data[:1024]:
         yield "its cells", data.replace(b'""', b'"')
 
@@ -79,20 +85,50 @@ def _in_bytes(name: str, data: bytes, secrets: Secrets, tell: Tell, is_member: b
             yield from _in_bytes(member, content, secrets, tell, True)
     else:
         scanner = new_scanner(secrets, None, tell, _DOING)
-        texts = [Text([Cell((form,), partial(bytes, own), None, form, None, name)]) for form, own in _forms(data)]
+        forms = _forms(data, scanner.limits, tell)
+        texts = [Text([Cell((form,), partial(bytes, own), None, form, None, name)]) for form, own in forms]
         yield Findings(
             [hit_of(0, each.kind, each.pieces, each) for each in scanner.scan(texts, True)], sorted(scanner.limits)
         )
+
+
+def _read(path: str) -> bytes:
+    with open(open_file(path), "rb") as file:
+        if len(data := file.read(MAX_FILE_BYTES + 1)) > MAX_FILE_BYTES:
+            raise Error(f"{path} is larger than {byte_count(MAX_FILE_BYTES)}, which is the limit")
+    return data
+
+
+def _in_folder(path: str, secrets: Secrets, tell: Tell) -> Iterator[Findings]:
+    """Such as an export of files. No link is followed."""
+    failures, paths, names = list[OSError](), list[str](), list[str]()
+    for folder, folders, files in os.walk(path, onerror=failures.append):
+        names += (os.path.relpath(os.path.join(folder, name), path) for name in (*folders, *files))
+        paths += (os.path.join(folder, name) for name in files)
+        paths += filter(os.path.islink, (os.path.join(folder, name) for name in folders))
+        if len(names) > MAX_FOLDER_FILES:
+            raise Error(f"{path} has more than {MAX_FOLDER_FILES:,} files, which is the limit")
+    yield Findings([], [f"{printable(str(each.filename))} was not searched: {each.strerror}" for each in failures])
+    yield from _in_bytes("its names", encode("\n".join(names)), secrets, tell)
+    for own in sorted(paths):
+        name = os.path.relpath(own, path)
+        if os.path.islink(own) or not os.path.isfile(own):
+            yield Findings([], [f"{printable(name)} was not searched: it is no regular file"])
+            continue
+        try:
+            yield from _in_bytes(name, _read(own), secrets, tell)
+        except Error as error:
+            yield Findings([], [printable(f"{name} was not searched: {error}")])
 
 
 def scan(path: str, secrets: Secrets, tell: Tell = lambda _: None) -> Findings:
     if secrets.resources or secrets.ranges:
         raise Error("a file is searched for literals, patterns and rules; resources and times are for redacting")
     new_scanner(secrets, None, tell, _DOING)
-    with open(open_file(path), "rb") as file:
-        if len(data := file.read(MAX_FILE_BYTES + 1)) > MAX_FILE_BYTES:
-            raise Error(f"{path} is larger than {byte_count(MAX_FILE_BYTES)}, which is the limit")
-    parts = list(_in_bytes(os.path.basename(path), data, secrets, tell))
+    if os.path.isdir(path):
+        parts = list(_in_folder(path, secrets, tell))
+    else:
+        parts = list(_in_bytes(os.path.basename(path), _read(path), secrets, tell))
     hits = [replace(hit, number=number) for number, hit in enumerate((hit for each in parts for hit in each.hits), 1)]
     return Findings(hits, list(dict.fromkeys(caveat for each in parts for caveat in each.caveats)))
 
