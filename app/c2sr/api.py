@@ -331,7 +331,7 @@ class Trace:
         """Writes timesketch, csv, parquet, stix, pcapng, har or files. The result says what was left out."""
         from c2sr.export.run import Order, export, scope_of
 
-        scope, more = scope_of(self.case, filter, begin, end, scene), list(map(os.fspath, _listed(rules)))
+        scope, more = scope_of(self.case, filter, begin, end, scene), [os.fspath(each) for each in _listed(rules)]
         order = Order(os.fspath(output), format, scope, tls_keys, more, force)
         return export(self._library, self._traffic, self.case, order, on_stage or _quiet)
 

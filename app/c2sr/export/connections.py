@@ -144,7 +144,7 @@ def _connection(source: Source, end: _End, talk: Conversation) -> Connection:
         source.model.at(end.last) if end.last >= 0 else None,
         not any(each.chosen == each.calls for each in both),
         end.chosen in (0, end.calls),
-        other and source.model.conversation(other.resource, other.number),
+        source.model.conversation(other.resource, other.number) if other else None,
     )
 
 

@@ -4,17 +4,18 @@ import csv
 import io
 import json
 import re
+from collections import deque
 from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
 
 from c2sr.errors import Error
-from c2sr.export.source import Source
-from c2sr.export.times import REMEDY, iso
+from c2sr.export.source import Source, gap_line
+from c2sr.export.times import iso
 from c2sr.text import command_line, encode, printable
 from c2sr.values import event_value
 
 _PROGRESS_STEP = 1024
-_SHEET_ROWS = 1 << 20
+_SHEET_ROWS, _CELL_CHARACTERS = 1 << 20, 32_000
 _BATCH_ROWS, _BATCH_CHARACTERS = 32_768, 32 << 20
 # Where a list's separator is the semicolon, a spreadsheet starts a new cell after one, within quotes too.
 _BEFORE_A_FORMULA = re.compile(r"""(^|;)(?=[ "]*[=+\-@\uff1d\uff0b\uff0d\uff20])""")
@@ -42,11 +43,14 @@ class Row(NamedTuple):
     command_line: str | None
 
 
+def _say_what_rows_lack(source: Source) -> None:
+    source.say("environments and the calls' data are left out, but for the start that a summary shows")
+    if not source.times.are_true:
+        source.say(f"the times are left empty, and logged_time has what there is: {source.times.lack}")
+
+
 def _rows(source: Source) -> Iterator[Row]:
     times, total, progress = source.times, source.size, source.stage("Writing the events")
-    source.say("environments and the calls' data are left out, but for the start that a summary shows")
-    if not times.are_true:
-        source.say(f"the times are left empty, and logged_time has what there is: {times.lack}. {REMEDY}")
     for number, (event, told) in enumerate(source.index.events(source.rows())):
         if number % _PROGRESS_STEP == 0:
             progress(number / total)
@@ -77,32 +81,45 @@ def harmless(cell: str) -> str:
     return _BEFORE_A_FORMULA.sub(r"\1'", cell) if ";" in cell or not cell[:1].isalnum() else cell
 
 
+def _cell(text: str, source: Source) -> str:
+    """A spreadsheet spills the rest of a longer one into a new row, where it might be a formula."""
+    if len(text := harmless(text)) > _CELL_CHARACTERS:
+        source.note("cell", f"cut after {_CELL_CHARACTERS:,} characters, with a mark; parquet has all")
+        return f"{text[:_CELL_CHARACTERS]} [cut from {len(text):,} characters]"
+    return text
+
+
 def write_csv(source: Source, file: BinaryIO) -> int:
-    text = io.TextIOWrapper(file, "utf-8", newline="")
-    try:
-        table, sha256 = csv.writer(text), source.index.trace.sha256
-        table.writerow(["id", "time", *Row._fields[1:], "trace_sha256"])
-        for row in _rows(source):
-            cells = [harmless(cell) if isinstance(cell, str) else cell for cell in row[1:]]
-            table.writerow([row.id, None if row.time_ns is None else iso(row.time_ns), *cells, sha256])
-    finally:
-        text.detach()
-    if source.model.gaps:
-        source.say("CSV has no room for the trace's gaps: pass them on with it")
+    """Each row is an event. A gap is noted at the first row from its start on, and all else at the first of all."""
+    _say_what_rows_lack(source)
     if source.size >= _SHEET_ROWS:
         source.say(f"a spreadsheet shows only the first {_SHEET_ROWS:,} rows")
+    text = io.TextIOWrapper(file, "utf-8", newline="")
+    notes, gaps = source.origin_lines(with_gaps=False), deque(sorted(source.gaps(), key=lambda gap: gap["first"]))
+    try:
+        table, sha256 = csv.writer(text), source.index.trace.sha256
+        table.writerow(["id", "time", *Row._fields[1:], "trace_sha256", "notes"])
+        for number, row in enumerate(_rows(source), 1):
+            while gaps and (gaps[0]["first"] <= row.id or number == source.size):
+                notes.append(gap_line(gaps.popleft()))
+            values = row.id, None if row.time_ns is None else iso(row.time_ns), *row[1:], sha256, " | ".join(notes)
+            table.writerow([_cell(each, source) if isinstance(each, str) else each for each in values])
+            notes = []
+    finally:
+        text.detach()
     return source.size
 
 
 def _message(row: Row) -> str:
     result = row.error or row.result
-    words = f"{row.process}[{row.pid}]", row.call, row.resource, result is not None and f"= {result}"
+    words = f"{row.process}[{row.pid}]", row.call, row.resource, f"= {result}" * (result is not None)
     return " ".join(filter(None, words)) + f": {row.summary}" * bool(row.summary)
 
 
 def write_timesketch(source: Source, file: BinaryIO) -> int:
     if not source.times.are_true:
-        raise Error(f"Timesketch needs absolute times, and {source.times.lack}. {REMEDY}; csv and parquet need none")
+        raise Error(f"Timesketch needs absolute times, and {source.times.lack}; csv and parquet need none")
+    _say_what_rows_lack(source)
     model, as_json = source.model, json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
     shared = {"hostname": printable(model.header.host) or None, "trace_sha256": source.index.trace.sha256}
 
@@ -145,6 +162,7 @@ def write_parquet(source: Source, file: BinaryIO) -> int:
         import pyarrow.parquet
     except ImportError as error:
         raise Error(f"Parquet needs pyarrow (pip install pyarrow): {error}") from None
+    _say_what_rows_lack(source)
     numbers = ("pid", "tid", "conversation", "offset", "size", "result")
     types = dict.fromkeys(Row._fields, pyarrow.string()) | dict.fromkeys(numbers, pyarrow.int64())
     types |= {"id": pyarrow.uint64(), "time_ns": pyarrow.timestamp("ns", "UTC")}

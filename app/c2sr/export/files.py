@@ -93,7 +93,8 @@ class _Folder:
         """None if it is no news."""
         content, note = found.content, self._source.note
         known, noun = content.known(), "file" if is_first else "earlier content"
-        entry = {"after_event": found.event, "size": content.size, "complete": content.complete, "sha256": None}
+        whole = None if content.endless else content.size
+        entry = {"after_event": found.event, "size": whole, "complete": content.complete, "sha256": None}
         if (size := sum(end - start for start, end in known)) > min(MAX_WHOLE_BYTES, self._room):
             note(noun, "left out: over 8 GiB, or more than a trace of this size can plausibly hold")
             return entry | {"pieces": []}

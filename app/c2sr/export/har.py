@@ -3,6 +3,7 @@
 import base64
 import json
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, BinaryIO
 from urllib.parse import parse_qsl
 
@@ -96,7 +97,7 @@ class _Entries:
         """In milliseconds, between the calls that moved the first and the last byte each way."""
         messages = filter(None, (exchange.request, exchange.response))
         times = [each.pieces[at].event.time for each in messages if each.pieces for at in (0, -1)]
-        spans = [max(b - a, 0) / 1e6 for a, b in zip(times, times[1:], strict=False) if self._times.are_measured]
+        spans = [max(b - a, 0) / 1e6 for a, b in pairwise(times) if self._times.are_measured]
         unknown: dict[str, float] = dict.fromkeys(("blocked", "dns", "connect", "ssl", "send", "wait", "receive"), -1)
         return unknown | dict(zip(("send", "wait", "receive"), spans, strict=False))
 
@@ -111,6 +112,7 @@ class _Entries:
             "cache": {},
             "timings": timings,
             "connection": f"{printable(talk.resource.name)}#{talk.number}",
+            "_seen_by": "server" if talk.serving else "client",
             "_event": event.id,
             "_pid": event.process.pid,
             "_process": printable(event.image.name),

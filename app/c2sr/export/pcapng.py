@@ -74,7 +74,7 @@ class _UsedKeys(Keys):
 def _sides(connection: Connection, number: int) -> tuple[Side, Side, str]:
     """With what is unknown of them."""
     version = next((end.ip.version for end in (connection.server, connection.client) if end.ip), 4)
-    sides, lacking = [], []
+    sides, lacking = list[Side](), list[str]()
     for whose, (ip, port) in (("client", connection.client), ("server", connection.server)):
         address = ip.packed if ip and ip.version == version else bytes(4 if version == 4 else 16)
         sides.append(Side(address, port or _FIRST_PORT + (2 * number + len(sides)) % _PORTS))

@@ -3,6 +3,7 @@
 import stat
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from c2sr.export.source import Source
@@ -48,7 +49,7 @@ def _of_small(source: Source, file: ChangedFile, progress: Progress) -> list[Rec
     versions = [each for each in every if end is None or each.since <= end]
     histories = {each.history for each in versions}
     steps = {(id(history), step.event): step.offset for history in histories for step in history.versions}
-    lost = [old for old, new in zip(versions, versions[1:], strict=False) if _is_destroyed(old, new, steps)]
+    lost = [old for old, new in pairwise(versions) if _is_destroyed(old, new, steps)]
     lost = [each for each in lost if each.origin != Origin.CREATED]
     source.note("earlier content", f"left out: a file's first {MAX_EARLIER} are kept", max(len(lost) - MAX_EARLIER, 0))
     found = [Recovered(file, each.content(), each.event) for each in lost[:MAX_EARLIER]]

@@ -9,7 +9,8 @@ from c2sr.case.case import Case, log_deed
 from c2sr.errors import Error
 from c2sr.export import events, files, har, pcapng, stix
 from c2sr.export.formats import Export, format_named
-from c2sr.export.source import Scope, Source, Tell
+from c2sr.export.scope import Scope
+from c2sr.export.source import Source, Tell
 from c2sr.index.library import Library
 from c2sr.index.traffic import Traffic
 from c2sr.saving import new_file

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from c2sr.errors import Error
+from c2sr.export.scope import Scope
 from c2sr.export.times import Times
 from c2sr.index.columns import Column, Mask, rows_in
 from c2sr.index.filter import Filter
@@ -23,17 +24,8 @@ TOOL = f"c2sr {__version__}"
 _LISTED_GAPS, _LISTED_REASONS = 1000, 20
 
 
-class Scope(NamedTuple):
-    """The events from `begin` to `end` that pass the filter."""
-
-    filter: str | None = None
-    begin: int | None = None
-    end: int | None = None
-
-    def __str__(self) -> str:
-        words = ["the events"] + [f"from {self.begin}"] * (self.begin is not None)
-        words += [f"up to {self.end}"] * (self.end is not None) + [f"with {self.filter}"] * bool(self.filter)
-        return printable(" ".join(words)) if len(words) > 1 else "the whole trace"
+def gap_line(gap: dict[str, Any]) -> str:
+    return f"Gap from event {gap['first']} to {'the end' if gap['last'] is None else gap['last']}: {gap['message']}"
 
 
 class Source:
@@ -104,6 +96,8 @@ class Source:
             yield f"the trace is not complete: {self.index.flaw}"
         if gaps := self.model.gaps:
             yield f"the trace has {count(len(gaps), 'gap')}, in which more may have happened; `c2sr info` lists them"
+        if logged := self.model.header.imported:
+            yield f"the trace was imported from a log ({logged}), and has only what that kept"
         if self.model.header.attempt:
             yield "the trace is of a reconstruction, not of the incident"
         if altered := self.model.header.altered:
@@ -137,10 +131,9 @@ class Source:
             "gaps": self.gaps(),
         }
 
-    def origin_lines(self) -> list[str]:
+    def origin_lines(self, with_gaps: bool = True) -> list[str]:
         """The same for one with room for text."""
         lines = [f"Exported by {TOOL}: {self.scope}. The trace's SHA-256 is {self.index.trace.sha256}."]
         lines += [f"Caveat: {caveat}" for caveat in self.caveats()]
-        for gap in (gaps := self.gaps())[:_LISTED_GAPS]:
-            lines.append(f"Gap from event {gap['first']} to {gap['last'] or 'the end'}: {gap['message']}")
+        lines += map(gap_line, (gaps := self.gaps() * with_gaps)[:_LISTED_GAPS])
         return lines + [f"And {len(gaps) - _LISTED_GAPS:,} more gaps"] * (len(gaps) > _LISTED_GAPS)

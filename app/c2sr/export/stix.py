@@ -11,7 +11,7 @@ from c2sr.export.bundle import Bundle, is_domain, new_id
 from c2sr.export.connections import Connection, connections, ip_of, is_chosen, url_of
 from c2sr.export.recovery import changed_files
 from c2sr.export.source import Source
-from c2sr.export.times import REMEDY, iso
+from c2sr.export.times import iso
 from c2sr.index.lasts import last_contents
 from c2sr.leads.finder import Lead, find_leads, rules_for
 from c2sr.model.cargo import host_of
@@ -129,7 +129,7 @@ class _Observer:
             self._source.note("connection", "left out: on a Unix socket, or on one of which no address is known")
             return
         events = [each for each in (talk.opened, connection.last) if each] or [m.event for m in talk.messages[:1]]
-        source, target = (end.ip and bundle.address(end.ip) for end in (client, server))
+        source, target = (bundle.address(end.ip) if end.ip else None for end in (client, server))
         transport = [connection.transport] * (connection.transport in ("tcp", "udp"))
         counts = (talk.received, talk.sent) if talk.serving else (talk.sent, talk.received)
         id = bundle.observable(
@@ -196,8 +196,8 @@ class _Observer:
     def _subjects(self, lead: Lead) -> list[str]:
         found: list[str | None] = []
         for event in map(self._model.event, lead.events):
-            place = event.resource and (event.resource.name, event.conversation.number if event.conversation else 0)
-            found += self._ids.get(_run(event)), place and self._about.get(place)
+            name, talk = event.resource.name if event.resource else "", event.conversation
+            found += self._ids.get(_run(event)), self._about.get((name, talk.number if talk else 0))
         return list(dict.fromkeys(filter(None, found)))
 
     def leads(self, rules: Sequence[str]) -> None:
@@ -231,7 +231,7 @@ def write_stix(source: Source, file: BinaryIO, rules: Sequence[str]) -> int:
         "environments, contents, and files that were only read are left out; a file's hash is of its last content"
     )
     if not source.times.are_true:
-        source.say(f"times are left out, and with them observed-data and byte counts: {source.times.lack}. {REMEDY}")
+        source.say(f"times are left out, and with them observed-data and byte counts: {source.times.lack}")
     observer.files()
     for connection in connections(source, source.stage("Decoding the connections")):
         observer.connection(connection)

@@ -3,22 +3,17 @@
 import time
 from functools import lru_cache
 
+from c2sr.clock import Timing
 from c2sr.index.library import Library
-from c2sr.trace.entries import Header
 
 SECOND = 10**9
-_LACKS = {
-    "no-zone": "the log's time zone is unknown",
-    "no-date": "the log has times of day, but no date",
-    "relative": "the log has only times since its first event",
-    "none": "the log has no times",
+_LACKS: dict[str, str] = {
+    Timing.NO_ZONE: "the log's time zone is unknown",
+    Timing.NO_DATE: "the log has times of day, but no date",
+    Timing.RELATIVE: "the log has only times since its first event",
+    Timing.NONE: "the log has no times",
 }
-REMEDY = "`c2sr import --date` and `--zone` can supply a missing date and zone"
-
-
-def timing_of(header: Header) -> str:
-    """Empty if the times are true."""
-    return getattr(header, "timing", "")
+_REMEDIES: dict[str, str] = {Timing.NO_ZONE: "--zone", Timing.NO_DATE: "--date and --zone"}
 
 
 @lru_cache(maxsize=64)
@@ -37,18 +32,20 @@ def iso(nanoseconds: int) -> str:
 
 class Times:
     def __init__(self, library: Library) -> None:
-        self._timing = timing_of(library.model.header)
-        self.are_true, self.are_measured = not self._timing, self._timing != "none"
+        self._timing = library.model.header.timing
+        self.are_true, self.are_measured = not self._timing, self._timing != Timing.NONE
         self.lack = _LACKS.get(self._timing, "the log's times are not absolute") if self._timing else ""
+        if self._timing in _REMEDIES:
+            self.lack += f" (import it again with {_REMEDIES[self._timing]})"
         self._first = int(library.order.times[0]) if len(library.order.times) else 0
 
     def as_logged(self, nanoseconds: int) -> str | None:
         """What is known of a time that is not true, in a form that claims no more."""
-        if self._timing == "no-zone":
+        if self._timing == Timing.NO_ZONE:
             return _wall(nanoseconds)
-        if self._timing == "no-date":
+        if self._timing == Timing.NO_DATE:
             return _wall(nanoseconds).partition("T")[2]
-        return f"{(nanoseconds - self._first) / SECOND:.6f}" if self._timing == "relative" else None
+        return f"{(nanoseconds - self._first) / SECOND:.6f}" if self._timing == Timing.RELATIVE else None
 
     def stamp(self, nanoseconds: int) -> int:
         """For a format that must have a time. One that is not true starts in 1970, where nobody takes it for one."""
@@ -57,4 +54,4 @@ class Times:
     @property
     def stamps_caveat(self) -> str:
         how = "count from 1970-01-01 as the first event" if self.are_measured else "are all 1970-01-01"
-        return f"the times are not real, and {how}: {self.lack}. {REMEDY}"
+        return f"the times are not real, and {how}: {self.lack}"

@@ -15,6 +15,7 @@ from c2sr.gui.commands import Command, Menu
 from c2sr.gui.document import Document
 from c2sr.gui.events import EventsPanel
 from c2sr.gui.events.details import DetailsPage
+from c2sr.gui.export import ExportDialog
 from c2sr.gui.filter_bar import FilterBar
 from c2sr.gui.interactive.desk import Desk
 from c2sr.gui.investigation import Draft, Investigation
@@ -125,6 +126,7 @@ class Workspace(QWidget):
         investigation.commands += [
             Command(Menu.CASE, 30, "Show the l&eads", partial(self.events.show_page, self.leads)),
             Command(Menu.CASE, 40, "&Report…", self.make_report, "Ctrl+Shift+O", _REPORT_HINT),
+            Command(Menu.FILE, 40, "Ex&port…", self.export, hint="For Timesketch, Wireshark and other tools"),
         ]
         self.leads.changed.connect(self._count_leads)
         self.case.wanted.connect(partial(self.events.show_page, self.case))
@@ -160,6 +162,10 @@ class Workspace(QWidget):
     def make_report(self) -> None:
         self.report = ReportDialog(self.investigation, self.leads, self)
         self.report.open()
+
+    def export(self) -> None:
+        self.exporter = ExportDialog(self.investigation, self.leads.rules, self)
+        self.exporter.open()
 
     def _follow_run(self) -> None:
         self.reconstruct_button.setEnabled(self.runner.ready)
