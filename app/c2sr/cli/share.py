@@ -142,7 +142,7 @@ def redact_command(
 @click.option("--show", is_flag=True, help="Print the text of each hit.")
 @json_option
 def scan_command(path: str, files: tuple[str, ...], show: bool, as_json: bool, **options: Any) -> int:
-    """Search a trace, a packed case, a report or any other file for secrets. Exit with 1 if it has any."""
+    """Search a trace, a packed case, a report, an export or any file for secrets. Exit with 1 if it has any."""
     found = scan_file(path, [each for file in files for each in read_secrets(file)], **options)
     _print_hits(found, as_json, show)
     return int(bool(found.hits))

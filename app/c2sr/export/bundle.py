@@ -9,6 +9,7 @@ from typing import Any, BinaryIO
 
 from c2sr.export.connections import Ip, ip_of
 from c2sr.export.times import iso
+from c2sr.model.tree import UNPLACED
 from c2sr.text import printable
 
 _NAMESPACE = uuid.UUID("00abedb4-aa42-466c-9c01-fed23315a9b7")  # of section 2.9
@@ -32,6 +33,11 @@ def new_id(kind: str) -> str:
 
 def is_domain(name: str) -> bool:
     return bool(_DOMAIN.fullmatch(name)) and ip_of(name) is None
+
+
+def is_placed(path: str) -> bool:
+    """A log may not tell the folder that a name was relative to."""
+    return path.startswith("/") and not path.startswith(f"/{UNPLACED.decode()}")
 
 
 def _given(properties: dict[str, Any]) -> dict[str, Any]:
@@ -59,6 +65,10 @@ class Bundle:
         """A domain object, which is made now."""
         return self.put(new_id(kind), created=self._now, modified=self._now, **properties)
 
+    def maker(self) -> str:
+        """For an object that must refer to another, and has none."""
+        return self.statement("identity", name="c2sr", identity_class="system")
+
     def observable(self, kind: str, **properties: Any) -> str:
         own = {name: value for name, value in _given(properties).items() if name in _IDENTIFYING[kind]}
         # For printable text, small integers and these keys, that is the canonical form of RFC 8785.
@@ -71,7 +81,7 @@ class Bundle:
     def file(self, path: str, sha256: str | None, size: int | None = None) -> list[str]:
         """The file, and its folder if the path names one."""
         folder, name = posixpath.split(printable(path))
-        parent = self.observable("directory", path=folder) if folder.startswith("/") else None
+        parent = self.observable("directory", path=folder) if is_placed(folder) else None
         properties = {"name": name or folder, "hashes": sha256 and {"SHA-256": sha256}, "size": size}
         return [self.observable("file", **properties, parent_directory_ref=parent), *filter(None, [parent])]
 

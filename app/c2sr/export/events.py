@@ -27,8 +27,8 @@ class Row(NamedTuple):
     id: int
     time_ns: int | None
     logged_time: str | None  # in its place, where the log had no absolute time
-    pid: int
-    tid: int
+    pid: int | None
+    tid: int | None
     process: str
     call: str
     resource: str | None
@@ -57,10 +57,10 @@ def _rows(source: Source) -> Iterator[Row]:
         value = event_value(event, told)
         yield Row(
             value.id,
-            value.time_ns if times.are_true else None,
-            None if times.are_true else times.as_logged(value.time_ns),
-            value.pid,
-            value.tid,
+            event.time if times.are_true else None,
+            None if times.are_true else times.as_logged(event.time),
+            value.pid or None,
+            value.tid or None,
             printable(value.process),
             value.call,
             value.resource and printable(value.resource),
@@ -112,7 +112,7 @@ def write_csv(source: Source, file: BinaryIO) -> int:
 
 def _message(row: Row) -> str:
     result = row.error or row.result
-    words = f"{row.process}[{row.pid}]", row.call, row.resource, f"= {result}" * (result is not None)
+    words = row.process + f"[{row.pid}]" * bool(row.pid), row.call, row.resource, f"= {result}" * (result is not None)
     return " ".join(filter(None, words)) + f": {row.summary}" * bool(row.summary)
 
 

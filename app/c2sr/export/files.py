@@ -124,8 +124,9 @@ class _Folder:
         stem = f"{number:04d}-{suggested_name(file.name.rpartition('/')[2]).removesuffix('.bin')}"
         earlier = list({each.event: each for each in contents[1:]}.values())
         first, *rest = (self._content(stem, each, not at, seen) for at, each in enumerate([contents[0], *earlier]))
-        time = iso(file.time_ns) if self._source.times.are_true else None
-        change = {"changes": file.changes, "event": file.event, "time": time, "pid": file.pid, "process": file.process}
+        time = iso(self._source.model.event(file.event).time) if self._source.times.are_true else None
+        change = {"changes": file.changes, "event": file.event, "time": time}
+        change |= {"pid": file.pid or None, "process": file.process}
         return {"path": file.name} | change | (first or {}) | {"earlier": list(filter(None, rest))}
 
 

@@ -114,7 +114,7 @@ class _Entries:
             "connection": f"{printable(talk.resource.name)}#{talk.number}",
             "_seen_by": "server" if talk.serving else "client",
             "_event": event.id,
-            "_pid": event.process.pid,
+            "_pid": event.process.pid or None,
             "_process": printable(event.image.name),
         }
         if connection.server.ip:

@@ -28,7 +28,7 @@ _FIRST_PORT, _PORTS = 49152, 16384
 _SPREAD = 0x9E3779B1  # another first sequence number tells an analyser that the same ports are a new connection
 _AFTER_A_SYN = (0, errno.ECONNREFUSED, errno.ETIMEDOUT, errno.EHOSTUNREACH, errno.ECONNRESET)
 _MADE_UP = (
-    "This is no capture from a network. The payloads are what system calls sent and received, at those calls' times. "
+    "This is no capture from a network. The payloads are what the trace's events sent and received, at their times. "
     "Packet headers, sizes of packets, sequence numbers, handshakes and closes are made up."
 )
 Said = tuple[Event, Packet, str]
@@ -155,7 +155,8 @@ class _Capture:
             self._progress(0)
             # Threads may log out of order, and a stream must not.
             time, id = max(time, source.times.stamp(event.time)), max(id, event.id)
-            who = f"Made-up headers. Event {event.id}, {event.call.name} by {event.image.name} ({event.process.pid})"
+            who = f"Made-up headers. Event {event.id}, {event.call.name} by {event.image.name}"
+            who += f" ({event.process.pid})" * bool(event.process.pid)
             words = who, lacking, remark, "the time is not real" * (not source.times.are_true)
             head = struct.pack("<5I", 0, *divmod(time, 1 << 32), len(packet.data), len(packet.data) + packet.missing)
             comment = _options([_comment("; ".join(filter(None, words)))])
@@ -170,6 +171,8 @@ class _Capture:
         holes = not all(message.data.complete for message in talk.messages)
         note("connection", "with unknown or redacted bytes, which show as truncated packets or missing segments", holes)
         note("connection", "with an unknown address, port or protocol, as the packets' comments say", bool(lacking))
+        is_nowhere = talk.serving and not connection.server.port
+        note("connection", "accepted on an unknown port, and so shown twice if the client is traced too", is_nowhere)
         note("connection", "exported whole, with events that were not chosen", connection.is_partly_chosen)
         note("connection", "cut off after 200,000 calls or 512 MiB, which are the limits", is_cut(talk))
         unread = bool(other and (other.sent > talk.received or other.received > talk.sent))
@@ -208,6 +211,8 @@ class _Capture:
 def write_pcapng(source: Source, file: BinaryIO, folder: str, with_keys: bool) -> int:
     if not source.times.are_true:
         source.say(source.times.stamps_caveat)
+    if source.model.header.imported not in ("", "pcap"):
+        source.say("a connection may have carried more than the log shows, which need not have every send and receive")
     with spool_in(folder) as spool:
         capture = _Capture(source, spool, with_keys, progress := source.stage("Making the packets"))
         for number, connection in enumerate(connections(source, progress)):

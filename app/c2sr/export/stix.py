@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from c2sr.export.bundle import Bundle, is_domain, new_id
+from c2sr.export.bundle import Bundle, is_domain, is_placed, new_id
 from c2sr.export.connections import Connection, connections, ip_of, is_chosen, url_of
 from c2sr.export.recovery import changed_files
 from c2sr.export.source import Source
@@ -35,7 +35,7 @@ class _Observer:
         self._opened = defaultdict[str, dict[str, None]](dict)  # connections, by process
         self._names = defaultdict[str, dict[str, None]](dict)  # with the addresses that DNS gave for each
         self._name_times: dict[str, list[int]] = {}
-        self._spans = self._chosen_runs()
+        self._spans = {} if self._model.header.imported == "pcap" else self._chosen_runs()  # packets have no process
         self._ids = {run: new_id("process") for run in self._spans}
         self._merge_forks()
         self.members: list[str] = []
@@ -132,6 +132,8 @@ class _Observer:
         source, target = (bundle.address(end.ip) if end.ip else None for end in (client, server))
         transport = [connection.transport] * (connection.transport in ("tcp", "udp"))
         counts = (talk.received, talk.sent) if talk.serving else (talk.sent, talk.received)
+        # Without a time, several connections may share one id. A log may have left the transfers out.
+        is_counted = self._time(talk.opened) and not self._model.header.imported
         id = bundle.observable(
             "network-traffic",
             start=self._time(talk.opened),
@@ -140,8 +142,7 @@ class _Observer:
             src_port=client.port,
             dst_port=server.port,
             protocols=[f"ipv{ip.version}", *transport, *self._urls(connection)],
-            # Without a time, several connections may share one id.
-            **dict(zip(("src_byte_count", "dst_byte_count"), counts if self._time(talk.opened) else (), strict=False)),
+            **dict(zip(("src_byte_count", "dst_byte_count"), counts if is_counted else (), strict=False)),
         )
         for end in filter(None, (talk, connection.other)):
             self._about[end.resource.name, end.number] = id
@@ -183,9 +184,9 @@ class _Observer:
             files = self._bundle.file(path, sha256) if path else []
             self._bundle.put(
                 id := self._ids[run],
-                pid=process.pid,
+                pid=process.pid or None,
                 created_time=self._time(process.started),
-                cwd=printable(image.folder) if self._is_own(run) and image.folder.startswith(b"/") else None,
+                cwd=folder if self._is_own(run) and is_placed(folder := printable(image.folder)) else None,
                 command_line=command_line(image.argv),
                 image_ref=files[0] if files else None,
                 parent_ref=self._ids.get(_run(process.started)) if process.started else None,
@@ -220,7 +221,7 @@ class _Observer:
                 content="\n".join(map(printable, filter(None, words))),
                 labels=["lead"],
                 external_references=references,
-                object_refs=self._subjects(lead),
+                object_refs=self._subjects(lead) or [self._bundle.maker()],
             )
             self.members.append(id)
 
@@ -231,7 +232,7 @@ def write_stix(source: Source, file: BinaryIO, rules: Sequence[str]) -> int:
         "environments, contents, and files that were only read are left out; a file's hash is of its last content"
     )
     if not source.times.are_true:
-        source.say(f"times are left out, and with them observed-data and byte counts: {source.times.lack}")
+        source.say(f"times are left out, and with them observed-data: {source.times.lack}")
     observer.files()
     for connection in connections(source, source.stage("Decoding the connections")):
         observer.connection(connection)
@@ -245,7 +246,7 @@ def write_stix(source: Source, file: BinaryIO, rules: Sequence[str]) -> int:
         description="\n".join(source.origin_lines()),
         context="unspecified",
         external_references=[{"source_name": "c2sr", "description": "The trace's SHA-256", "external_id": sha256}],
-        object_refs=list(dict.fromkeys(observer.members)) or [bundle.statement("identity", name="c2sr")],
+        object_refs=list(dict.fromkeys(observer.members)) or [bundle.maker()],
     )
     bundle.close()
     return len(bundle)
