@@ -204,6 +204,17 @@ def test_scan_sees_into_exports(incident, whole):
     assert any("not decrypted" in caveat for caveat in scan_file(cut, [TOKEN]).caveats)
 
 
+def test_scan_of_a_folder_goes_past_a_damaged_archive_and_follows_no_link(whole, tmp_path):
+    (tmp_path / "damaged").write_bytes(b"PK\3\4" + TOKEN.encode())
+    (tmp_path / "link").symlink_to(whole.files)
+    found = scan_file(tmp_path, [SECRET, TOKEN])
+    assert [(hit.resource, hit.match) for hit in found.hits] == [("damaged", TOKEN.encode())]
+    assert [caveat.partition(":")[0] for caveat in found.caveats] == [
+        "only the bytes of damaged were searched",
+        "link was not searched",
+    ]
+
+
 def test_what_was_redacted_is_in_no_export_and_is_not_filled_in(incident, tmp_path):
     incident.trace.redact(path := tmp_path / "redacted.c2sr", [SECRET, TOKEN], linkage="none")
     out = export_all(Trace(path), tmp_path)

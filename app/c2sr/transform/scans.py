@@ -5,7 +5,7 @@ import io
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -74,6 +74,13 @@ def _members(data: bytes) -> Iterator[tuple[str, bytes]]:
         raise Error(f"the archive cannot be read: {error}") from None
 
 
+def _in_forms(name: str, forms: Iterable[tuple[str, bytes]], secrets: Secrets, tell: Tell) -> Findings:
+    scanner = new_scanner(secrets, None, tell, _DOING)
+    texts = [Text([Cell((form,), partial(bytes, own), None, form, None, name)]) for form, own in forms]
+    hits = [hit_of(0, each.kind, each.pieces, each) for each in scanner.scan(texts, True)]
+    return Findings(hits, sorted(scanner.limits))
+
+
 def _in_bytes(name: str, data: bytes, secrets: Secrets, tell: Tell, is_member: bool = False) -> Iterator[Findings]:
     if data.startswith(MAGIC):
         with open(fd := os.memfd_create("c2sr-scanned"), "wb", closefd=False) as file:
@@ -84,12 +91,9 @@ def _in_bytes(name: str, data: bytes, secrets: Secrets, tell: Tell, is_member: b
         for member, content in _members(data):
             yield from _in_bytes(member, content, secrets, tell, True)
     else:
-        scanner = new_scanner(secrets, None, tell, _DOING)
-        forms = _forms(data, scanner.limits, tell)
-        texts = [Text([Cell((form,), partial(bytes, own), None, form, None, name)]) for form, own in forms]
-        yield Findings(
-            [hit_of(0, each.kind, each.pieces, each) for each in scanner.scan(texts, True)], sorted(scanner.limits)
-        )
+        caveats = set[str]()
+        yield _in_forms(name, _forms(data, caveats, tell), secrets, tell)
+        yield Findings([], sorted(caveats))
 
 
 def _read(path: str) -> bytes:
@@ -115,10 +119,12 @@ def _in_folder(path: str, secrets: Secrets, tell: Tell) -> Iterator[Findings]:
         if os.path.islink(own) or not os.path.isfile(own):
             yield Findings([], [f"{printable(name)} was not searched: it is no regular file"])
             continue
+        data = _read(own)
         try:
-            yield from _in_bytes(name, _read(own), secrets, tell)
-        except Error as error:
-            yield Findings([], [printable(f"{name} was not searched: {error}")])
+            yield from list(_in_bytes(name, data, secrets, tell))
+        except Error as error:  # a recovered archive may well be damaged
+            yield _in_forms(name, [("its bytes", data)], secrets, tell)
+            yield Findings([], [printable(f"only the bytes of {name} were searched: {error}")])
 
 
 def scan(path: str, secrets: Secrets, tell: Tell = lambda _: None) -> Findings:
