@@ -41,6 +41,10 @@ class Sink:
         """Its records and entries are going to be added here."""
         self._kept, self._first_unread, self.caveats = other._kept, other._first_unread, other.caveats
 
+    def scratch(self) -> BinaryIO:
+        """A nameless file beside the trace."""
+        return tempfile.TemporaryFile(dir=self._folder)
+
     def close(self) -> None:
         self._spool.close()
 
