@@ -2,6 +2,7 @@
 
 import errno
 import socket
+from collections import Counter
 from functools import lru_cache
 
 from c2sr.clock import Timing
@@ -52,12 +53,13 @@ class Events:
         self._flow = lru_cache(4096)(self._store.flow)
         self._id = 0
         self._gaps: dict[tuple[str, int], Gap] = {}  # by their kind and stream
+        self._listed: Counter[str] = Counter()
         self._unlisted: dict[str, Gap] = {}
 
     def _message(self, kind: str, flow: Flow, stream: int) -> str:
         who = f"{_between(flow)}, from the {'client' if stream % 2 == flow.client_side else 'server'}"
         if kind == "before" and flow.outcome == Outcome.UNSEEN:
-            return f"{_between(flow)} began before the capture; which side listened is judged by the ports"
+            return f"{_between(flow)}: no handshake was captured, so bytes may be missing and the sides may be swapped"
         if kind == "before":
             return f"{who}: the SYN was not captured, so earlier bytes may be missing"
         if flow.datagrams:
@@ -76,10 +78,11 @@ class Events:
 
     def _gap(self, kind: str, flow: Flow, stream: int) -> None:
         gap = self._gaps.get((kind, stream)) or self._unlisted.get(kind)
-        if gap is None and sum(other == kind for other, _ in self._gaps) >= MAX_LISTED_GAPS:
+        if gap is None and self._listed[kind] >= MAX_LISTED_GAPS:
             text = _SUMS[kind].format("more conversations than can be listed")
             gap = self._unlisted[kind] = Gap(kind, text, self._id, self._id)
         elif gap is None:
+            self._listed[kind] += 1
             gap = self._gaps[kind, stream] = Gap(kind, self._message(kind, flow, stream), self._id, self._id)
         gap.last = self._id
 
@@ -87,7 +90,7 @@ class Events:
         """The gaps that no piece stands for."""
         totals: list[Total] = [self._store.total(2 * flow.number + side) for side in (0, 1)]
         late = [total for total in totals if (total.size or total.doubt) and not total.from_start]
-        for total in late[: 1 if flow.outcome == Outcome.UNSEEN else 2]:
+        for total in totals[:1] if flow.outcome == Outcome.UNSEEN else late:
             self._gap("before", flow, total.stream)
         for total in totals:
             if total.doubt and not total.lost:

@@ -16,6 +16,7 @@ MAX_FOLLOWED = 100_000  # flows at once
 MAX_JUMP = 128 << 20  # of a sequence number within one connection
 UDP_IDLE = 120 * SECOND
 _ECHO = SECOND  # for so long, the same packet may be seen again on another interface
+_MIRRORED = SECOND // 1000  # and for so long where nothing but its id says so
 _REMEMBERED = 16_384  # datagrams
 _HALF = 1 << 31
 _PORT_CLASSES = 1024, 32_768  # where those of the system end, and those of clients begin
@@ -58,6 +59,11 @@ class _Followed:
     outcome: Outcome = Outcome.UNSEEN
     sides: tuple[_Side, _Side] = field(default_factory=lambda: (_Side(), _Side()))
     before: "_Followed | None" = None  # between the same ports. Late packets of it may still come
+
+    def meet(self, turn: int, time: int) -> None:
+        self.latest = max(self.latest, time)
+        if turn < self.turn:  # it waited for a fragment
+            self.turn, self.time = turn - 1, time
 
 
 def _port_class(end: bytes) -> int:
@@ -120,9 +126,10 @@ class Flows:
         """A program may well send the same twice, but then with another id, or past the same interface."""
         key, place = hash((*what, found.id)), (packet.log.number, packet.interface, found.place)
         time, first_place = self._recent.get(key, (-2 * _ECHO, None))
-        if abs(packet.time - time) <= _ECHO and (found.id or place != first_place):
+        if abs(packet.time - time) <= (_ECHO if place != first_place else _MIRRORED if found.id else -1):
             return True
         self._recent[key] = packet.time, place
+        self._recent.move_to_end(key)
         if len(self._recent) > _REMEMBERED:
             self._recent.popitem(last=False)
         return False
@@ -139,9 +146,7 @@ class Flows:
         flow = self._find(True, source, target)
         if flow is None or packet.time - flow.latest > UDP_IDLE:
             flow = self._begin(True, source, target, turn, packet.time)
-        flow.latest = max(flow.latest, packet.time)
-        if turn < flow.turn:  # it waited for a fragment
-            flow.turn, flow.time = turn, packet.time
+        flow.meet(turn, packet.time)
         stream = 2 * flow.number + (source != flow.ends[0])
         self._store.add(Piece(stream, 0, size, len(data), self._store.keep(data), turn, packet.time))
 
@@ -185,7 +190,8 @@ class Flows:
             self.strays += 1
             return
         flow = flow or self._begin(False, source, target, turn, time)
-        index, flow.latest = int(source != flow.ends[0]), time
+        flow.meet(turn, time)
+        index = int(source != flow.ends[0])
         side, other, stream = flow.sides[index], flow.sides[1 - index], 2 * flow.number + index
         if flags & TH_RST:
             if flow.outcome == Outcome.UNANSWERED and index != flow.client:

@@ -11,7 +11,9 @@ from c2sr.importers.times import LATEST
 
 # The size of a link's header, and where in it the type of its payload is.
 _TYPED = {pcap.DLT_EN10MB: (14, 12), pcap.DLT_LINUX_SLL: (16, 14), pcap.DLT_LINUX_SLL2: (20, 0)}
-_BARE = dict.fromkeys((pcap.DLT_RAW, 12, 14, pcap.DLT_IPV4, pcap.DLT_IPV6), 0) | {pcap.DLT_NULL: 4, pcap.DLT_LOOP: 4}
+_RAW = 101, 12, 14  # as files should have it, and as some systems write it. dpkt has only this system's
+_LOOP = 108
+_BARE = dict.fromkeys((*_RAW, pcap.DLT_IPV4, pcap.DLT_IPV6), 0) | {pcap.DLT_NULL: 4, _LOOP: 4}
 _BY_VERSION = {4: ethernet.ETH_TYPE_IP, 6: ethernet.ETH_TYPE_IP6}
 _TAGS = ethernet.ETH_TYPE_8021Q, ethernet.ETH_TYPE_8021AD, ethernet.ETH_TYPE_QINQ1, ethernet.ETH_TYPE_QINQ2
 _EXTENSIONS = ip.IP_PROTO_HOPOPTS, ip.IP_PROTO_ROUTING, ip.IP_PROTO_DSTOPTS, ip.IP_PROTO_AH
