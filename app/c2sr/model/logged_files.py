@@ -13,7 +13,7 @@ from c2sr.model.names import Names, open_flags
 from c2sr.model.tree import Node, Place, walk
 from c2sr.syscalls.table import Family
 from c2sr.trace.logged import RESULT, SEEN, UNTIL, Described, Nature
-from c2sr.trace.records import Part, Side
+from c2sr.trace.records import Flag, Part, Side
 
 _RWF_APPEND = 0x10
 _MAX_WRITING = 1000
@@ -105,6 +105,8 @@ class LoggedFiles(Files):
         event.offset = self._offset(event, description, side, size)
         if event.family == Family.TRANSFER:
             event.source_offset = offset
+            if event.record.flags & Flag.CAPTURED:
+                history.learn(event.id, offset, logged_data(event, size))
             data = history.current.slice(offset, offset + size)
         else:
             data = logged_data(event, size)
