@@ -1,6 +1,6 @@
 """The plain values that the Python API gives back. Their fields are those of the commands' JSON."""
 
-from dataclasses import dataclass, field, is_dataclass, replace
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from c2sr.clock import Timing
@@ -207,7 +207,7 @@ def as_known(value: V, header: entries.Header) -> V:
         return type(value)(as_known(each, header) for each in value)
     if not is_dataclass(value) or isinstance(value, type):
         return value
-    old = vars(value)
+    old = {each.name: getattr(value, each.name) for each in fields(value)}
     new: dict[str, Any] = {n: as_known(v, header) for n, v in old.items() if v and isinstance(v, list)}
     new |= {name: None for name in ("pid", "tid") if old.get(name) == 0}
     new |= {name: None for name in ("time_ns", "started_ns", "ended_ns") if header.timing and name in old}
