@@ -125,13 +125,14 @@ class Streams:
             event.conversation.error |= int.from_bytes(event.pointed("value") or b"", "little") & 0xFFF
 
     def bind(self, event: Event, description: Description, kind: Socket) -> None:
-        local = Address.unpack(event.record.part(Part.LOCAL)) or (kind.local if self._model.header.imported else None)
+        given, local = (Address.unpack(event.record.part(tag)) for tag in (Part.ADDRESS, Part.LOCAL))
+        if local is None and self._model.header.imported:
+            local = given if given and given.port else kind.local
         if kind.family == socket.AF_UNIX:
             local = self.address_of(event) or kind.local
         if local is None or not (local.is_internet or local.family == socket.AF_UNIX):
             return
         kind.local, kind.bound = local, event
-        given = Address.unpack(event.record.part(Part.ADDRESS))
         chosen = given is not None and bool(given.port or not given.is_internet)
         kind.listening = event.call.name == "listen" or (kind.type == socket.SOCK_DGRAM and chosen)
         if kind.listening or kind.type == socket.SOCK_DGRAM:
