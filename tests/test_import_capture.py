@@ -115,7 +115,7 @@ def test_a_real_log_gets_its_plaintext(real, imported):
     assert downloads(made.path) >= {digest(real.tool), digest(real.note)}
     assert made.said[1][0].endswith(b"password=correct-horse-battery")
     assert "connections: 2 matched\n" in made.caveats
-    assert "left out: 5 of the capture's 7 conversations" in made.caveats
+    assert "left out: 4 of the capture's 6 conversations" in made.caveats
     changed = 0
     for before, after in zip(alone.trace.calls, made.trace.calls, strict=True):
         assert (before.id, before.time, before.args, before.result) == (after.id, after.time, after.args, after.result)
@@ -454,6 +454,7 @@ writev(4, [{vector}], 2) = 82
 """
     made = imported(log, two(TWIN))
     assert [shown(message.data) for message in made.talks[0].messages] == [TWIN, TWIN, REPLY]
+    assert made.talks[0].resource.name == "tcp:0.0.0.0:80"
 
 
 def test_datagrams_that_look_alike_are_not_filled_in(imported):
@@ -461,3 +462,11 @@ def test_datagrams_that_look_alike_are_not_filled_in(imported):
     made = imported(log, pcap([udp(REQUEST), udp(TWIN), udp(REPLY)]))
     assert made.said == [(cut(REQUEST) + REPLY, b"")]
     assert "1 matched, 1 ambiguous" in made.caveats
+
+
+def test_a_file_that_was_sent_becomes_known(imported):
+    sends = f'open("/etc/plans", O_RDONLY) = 4\nsendfile(3, 4, NULL, 999) = {len(REPLY)}\nclose('
+    log = logged([("write", REQUEST)]).replace("close(", sends)
+    made = imported(log, pcap(Connection().whole(REQUEST + REPLY, b"")))
+    assert (made.said, made.gaps) == ([(REQUEST + REPLY, b"")], [])
+    assert made.model.resource("/etc/plans").nodes[0][1].history.current.head() == REPLY

@@ -153,10 +153,10 @@ class Filling:
         lacking = sum(m.data.size - _known_bytes(m.data) for talk in talks for m in talk.messages)
         self._copy(trace, model)
         by_connection = Counter(match.verdict for match in matches.values())
-        self._tell(by_connection, by_datagram, lacking, capture.flows.count - len(used))
+        self._tell(by_connection, by_datagram, lacking, len(used))
         self._note_disputes(matches)
 
-    def _tell(self, connections: Counter[Verdict], datagrams: Counter[Verdict], lacking: int, unused: int) -> None:
+    def _tell(self, connections: Counter[Verdict], datagrams: Counter[Verdict], lacking: int, used: int) -> None:
         capture, caveats = self._capture, self._sink.caveats
         caveats.append(
             f"the capture filled in {self._filled:,} of the {count(lacking, 'byte')} that the log lacks of its "
@@ -166,9 +166,10 @@ class Filling:
         if datagrams:
             caveats.append(f"the datagrams that it cut off: {_tally(datagrams)}")
         caveats += [text for verdict, text in _ADVICE.items() if connections[verdict]]
-        if unused:
+        (total,) = self._store.rows("SELECT count(DISTINCT stream / 2) FROM Piece WHERE size").fetchone()
+        if total > used:
             caveats.append(
-                f"not found in the log, and left out: {unused:,} of the capture's "
-                f"{count(capture.flows.count, 'conversation')}; importing the capture by itself shows all"
+                f"matched with nothing in the log, and left out: {total - used:,} of the capture's "
+                f"{count(total, 'conversation')} with data; importing the capture by itself shows all"
             )
         caveats += [*capture.left_out(), *(text for _, text in capture.doubts())]
