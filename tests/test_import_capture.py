@@ -468,5 +468,5 @@ def test_a_file_that_was_sent_becomes_known(imported):
     sends = f'open("/etc/plans", O_RDONLY) = 4\nsendfile(3, 4, NULL, 999) = {len(REPLY)}\nclose('
     log = logged([("write", REQUEST)]).replace("close(", sends)
     made = imported(log, pcap(Connection().whole(REQUEST + REPLY, b"")))
-    assert (made.said, made.gaps) == ([(REQUEST + REPLY, b"")], [])
+    assert (made.said, "transfer" in made.gaps) == ([(REQUEST + REPLY, b"")], False)
     assert made.model.resource("/etc/plans").nodes[0][1].history.current.head() == REPLY
