@@ -4,6 +4,7 @@ import contextlib
 import random
 import sys
 import tempfile
+from dataclasses import astuple, replace
 from pathlib import Path
 
 import c2sr
@@ -54,7 +55,8 @@ def records(log, in_c):
         strace.read([source], sink, Calendar(), in_c)
         sink.write(file)
     calls = Trace.open(path).calls
-    return [(r.id, r.time, r.duration, r.args, r.result, r.pid, r.tid, r.number, r.flags, r.parts) for r in calls]
+    # A call that never returns is filed late, and a damaged log may have given its thread to another process by then.
+    return [astuple(replace(call, pid=call.pid * (call.result is not None))) for call in calls]
 
 
 def check_loop(log):

@@ -98,7 +98,7 @@ class _Survey:
         model, header = self._model, self._model.header
         for image, row in zip(model.images, self._tables.images, strict=True):
             self._progress(0)
-            if row.process is None:
+            if row.process is None or header.imported == "pcap":
                 continue
             id = self._tables.processes[row.process].first if row.event is None else row.event
             if (event := model.find_event(id)) is None:

@@ -84,6 +84,9 @@ def summarise(event: Event) -> str:
 
 def _summarise(event: Event) -> str:
     family = event.family
+    is_bare = event.family == Family.CONNECT or not (event.data and event.data.size)
+    if not event.is_call and is_bare and (text := logged_text(event)):
+        return printable(text.partition("\n")[0], _LIMIT)
     if family == Family.TAKEOVER:
         is_attach = event.call.name == "attach"
         return printable(command_line(event.image.argv), _LIMIT) if is_attach else "the recorder let go"

@@ -148,6 +148,7 @@ class Report:
         peers = [peer for peer in found.peers if not peer.lookups and not peer.name.startswith("unix:")]
         changed = count(len(found.files), "file or folder was", "files or folders were")
         did = f"{count(len(found.programs), 'program')} ran, {changed} changed, and "
+        did = did * (header.imported != "pcap")
         did += f"{count(len(peers), 'network address was', 'network addresses were')} used"
         if not self._model.events:
             extent = ". No event can be read from the file, so it does not show what the program did"
