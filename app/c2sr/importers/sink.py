@@ -23,7 +23,7 @@ _RECORDS_PER_REPORT = 4096
 
 class Sink:
     def __init__(self, logs: Sequence[LogFile], folder: str, progress: Progress) -> None:
-        self.logs, self.folder, self._progress = logs, folder, progress
+        self.logs, self._folder, self._progress = logs, folder, progress
         self.header = Header([], b"", 0, f"c2sr {__version__}", lacks=["user"])
         self._spool = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
         self._writer = TraceWriter(self._spool, self.header)
@@ -33,13 +33,17 @@ class Sink:
         self.caveats: list[str] = []  # for the analyst who imports
 
     def another(self) -> "Sink":
-        other = Sink(self.logs, self.folder, self._progress)
+        other = Sink(self.logs, self._folder, self._progress)
         other.header = self.header
         return other
 
     def go_on_from(self, other: "Sink") -> None:
         """Its records and entries are going to be added here."""
         self._kept, self._first_unread, self.caveats = other._kept, other._first_unread, other.caveats
+
+    def scratch(self) -> BinaryIO:
+        """A nameless file beside the trace."""
+        return tempfile.TemporaryFile(dir=self._folder)
 
     def close(self) -> None:
         self._spool.close()
@@ -63,9 +67,13 @@ class Sink:
 
     def add_packed(self, heads: list[bytes], payloads: list[bytes]) -> None:
         """A whole event each. Together they must be well below a frame's limit."""
+        self.add_batch(b"".join(heads), b"".join(payloads))
+
+    def add_batch(self, heads: bytes, payloads: bytes) -> None:
         if heads:
-            self.events, self._last_id = self.events + len(heads), max(self._last_id, HEAD.unpack(heads[-1])[0])
-        self._writer.add_records(b"".join(heads), b"".join(payloads))
+            self.events += len(heads) // HEAD.size
+            self._last_id = max(self._last_id, HEAD.unpack(heads[-HEAD.size :])[0])
+        self._writer.add_records(heads, payloads)
 
     def note(self, entry: Entry) -> None:
         self._writer.add(entry)

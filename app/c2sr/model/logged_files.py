@@ -109,6 +109,8 @@ class LoggedFiles(Files):
         event.offset = self._offset(event, description, side, size)
         if event.family == Family.TRANSFER:
             event.source_offset = offset
+            if event.record.flags & Flag.CAPTURED:
+                history.learn(event.id, offset, logged_data(event, size))
             data = history.current.slice(offset, offset + size)
         else:
             data = logged_data(event, size)

@@ -1,6 +1,5 @@
 """Logs of Linux's audit system. A first pass sorts their records by stamp, and a second makes the events."""
 
-import tempfile
 from collections.abc import Iterator
 
 from c2sr.clock import Timing
@@ -100,7 +99,7 @@ def _reject(piece: Piece, sink: Sink, event: int) -> None:
 def read(logs: list[LogFile], sink: Sink, calendar: Calendar) -> None:
     sink.header.imported = "auditd"
     sink.header.lacks.append("writes")
-    with tempfile.TemporaryFile(dir=sink.folder) as spool:
+    with sink.scratch() as spool:
         sorter, gaps = Sorter(spool), Gaps(sink)
         scanner = Scanner(logs, sink, calendar, sorter)
         for log in logs:
