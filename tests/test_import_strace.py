@@ -6,6 +6,7 @@ import gzip
 import json
 import re
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 
@@ -232,6 +233,18 @@ def test_threads_and_an_execve_by_one_of_them(tmp_path):
     assert trace.info().calls == 4
 
 
+def test_a_thread_whose_clone_is_broken_by_a_message(tmp_path):
+    lines = [
+        "clone3({flags=CLONE_VM|CLONE_THREAD, exit_signal=0}strace: Process 6 attached",
+        " => {parent_tid=[6]}, 88) = 6",
+        "[pid     6] getppid() = 1",
+        "[pid     5] exit(0) = ?",
+        "[pid     5] +++ exited with 0 +++",
+        "getppid() = 1",
+    ]
+    assert [(e.pid, e.tid) for e in imported(tmp_path, lines).events()] == [(5, 5), (5, 6), (5, 5), (5, 5), (5, 6)]
+
+
 def test_the_programs_output_in_the_middle_of_lines(tmp_path):
     lines = [
         'write(1, "3", 13) = 1',
@@ -258,3 +271,13 @@ def test_what_is_no_log_is_refused_and_nothing_is_overwritten(whole, tmp_path):
         done = command("import", *words)
         assert done.returncode == 2 and cause in done.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["notes"]
+
+
+def test_a_trace_of_format_3_opens_whole():
+    trace = c2sr.Trace(Path(__file__).parent / "traces/format-3.c2sr")
+    info = trace.info()
+    assert (info.format, info.complete, info.imported, info.timing) == (3, True, "strace", "no-date")
+    assert (info.events, info.sources[0].name, [line.text for line in trace.unread()]) == (138, "stderr.log", ["stray"])
+    assert trace.cat("/tmp/case/g", end=17) == b"HTTP/1.1 200 OK\r\n"
+    with pytest.raises(c2sr.NotKnown):
+        trace.cat("/tmp/case/g")

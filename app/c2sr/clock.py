@@ -84,6 +84,8 @@ class Clock:
 
     def label(self, time: int) -> str:
         """Short, and exact for this time: a zone's offset may change within a trace."""
+        if self.timing and not self.since:
+            return f"({self.timing.replace('-', ' ').replace('none', 'no times')})"
         return f"UTC{_signed(self.offset(time) // _SECOND)}" if self.zone and not self.since else self.name
 
     def time_of_day(self, time: int | None, decimals: int = 6) -> str:

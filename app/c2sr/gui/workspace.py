@@ -217,6 +217,8 @@ class Workspace(QWidget):
     def go_on_from(self, old: "Workspace") -> None:
         """`old` shows an earlier reading of the same trace."""
         investigation, before = self.investigation, old.investigation
+        if before.root:
+            investigation.set_root(before.root)
         investigation.set_draft(before.draft)
         investigation.set_clock(before.clock)
         if text := old.filter_bar.field.text():

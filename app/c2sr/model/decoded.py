@@ -189,7 +189,9 @@ def _argument(event: Event, position: int, when: When) -> Value:
 
 def logged_text(event: Event) -> str:
     """Empty unless the event was imported."""
-    return decode(event.record.part(Part.TEXT) or b"")
+    text = event.record.part(Part.TEXT) or b""
+    start, equals, result = text.rpartition(b" = ")  # strace pads a line so that the results stand in a column
+    return decode(start.rstrip(b" ") + equals + result)
 
 
 def _as_logged(event: Event, text: str) -> Iterator[Value]:

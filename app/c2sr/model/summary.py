@@ -110,8 +110,9 @@ def _summarise(event: Event) -> str:
         return f"{'thread' if event.child.process is event.process else 'process'} {event.child.tid}"
     if event.source:
         return f"from {printable(event.source.title, _LIMIT)}"
-    if text := logged_text(event):
-        return printable(text.partition("\n")[0], _LIMIT)
+    if text := logged_text(event).partition("\n")[0]:
+        name, _, rest = text.partition("(")
+        return printable(rest.rpartition(") = ")[0] if name == event.call.name and ") = " in rest else text, _LIMIT)
     known = ("path", "dirfd") if event.resource else ()
     telling = ((name, text) for name, text in decoded_arguments(event) if (name, text) != ("flags", "0x0"))
     return " ".join(f"{name}={text}" for name, text in telling if name not in known)

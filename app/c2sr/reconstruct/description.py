@@ -12,6 +12,7 @@ from c2sr.reconstruct.proposals import MAX_CALLS, Run, distance_of
 from c2sr.reconstruct.results import Attempt, Choice, Timeline, TimeZone
 from c2sr.reconstruct.script import Script
 from c2sr.text import count
+from c2sr.trace.records import Flag
 
 _MAX_LISTED = 32
 _MAX_TIMELINES = 6
@@ -122,6 +123,7 @@ def describe(number: int, script: Script, run: Run, duration: int, time_to_end: 
     distance = run.proposal.distance
     if distance is None:
         distance = sum(distance_of(call, call.taken) for call in listed)
+    unlogged = Flag.VDSO * bool(script.scene.borrowed)
     return Attempt(
         number,
         run.proposal.purpose,
@@ -140,7 +142,10 @@ def describe(number: int, script: Script, run: Run, duration: int, time_to_end: 
         len(timelines[_MAX_TIMELINES:]),
         _reached(script, run),
         tuple(_not_applied(script, run)),
-        (sum(event.is_call for event in judgement.model.events) - judgement.matcher.asides.calls)
+        (
+            sum(e.is_call and not e.record.flags & unlogged for e in judgement.model.events)
+            - judgement.matcher.asides.calls
+        )
         / max(script.scene.recorded_calls, 1),
         time_to_end if judgement.end_reproduced else None,
         tuple(judgement.model.header.altered.splitlines()),

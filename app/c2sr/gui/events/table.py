@@ -90,7 +90,7 @@ class EventTable(Table):
         clock, times = self._investigation.clock, self._investigation.document.order.times
         ends = [int(times[0]), int(times[-1])] if len(times) else [0]
         labels = {clock.label(time) for time in ends}
-        title = f"Time ({labels.pop() if len(labels) == 1 else clock.name})"
+        title = f"Time ({labels.pop().strip('()') if len(labels) == 1 else clock.name})"
         widths = (pixels(len(clock.time_of_day(time))) for time in ends)
         return Heading(title, max(*widths, QFontMetrics(theme.font()).horizontalAdvance(title) + _PADDING), clock.name)
 

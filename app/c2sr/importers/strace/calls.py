@@ -163,6 +163,8 @@ def _finish_exec(position: int) -> Finish:
 
 
 def _finish_clone(texts: Arguments, values: list[int], parts: list[bytes], result: Result, dump: Dump | None) -> int:
+    if parts and parts[0]:  # clone3's structure
+        return 0
     flags = next((number(text[6:]) for text in texts if text and text.startswith(b"flags=")), None)
     values[:2] = (flags or 0) & _MASK, 0
     return Flag.PARTIAL * (flags is None)
@@ -187,7 +189,7 @@ def _finish(call: Syscall) -> Finish | None:
         if argument.capture == Capture.STRINGS:
             return _finish_exec(position)
     by_family: dict[Family, Finish] = {Family.OPEN: _finish_open, Family.ACCEPT: _finish_accept}
-    return _finish_clone if call.name == "clone" else by_family.get(call.family)
+    return _finish_clone if call.name.startswith("clone") else by_family.get(call.family)
 
 
 class _Plan(NamedTuple):

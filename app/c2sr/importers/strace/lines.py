@@ -56,7 +56,8 @@ class _Begun:
     name: bytes
     text: bytes
     is_mixed: bool  # the program's output may be in the file
-    is_broken: bool = False  # by other output, and not by strace
+    is_broken: bool = False  # its line was ended by something else
+    has_output: bool = False  # that was not one of strace's own messages
 
 
 class Lines:
@@ -241,7 +242,7 @@ class Lines:
         """More of the call that is begun. Returns whether it was strace's, at least in part."""
         tid = self._broken or 0
         begun = self._begun[tid]
-        if is_first and (news := _NEWS.search(text, max(len(text) - 160, 0))):
+        if news := is_first and _NEWS.search(text, max(len(text) - 160, 0)):
             self._threads.hear(int(news[1]), news[2])
             text = text[: news.start()]
         if unfinished := _UNFINISHED.search(text, max(len(text) - 40, 0)):
@@ -254,12 +255,12 @@ class Lines:
             return True
         if is_first:
             begun.text += text * bool(begun.text)
-            begun.is_broken, self._echo = True, mending.echo(begun.text)
+            begun.is_broken, begun.has_output, self._echo = True, not news, mending.echo(begun.text)
         return is_first
 
     def _finish(self, tid: int, line: int, tail: bytes, time: int, took: int) -> bool:
         begun = self._begun[tid]
-        if not (mended := mending.join(begun.name, begun.text, tail, self._calls, begun.is_broken, begun.is_mixed)):
+        if not (mended := mending.join(begun.name, begun.text, tail, self._calls, begun.has_output, begun.is_mixed)):
             return False
         self._last, call = mended
         self._broken = None

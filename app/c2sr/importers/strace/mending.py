@@ -48,7 +48,7 @@ def _whole_arguments(name: bytes, head: bytes) -> bytes:
 
 
 def join(
-    name: bytes, head: bytes, tail: bytes, calls: Memo[Call | None], is_broken: bool, is_mixed: bool
+    name: bytes, head: bytes, tail: bytes, calls: Memo[Call | None], has_output: bool, is_mixed: bool
 ) -> tuple[bytes, Call] | None:
     """The call's text, and the call. `head` is empty if the log lacks the start."""
     if not (ending := _ENDING.search(tail, max(len(tail) - _ENDING_BYTES, 0))):
@@ -60,14 +60,14 @@ def join(
         return (b"", call) if call else None
     if rest.strip() == _NEVER:
         rest = b""
-    elif not (is_broken or is_mixed) and (call := calls[head + tail]):
+    elif not (has_output or is_mixed) and (call := calls[head + tail]):
         return head + tail, call
-    if (clean := _without_output(name, head + rest * (not is_broken))) is not None:
+    if (clean := _without_output(name, head + rest * (not has_output))) is not None:
         tries = [clean]
     else:
         whole = _whole_arguments(name, head)
         tries = [head + rest, whole + rest, head, _whole_arguments(name, head + rest)]
-        tries = [tries[1], tries[0], *tries[2:]] if is_broken and rest and not rest.startswith(b",") else tries
+        tries = [tries[1], tries[0], *tries[2:]] if has_output and rest and not rest.startswith(b",") else tries
     for text in tries:
         if call := calls[text + result]:
             return text + result, call

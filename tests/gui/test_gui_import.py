@@ -1,0 +1,34 @@
+"""Opening a log in the window."""
+
+from analyst import texts
+
+from straces import Dropper
+
+
+def test_a_set_of_logs_is_opened_dated_and_reconstructed(analyst, tmp_path):
+    dropper, window = Dropper(tmp_path, "-ff -tt -yy -s 4096"), analyst.window
+    with dropper.logs[-1].open("ab") as log:
+        log.write(b"<b>stray</b>\n")
+    window.open_trace(str(dropper.logs[0]))
+    dialog = window.importer
+    analyst.until(dialog.import_button.isEnabled)
+    assert dialog.date.isVisible() and "5 other files" in dialog.add_others.text()
+    analyst.click(dialog.add_others)
+    analyst.until(lambda: dialog.import_button.isEnabled() and not dialog.add_others.isVisible())
+    dialog.date.setText("1 March")
+    analyst.click(dialog.import_button)
+    analyst.until(lambda: "no date" in dialog.work.state.text())
+    dialog.date.setText("2026-03-01")
+    analyst.click(dialog.import_button)
+    analyst.until(lambda: window.workspace)
+    analyst.settle()
+    investigation = analyst.workspace.investigation
+    assert len(investigation.model.processes) == 6 and window.status.derived.text() == "Imported from strace"
+    when = investigation.clock.moment(investigation.model.events[0].time)
+    assert when.startswith("2026-03-01 ") and when.endswith("(no zone)")
+    assert texts(analyst.workspace.events.unread)[0][-1] == "<b>stray</b>"
+    analyst.reconstruct()
+    assert "root folder" in analyst.workspace.runner.run.error
+    investigation.set_root("/")
+    analyst.reconstruct()
+    assert analyst.workspace.runner.run.best.deviations[-1].kind == "borrowed"
