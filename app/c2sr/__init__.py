@@ -23,6 +23,7 @@ __all__ = [
     "record_demo",
     "record_process",
     "scan_file",
+    "sweep_folder",
     "unpack_case",
     "verify_trace",
 ]
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from c2sr.reconstruct.interactive.interaction import Interaction
     from c2sr.reconstruct.results import Attempt, Reconstruction
     from c2sr.record.spawn import record_command, record_process
+    from c2sr.sweep import sweep_folder
     from c2sr.trace.verify import verify_trace
     from c2sr.values import Event
 
@@ -55,6 +57,7 @@ _HOMES = {
     "record_demo": "demo",
     "record_process": "record.spawn",
     "scan_file": "api",
+    "sweep_folder": "sweep",
     "unpack_case": "case.packs",
     "verify_trace": "trace.verify",
 }

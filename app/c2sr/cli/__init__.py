@@ -22,6 +22,7 @@ _MODULES = {
     "info": "inspect",
     "triage": "triage",
     "leads": "triage",
+    "sweep": "sweep",
     "processes": "inspect",
     "resources": "inspect",
     "events": "inspect",

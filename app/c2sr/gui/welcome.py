@@ -33,7 +33,11 @@ class Welcome(QWidget):
     trace_wanted = Signal(str)
 
     def __init__(
-        self, ask_for_trace: Callable[[], None], record: Callable[[], None], try_demo: Callable[[], None]
+        self,
+        ask_for_trace: Callable[[], None],
+        record: Callable[[], None],
+        try_demo: Callable[[], None],
+        sweep: Callable[[], None],
     ) -> None:
         super().__init__()
         name = Label("c2sr")
@@ -43,6 +47,7 @@ class Welcome(QWidget):
         self.open_button = button("Open a trace…", ask_for_trace, "Ctrl+O", primary=True)
         self.record_button = button("Record…", record, "Record a command or a running process (Ctrl+N)")
         self.demo_button = button("Try the demo", try_demo, _DEMO_HINT)
+        self.sweep_button = button("Sweep a folder…", sweep, "Which of many traces have a hash, a name or a pattern")
         self._paths: list[str] = []
         self.recent_links = [link("", partial(self._open_recent, at)) for at in range(recent.MAX_RECENT)]
         self._folders = [ShortLabel(colour=theme.FAINT, middle=True) for _ in self.recent_links]
@@ -54,12 +59,12 @@ class Welcome(QWidget):
         how = Label("c2sr record -o incident.c2sr -- COMMAND", theme.MUTED)
         how.setFont(theme.monospace(-1))
         how.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        buttons = self.open_button, self.record_button, self.demo_button, Label("or drop a trace here", theme.FAINT)
+        buttons = self.open_button, self.record_button, self.demo_button, self.sweep_button
         page = holding(
             column(
                 name,
                 purpose,
-                row(*buttons, None, margins=(0, 20, 0, 20), gap=10),
+                row(*buttons, Label("or drop a trace here", theme.FAINT), None, margins=(0, 20, 0, 20), gap=10),
                 row(*(_card(*step) for step in _STEPS), margins=(0, 0, 0, 20), gap=10),
                 self._recent_heading,
                 *self._lines,

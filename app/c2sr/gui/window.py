@@ -24,10 +24,11 @@ from c2sr.gui.palette import show_palette
 from c2sr.gui.record.dialog import RecordDialog
 from c2sr.gui.share.scanning import ScanDialog
 from c2sr.gui.status import StatusBar
+from c2sr.gui.sweep.page import SweepPage
 from c2sr.gui.verify import VerifyDialog
 from c2sr.gui.welcome import Welcome
 from c2sr.gui.widgets.labels import menu_text
-from c2sr.gui.widgets.panels import column, holding, row
+from c2sr.gui.widgets.panels import column, holding
 from c2sr.gui.workspace import NamedScene, Workspace
 from c2sr.reconstruct.casting import with_own_scene
 from c2sr.reconstruct.scene import SceneOrder
@@ -74,7 +75,8 @@ class Window(QMainWindow):
         self._showing: Generator[None, None, None] | None = None
         self.menus, self.status = Menus(), StatusBar(self.jobs)
         self.notice = Notice(self._cancel_opening)
-        self.welcome = Welcome(self.ask_for_trace, self.record, self.try_demo)
+        self.welcome = Welcome(self.ask_for_trace, self.record, self.try_demo, self.sweep)
+        self.sweep_page = SweepPage(self.jobs, self.open_event, self.sweep, self._leave_sweep)
         self.recorder, self.verifier = RecordDialog(self.jobs, self), VerifyDialog(self.jobs, self)
         self.welcome.trace_wanted.connect(self.open_trace)
         self.recorder.trace_wanted.connect(self.open_trace)
@@ -85,7 +87,9 @@ class Window(QMainWindow):
         self.status.verify_wanted.connect(self.verify)
         self._pages = QStackedWidget()
         self._pages.addWidget(self.welcome)
-        self.setCentralWidget(holding(column(row(self.notice, margins=(6, 0, 6, 2)), self._pages, grow=self._pages)))
+        self._pages.addWidget(self.sweep_page)
+        strips = column(self.notice, self.sweep_page.strip, margins=(6, 0, 6, 2), gap=4)
+        self.setCentralWidget(holding(column(strips, self._pages, grow=self._pages)))
         self.setMenuBar(self.menus)
         self.setStatusBar(self.status)
         self.setAcceptDrops(True)
@@ -113,6 +117,35 @@ class Window(QMainWindow):
             return _Opened(document, _own_scene(document) if draft == Draft() else draft, _named(scenes))
 
         self._open(f"Opening {path}", work)
+
+    def open_event(self, path: str, event: int | None, shown: Callable[[], None]) -> None:
+        def go_there(workspace: Workspace) -> None:
+            if event is not None and workspace.investigation.model.find_event(event):
+                workspace.events.show_page(workspace.events.table)
+                workspace.investigation.select_id(event)
+            elif event is not None:
+                self.notice.show_error(f"the trace has no event {event} any more")
+            shown()
+
+        def work(job: Job) -> _Opened:
+            return _Opened(document := Document(path, job.progress), _own_scene(document))
+
+        # What is open may be an earlier reading of a trace that has grown.
+        now = self.workspace and self.workspace.investigation
+        if self.workspace and now and now.document.path == path and (event is None or now.model.find_event(event)):
+            self._cancel_opening()
+            self._leave_sweep()
+            go_there(self.workspace)
+        else:
+            self._open(f"Opening {path}", work, go_there)
+
+    def sweep(self) -> None:
+        self._pages.setCurrentWidget(self.sweep_page)
+        self._follow_workspace()
+
+    def _leave_sweep(self) -> None:
+        self._pages.setCurrentWidget(self.workspace or self.welcome)
+        self._follow_workspace()
 
     def reload(self) -> None:
         """With the same scene, filter, clock and selection. The analyst may work on while the trace is read."""
@@ -173,7 +206,7 @@ class Window(QMainWindow):
         self._cancel_opening()
         self._drop_workspace()
         self.status.show_nothing()
-        self._follow_workspace()
+        self._leave_sweep()
 
     def _has_trace(self) -> bool:
         return self.workspace is not None or self.notice.working
@@ -188,7 +221,8 @@ class Window(QMainWindow):
         self._follow_workspace()
 
     def _show_palette(self) -> None:
-        show_palette(self, self.menus.commands, self.workspace.investigation if self.workspace else None)
+        shown = self.workspace if self._pages.currentWidget() is self.workspace else None
+        show_palette(self, self.menus.commands, shown.investigation if shown else None)
 
     def _commands(self) -> list[Command]:
         file, lately = partial(Command, Menu.FILE), partial(Command, Menu.FILE, 10, submenu="Open r&ecent")
@@ -198,6 +232,7 @@ class Window(QMainWindow):
             lately("Forget these", self._forget_recent, enabled=recent.paths),
             file(10, "Re&load", self.reload, "F5", "Read what has been written since", lambda: self.workspace),
             file(10, "&Verify…", self.verify, hint="Check every frame and stored file, and the signature"),
+            file(10, "S&weep a folder…", self.sweep, "Ctrl+Shift+W", "Search many traces at once"),
             file(20, "&Record…", self.record, "Ctrl+N", "Record a command or a running process"),
             file(20, "Try the &demo", self.try_demo),
             file(20, "Try the &browser demo", self.try_browser_demo, hint="One tab of ten. It needs firefox-esr"),
@@ -219,8 +254,13 @@ class Window(QMainWindow):
         ]
 
     def _follow_workspace(self) -> None:
+        is_sweeping = self._pages.currentWidget() is self.sweep_page
         workspace = self.workspace
-        self.menus.offer(self._commands() + (workspace.investigation.commands if workspace else []))
+        self.menus.offer(self._commands() + (workspace.investigation.commands if workspace and not is_sweeping else []))
+        self.sweep_page.follow_window(is_sweeping, workspace.investigation.document.path if workspace else None)
+        if is_sweeping:
+            self.setWindowTitle("Sweep — c2sr")
+            return
         if workspace is None:
             self.welcome.list_recent()
             self.welcome.open_button.setFocus()

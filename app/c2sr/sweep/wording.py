@@ -1,0 +1,49 @@
+"""How the command and the window put a sweep's results."""
+
+import os
+from typing import TYPE_CHECKING
+
+from c2sr.sweep.values import Sweep, Swept
+from c2sr.text import count, date, time_of_day
+
+if TYPE_CHECKING:
+    from c2sr.values import Event
+
+_NAMED = 3
+
+
+def tally(sweep: Sweep, total: int) -> str:
+    """`total` is more than the sweep's traces while it runs, or if it was stopped."""
+    hosts = {trace.host for trace in sweep.traces if trace.hits}
+    on_hosts = f" on {count(len(hosts), 'host')}" if hosts and None not in hosts else ""
+    return (
+        f"{sweep.searched:,} of {count(total, 'trace')} searched: {sweep.with_hits:,} with hits{on_hosts}, "
+        f"{sweep.partly_searched:,} only partly searched; {sweep.failed:,} failed"
+    )
+
+
+def remarks(sweep: Sweep, folder: str) -> list[str]:
+    if not sweep.skipped:
+        return sweep.notes
+    names = [os.path.relpath(path, folder) for path in sweep.skipped[:_NAMED]]
+    more = f" and {len(sweep.skipped) - _NAMED:,} more" * (len(sweep.skipped) > _NAMED)
+    return [f"skipped, as other files, cases or links within the folder: {', '.join(names)}{more}", *sweep.notes]
+
+
+def outcome(trace: Swept) -> str:
+    if trace.hits is None:
+        return "NOT SEARCHED"
+    listed = len(trace.events) + len(trace.leads)
+    hits = count(trace.hits, "hit") if trace.hits else "no hit"
+    return hits + f" ({listed:,} listed)" * (0 < listed < trace.hits) + ", only partly searched" * bool(trace.caveats)
+
+
+def when(time_ns: int | None) -> str:
+    """In UTC. An imported log may not tell."""
+    return "unknown" if time_ns is None else f"{date(time_ns)} {time_of_day(time_ns)}"
+
+
+def result_of(event: "Event") -> str:
+    if event.error or event.result is None:
+        return event.error or "?" * (not event.call.startswith("exit"))
+    return hex(event.result) if event.call == "mmap" else str(event.result)
