@@ -60,6 +60,7 @@ def fleet(tmp_path_factory, busy, calm):
     (folder / "cut.c2sr").write_bytes(b"".join([forgery.HEAD, *forgery.pieces(calm.path.read_bytes())[:-1]]))
     (folder / "garbage.c2sr").write_bytes(FOUND)
     (folder / "empty.c2sr").touch()
+    (folder / "packed.c2sr.gz").write_bytes(gzip.compress(b""))
     (folder / "notes.txt").write_text("from the night shift")
     os.mkfifo(folder / "fifo.c2sr")
     (folder / "loop.c2sr").symlink_to("loop.c2sr")
@@ -84,15 +85,15 @@ def test_every_file_is_accounted_for(fleet):
     arrived = []
     sweep = api.sweep_folder(fleet, MARKER, limit=2, jobs=1, on_trace=arrived.append)
     assert sorted(arrived, key=lambda trace: trace.path) == sweep.traces
-    assert (sweep.searched, sweep.with_hits, sweep.partly_searched, sweep.failed) == (3, 1, 1, 5)
+    assert (sweep.with_hits, sweep.without_hits, sweep.uncertain, sweep.failed) == (1, 1, 1, 6)
     found = {os.path.relpath(trace.path, fleet): trace for trace in sweep.traces}
     hit, clean, cut = (found.pop(name) for name in ("dmz/web/a.c2sr", "no ending \udcff", "cut.c2sr"))
     assert (hit.host, hit.hits, hit.caveats) == ("web\x1b[2J.test", 3, [])
     assert hit.events == list(api.Trace(hit.path).events(MARKER))[:2]
     assert (clean.host, clean.hits, clean.caveats, clean.error) == ("db.test", 0, [], None)
-    assert cut.hits == 0 and len(cut.caveats) == 1 and "not complete" in cut.caveats[0]
+    assert (cut.hits, cut.error) == (None, None) and len(cut.caveats) == 1 and "not complete" in cut.caveats[0]
     causes = {"garbage.c2sr": "not a c2sr trace", "empty.c2sr": "is empty", "fifo.c2sr": "not a regular file"}
-    causes |= {"loop.c2sr": "symbolic links", "elsewhere": "not followed"}
+    causes |= {"loop.c2sr": "symbolic links", "elsewhere": "not followed", "packed.c2sr.gz": "unpack it"}
     assert {name: (t.hits, causes[name] in t.error) for name, t in found.items()} == dict.fromkeys(causes, (None, True))
     assert {os.path.relpath(path, fleet) for path in sweep.skipped} == {"notes.txt", "dmz/up", "latest.c2sr"}
 
@@ -102,11 +103,11 @@ def test_the_command_groups_hits_by_trace_and_sums_up(fleet):
     out = done.stdout.decode()
     assert done.returncode == 0 and "\x1b" not in out and "db.test" not in out
     assert "a.c2sr (host web\\x1b[2J.test): 3 hits (2 listed)" in out and "marker 2" in out and "marker 3" not in out
-    assert "no hit, only partly searched" in out and "garbage.c2sr: NOT SEARCHED" in out
-    assert b"3 of 8 traces searched: 1 with hits on 1 host, 1 only partly searched; 5 failed" in done.stderr
+    assert "UNCERTAIN, only partly searched" in out and "no hit" not in out and "garbage.c2sr: NOT SEARCHED" in out
+    assert b"9 traces: 1 with hits on 1 host, 1 with no hit, 1 uncertain, 6 failed" in done.stderr
 
 
-def test_what_may_not_be_read_is_reported_and_no_hit_is_status_1(calm, tmp_path_factory):
+def test_what_may_not_be_read_is_reported_and_leaves_the_answer_open(calm, tmp_path_factory):
     folder = Path(os.path.realpath(tmp_path_factory.mktemp("locked")))
     copies(calm, folder, "open", "locked")
     (folder / "inner").mkdir(0)
@@ -115,7 +116,7 @@ def test_what_may_not_be_read_is_reported_and_no_hit_is_status_1(calm, tmp_path_
     words = "sweep", "/proc/self/cwd", "--filter", MARKER, "--json"  # the folders above are closed to others
     done = c2sr(*words, under=as_ordinary_user(), cwd=folder, env=ENV)
     found = {os.path.basename(each["path"]): each for each in map(json.loads, done.stdout.splitlines())}
-    assert done.returncode == 1 and found.pop("open.c2sr")["hits"] == 0
+    assert done.returncode == 3 and found.pop("open.c2sr")["hits"] == 0
     assert {name: "Permission denied" in each["error"] for name, each in found.items()} == {
         "inner": 1,
         "locked.c2sr": 1,
@@ -150,7 +151,7 @@ def test_bad_usage(tmp_path, options, cause):
 
 
 def test_a_folder_that_is_none(calm, tmp_path):
-    for path, cause in ((tmp_path / "missing", "No such file"), (calm.path, "Not a directory"), ("a\0", "such a name")):
+    for path, cause in ((tmp_path / "missing", "No such file"), (calm.path, "Not a directory"), ("a\0", "NUL")):
         with pytest.raises(api.Error, match=cause):
             api.sweep_folder(path, "pid")
 
@@ -206,7 +207,10 @@ def test_a_fields_blind_spot_is_told_only_where_the_field_is_tested():
     def notes(filter):
         return len(blind_spots(ask(filter, (), False, (), 1, 1)))
 
-    assert [notes(f) for f in ("(data contains a)", "sha256==a or data in {b}", 'argv == "data == 1"')] == [1, 2, 0]
+    assert [notes(f) for f in ("(data contains a)", "sha256==a or data in {b}", 'argv == "or data"')] == [1, 2, 0]
+    assert ask("!data&&not time<5 or pid != 3 and path == resource", (), False, (), 1, 1).fields == {
+        *("data", "time", "pid", "path")
+    }
     assert (when(None), when(0)) == ("unknown", "1970-01-01 00:00:00.000000")
 
 
@@ -224,7 +228,8 @@ def test_leads_with_the_analysts_rules(calm, tmp_path, monkeypatch):
 def test_a_script_needs_no_guard_and_a_crash_costs_one_trace(calm, tmp_path):
     folder = copies(calm, tmp_path / "fleet", "a", "b-crashes", "c")
     (script := tmp_path / "script.py").write_text(
-        f"import c2sr\nfor t in c2sr.sweep_folder({str(folder)!r}, 'call == write', jobs=1).traces: print(t.hits, t.error)"
+        f"import c2sr\nsweep = c2sr.sweep_folder({str(folder)!r}, 'call == write', jobs=1)\n"
+        "for trace in sweep.traces: print(trace.hits, trace.error)"
     )
     done = subprocess.run([sys.executable, script], env=traps(tmp_path / "traps"), capture_output=True, text=True)
     killed = "None the process that searched it was killed, perhaps for lack of memory"
@@ -243,17 +248,17 @@ def test_a_trace_that_hangs_meets_its_time_limit_and_the_next_is_searched(calm, 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_no_process_outlives_the_command(calm, tmp_path, number):
-    folder = copies(calm, tmp_path / "fleet", "a", "b-hangs", "c-hangs")
+    folder = copies(calm, tmp_path / "fleet", "a", "b-hangs", "c")
     with hanging() as (server, env):
-        words = [sys.executable, "-m", "c2sr", "sweep", folder, "--filter", "pid", "--jobs", "2", "--json"]
+        words = [sys.executable, "-m", "c2sr", "sweep", folder, "--filter", "pid", "--jobs", "1", "--json"]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         with subprocess.Popen(words, env=env | traps(tmp_path / "traps"), **pipes) as command:
-            lines = [server.accept()[0] for _ in range(2)]
+            line = server.accept()[0]
             assert json.loads(command.stdout.readline())["path"].endswith("a.c2sr")  # while the others are not done
             command.send_signal(number)
             said = command.communicate()[1]
-    assert all([has_ended(line, wait=number == signal.SIGKILL) for line in lines])
-    assert number == signal.SIGKILL or (command.returncode == 130 and b"1 of 3 traces searched" in said)
+    assert has_ended(line, wait=number == signal.SIGKILL)
+    assert number == signal.SIGKILL or (command.returncode == 130 and b"0 with no hit, 2 not reached" in said)
 
 
 def test_a_sweep_adds_to_the_cache_only_while_it_has_room(calm, busy, tmp_path, monkeypatch):

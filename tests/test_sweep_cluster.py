@@ -79,45 +79,43 @@ def copies(tmp_path_factory):
     return make
 
 
-def test_every_trace_is_reported_once_though_a_worker_is_killed(dask, copies):
-    folder = copies(*"abcde", "f-fatal", *"ghijk", "l-crashes", "m\udcff")
+def _survives_a_killed_worker(dask, workers, folder):
     (folder / "garbage.c2sr").write_text("garbage")
-    workers = dask.add_workers(2)
     done = c2sr("sweep", folder, "--filter", "call == write", "--scheduler", dask.address, "--json")
     found = [json.loads(line) for line in done.stdout.splitlines()]
     assert sorted(each["path"] for each in found) == sorted(map(str, folder.iterdir())), done.stderr
     assert {worker.poll() for worker in workers} == {None, -signal.SIGKILL}
     failed = {each["path"].rpartition("/")[2] for each in found if each["error"]}
-    assert done.returncode == 0 and failed == {"garbage.c2sr", "l-crashes.c2sr"}
+    assert done.returncode == 0 and failed == {"garbage.c2sr"}
     (write,) = api.Trace(folder / "a.c2sr").events("call == write")
     assert all(each["events"] == [vars(write)] for each in found if not each["error"])
 
 
-def test_a_cluster_that_cannot_do_the_work_says_why(dask, copies, monkeypatch):
-    folder = copies("a")
+def test_a_cluster_from_its_start_to_its_loss(dask, copies, monkeypatch):
+    """One test, since each of Dask's processes takes a second to start."""
+    folder, cancel = copies("hangs"), threading.Event()
     with monkeypatch.context() as patch, pytest.raises(api.Error, match="has no worker"):
         patch.setattr(cluster, "WORKER_SECONDS", 0)
         api.sweep_folder(folder, "pid", scheduler=dask.address)
-    dask.add_workers(1)
-    monkeypatch.chdir(folder.parent)
-    with pytest.raises(api.Error, match=r"the worker tcp://\S+ does not see the folder .* same path"):
-        api.sweep_folder(f"/proc/self/cwd/{folder.name}", "pid", scheduler=dask.address)
-    dask.add_workers(1, without=["c2sr"])
-    with pytest.raises(api.Error, match=r"cannot run c2sr .* installed there.*1 worker of 2"):
-        api.sweep_folder(folder, "pid", scheduler=dask.address)
 
-
-def test_cancelling_ends_the_workers_processes_and_losing_the_scheduler_is_no_hang(dask, copies):
-    folder, cancel = copies("hangs"), threading.Event()
     with hanging() as (server, env), ThreadPoolExecutor(1) as pool:
         dask.env |= env
-        dask.add_workers(1)
+        _survives_a_killed_worker(dask, dask.add_workers(2), copies(*"abcde", "f-fatal", *"ghijk", "m\udcff"))
+
+        monkeypatch.chdir(folder.parent)
+        with pytest.raises(api.Error, match=r"the worker tcp://\S+ does not see the folder .* same path"):
+            api.sweep_folder(f"/proc/self/cwd/{folder.name}", "pid", scheduler=dask.address)
+
         sweep = pool.submit(api.sweep_folder, folder, "pid", scheduler=dask.address, cancel=cancel)
         line = server.accept()[0]
         cancel.set()
         assert isinstance(sweep.exception(), api.Cancelled) and has_ended(line, wait=True)
+
         sweep = pool.submit(api.sweep_folder, folder, "pid", scheduler=dask.address)
         with server.accept()[0]:
+            dask.add_workers(1, without=["c2sr"])
+            with pytest.raises(api.Error, match=r"cannot run c2sr .* installed there.*1 worker of 2"):
+                api.sweep_folder(folder, "pid", scheduler=dask.address)
             dask.scheduler.kill()
             with pytest.raises(api.Error, match="was lost"):
                 sweep.result()

@@ -37,7 +37,7 @@ def test_a_hit_opens_at_its_event_and_the_results_stay_at_hand(analyst, fleet, d
         ("two.test", "two.c2sr", "2", "in full"),
         ("unknown", "garbage.c2sr", "?", "failed"),
     ]
-    assert page.headline.text() == "2 of 3 traces searched: 2 with hits on 2 hosts, 0 only partly searched; 1 failed"
+    assert page.headline.text() == "3 traces: 2 with hits on 2 hosts, 0 with no hit, 1 failed"
     analyst.click_row(results.traces, 2)
     assert results.caveats.text() == "It is not a c2sr trace." and not results.open_button.isEnabled()
 
@@ -82,7 +82,7 @@ def test_stopping_keeps_what_has_come_and_closing_ends_the_processes(analyst, fl
         analyst.until(lambda: len(texts(page.results.hits)) == 2)
         analyst.click(page.stop_button)
         analyst.settle()
-        assert has_ended(line) and page.headline.text().startswith("Stopped early. 1 of 3 traces searched")
+        assert has_ended(line) and page.headline.text().startswith("Stopped early. 3 traces: 1 with hits")
         ask(analyst, fleet, REQUESTS)
         line = server.accept()[0]
         analyst.window.close()

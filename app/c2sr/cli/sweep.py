@@ -16,6 +16,7 @@ from c2sr.sweep.values import DEFAULT_LIMIT, DEFAULT_SECONDS, Swept
 from c2sr.sweep.wording import outcome, remarks, result_of, tally, when
 from c2sr.text import printable
 
+_UNCERTAIN = 3
 _POINTED_CHARACTERS = 400
 _CLEAR_LINE = "\r\x1b[K"
 
@@ -91,9 +92,10 @@ def sweep_command(
     scheduler: str | None,
     as_json: bool,
 ) -> int:
-    """Search every trace in a folder, and in those below it. Exit with 1 if none has a hit.
+    """Search every trace in a folder, and in those below it.
 
     Give one of --filter, --sha256 and --leads. What could not be searched is reported, and does not stop the rest.
+    Exit with 0 if a trace has a hit, with 1 if none has, and with 3 if nothing was found but not all could be searched.
     """
     try:
         question = ask(expression, sha256, leads, rules, limit, timeout)
@@ -114,4 +116,4 @@ def sweep_command(
     sweep = sweeper.so_far
     for line in (*remarks(sweep, sweeper.folder), tally(sweep, sweeper.total)):
         say(line)
-    return 0 if sweep.with_hits else 1
+    return 0 if sweep.with_hits else _UNCERTAIN if sweep.uncertain or sweep.failed else 1

@@ -3,19 +3,24 @@
 import os
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from c2sr.caches import config_folder
 from c2sr.errors import Error
+from c2sr.index.fields import FIELDS
 from c2sr.index.filter import Filter
 from c2sr.sweep.values import MAX_SECONDS, Question
 from c2sr.text import printable
 
 File = str | os.PathLike[str]
 _QUOTED = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""", re.DOTALL)
+_TOKENS = re.compile(r"""[^\s(){},"'=!<>&|]+|[=!<>]=|&&|\|\||\S""")
+_BEFORE_A_FIELD = ("(", "!", "&&", "||", "and", "or", "not")
 _BLIND_SPOTS = {
     "data": "`data` is the bytes of one call as they are; `decoded` also looks across calls, under TLS and compression",
     "sha256": "the field `sha256` hashes one call's bytes or a program that ran; a sweep for hashes finds files too",
+    "dns.name": "`dns.name` reads DNS over UDP, and misses lookups over TCP or HTTPS, or through a daemon such as nscd",
 }
 _FOR_LEADS = "a lead is a reason to look, and the lack of one proves nothing"
 
@@ -38,6 +43,12 @@ def _rules(more: Sequence[File]) -> tuple[bytes, ...]:
     return tuple(Path(path).read_bytes() for path in paths)
 
 
+def _fields(filter: str) -> frozenset[str]:
+    """Those that a valid filter tests."""
+    tokens = ["(", *_TOKENS.findall(_QUOTED.sub("''", filter))]
+    return frozenset(word for before, word in pairwise(tokens) if before in _BEFORE_A_FIELD and word in FIELDS)
+
+
 def ask(
     filter: str | None,
     sha256: Sequence[str] | str,
@@ -58,14 +69,11 @@ def ask(
     if not 0 < seconds <= MAX_SECONDS:
         raise Error(f"a trace's time limit is more than 0 and at most {MAX_SECONDS:,} seconds, and not {seconds}")
     Filter(text)
-    return Question(text, hashes, _rules(files) if leads else (), limit, seconds)
+    return Question(text, _fields(text), hashes, _rules(files) if leads else (), limit, seconds)
 
 
 def blind_spots(question: Question) -> list[str]:
     """What it would be natural to expect of the question, and wrong."""
     if question.is_for_leads:
         return [_FOR_LEADS]
-    tested = re.findall(
-        r"(?<![^\s(!&|])(\w+)(?:\s*[=!]=|\s+(?:contains|matches|in)\b)", _QUOTED.sub("''", question.filter)
-    )
-    return [note for field, note in _BLIND_SPOTS.items() if field in tested]
+    return [note for field, note in _BLIND_SPOTS.items() if field in question.fields]

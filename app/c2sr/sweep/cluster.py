@@ -41,7 +41,7 @@ def _request(name: str, *arguments: object) -> bytes:
 
 
 def _reason(error: BaseException) -> str:
-    while error.__cause__:
+    while error.__cause__ and not isinstance(error, TimeoutError):
         error = error.__cause__
     return str(error).rpartition(">: ")[2] or "it does not answer"
 
@@ -113,7 +113,8 @@ class Cluster:
             self._client = self._dask.Client(
                 self._address, timeout=CONNECT_SECONDS, asynchronous=True, set_as_default=False, name="c2sr"
             )
-            await self._client
+            # Dask's own limit does not cover a server that accepts and then says nothing.
+            await asyncio.wait_for(self._client, CONNECT_SECONDS * 1.5)
         except Exception as error:  # Dask has no error of its own for a bad address or a foreign server
             raise Error(f"cannot reach a Dask scheduler at {self._address}: {_reason(error)}") from None
 

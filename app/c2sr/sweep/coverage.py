@@ -7,9 +7,11 @@ import numpy as np
 from c2sr.index.columns import EXECS, Datum, IndexColumns, Mask, Reading
 from c2sr.index.index import Index
 from c2sr.model.content import Content
+from c2sr.syscalls.table import SYSCALLS, Family
 from c2sr.text import count
 
 _LISTED_GAPS = 2
+_MOVING = (Family.READ, Family.RECEIVE, Family.WRITE, Family.SEND, Family.TRANSFER)
 
 
 class WatchedColumns(IndexColumns):
@@ -19,8 +21,14 @@ class WatchedColumns(IndexColumns):
         super().__init__(index)
         self._unknown = np.zeros(len(index), np.bool_)
 
+    def moving(self) -> Mask:
+        """The calls that read or wrote something."""
+        return self.calls(call.number for call in SYSCALLS if call.family in _MOVING) & (self.result > 0)
+
     def data(self, among: Mask, reading: Reading, programs: bool = False) -> Iterator[Datum]:
         lacking = among & self.calls(EXECS if programs else ()) & (self.result == 0)
+        if self.index.trace.header.imported:  # a log may have a call without any of its bytes
+            lacking |= among & self.moving()
         holed: set[object] = set()
         for row, content, key in super().data(among, reading, programs):
             has_holes = isinstance(content, Content) and not content.complete

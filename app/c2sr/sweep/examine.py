@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cache as remembered
 from functools import lru_cache
 from itertools import islice
+from typing import Any
 
 from c2sr.caches import cache_folder
 from c2sr.errors import Error
@@ -21,6 +22,7 @@ from c2sr.index.traffic import Traffic
 from c2sr.leads.finder import find_leads, rules_for
 from c2sr.sweep.coverage import WatchedColumns, standing_caveats
 from c2sr.sweep.hashes import HashSearch
+from c2sr.sweep.logs import log_caveats
 from c2sr.sweep.values import Question, Swept, Target
 from c2sr.trace.reader import Trace
 from c2sr.values import Event, event_value
@@ -57,6 +59,13 @@ def _events(index: Index, rows: Iterable[int], limit: int) -> list[Event]:
     return [event_value(event, told) for event, told in index.events(islice(rows, min(limit, len(index))))]
 
 
+def _timeless(found: Swept) -> Swept:
+    """What such a trace stores as times are no true ones."""
+    unknown: dict[str, Any] = {"time_ns": None}
+    events, leads = [replace(e, **unknown) for e in found.events], [replace(each, **unknown) for each in found.leads]
+    return replace(found, events=events, leads=leads)
+
+
 def open_target(target: Target) -> Trace:
     trace = Trace.open(target.path, lazy=True)
     if trace.read(0, len(target.head)) != target.head:
@@ -66,6 +75,8 @@ def open_target(target: Target) -> Trace:
 
 def examine(trace: Trace, question: Question) -> Swept:
     """Raises Error."""
+    if trace.header.timing and "time" in question.fields:
+        raise Error("the filter tests `time`, and the log that it was imported from has no true times")
     _spare_the_cache(trace)
     index = Index(trace)
     columns = WatchedColumns(index)
@@ -76,7 +87,8 @@ def examine(trace: Trace, question: Question) -> Swept:
         model.columns = columns
         return Library(model, Order(index))
 
-    traffic, found = remembered(lambda: Traffic(library())), Swept(trace.name, trace.header.host or None)
+    header, traffic = trace.header, remembered(lambda: Traffic(library()))
+    found = Swept(trace.name, header.host or None, imported=header.imported or None, timing=header.timing or None)
     if question.filter:
         test = Filter(question.filter)
         mask = test.apply(columns, traffic=traffic)
@@ -93,4 +105,7 @@ def examine(trace: Trace, question: Question) -> Swept:
         leads = find_leads(library(), traffic(), rules_for(library().model, _rule_files(question.rules)))
         found = replace(found, hits=len(leads.leads), leads=leads.leads[: question.limit])
         caveats = [text for text in leads.caveats if not text.startswith("the recording has")]  # its gaps come first
-    return replace(found, caveats=[*standing_caveats(index), *caveats, *columns.caveats()])
+    caveats += log_caveats(columns, question, library) if header.imported else []
+    caveats = [*standing_caveats(index), *caveats, *columns.caveats()]
+    found = replace(found, hits=found.hits or (None if caveats else 0), caveats=caveats)
+    return _timeless(found) if header.timing else found

@@ -39,6 +39,8 @@ class Sweeper:
             raise Error(f"the number of jobs is from 1 to {MAX_JOBS}, and not {jobs}")
         if not os.fspath(folder):
             raise Error("choose the folder to sweep")
+        if "\0" in os.fspath(folder):
+            raise Error("a folder's name cannot hold a NUL")
         self.folder, self.question = _absolute(os.fspath(folder)), question
         self._jobs, self._scheduler, self._cancel = jobs or default_jobs(), scheduler, cancel or threading.Event()
         self._stop = threading.Event()

@@ -13,6 +13,7 @@ from c2sr.trace.format import MAGIC
 from c2sr.trace.frames import open_file
 
 _ENDINGS = (".c2sr", ".c2sr-case")
+_PACKED = tuple(f".c2sr.{ending}" for ending in ("gz", "bz2", "xz", "zst", "lz4", "zip", "7z", "gpg", "age"))
 
 
 class Listing(NamedTuple):
@@ -55,6 +56,8 @@ class _Walk:
             self.found.targets.append(Target(path, head))
         elif is_named:
             self.fail(path, "it is not a regular file, so it is no trace")
+        elif path.endswith(_PACKED):
+            self.fail(path, "it is compressed or encrypted; unpack it first")
         else:
             self.found.skipped.append(path)
 
@@ -66,11 +69,10 @@ def list_traces(folder: str, give_way: Callable[[], None]) -> Listing:
         current = walk.ahead.pop()
         try:
             names = sorted(os.listdir(current))
-        except (OSError, ValueError) as error:
-            why = getattr(error, "strerror", "no folder has such a name")
+        except OSError as error:
             if current == folder:
-                raise Error(f"cannot sweep {folder}: {why}") from None
-            walk.fail(current, f"cannot list this folder: {why}")
+                raise Error(f"cannot sweep {folder}: {error.strerror}") from None
+            walk.fail(current, f"cannot list this folder: {error.strerror}")
             continue
         for path in (os.path.join(current, name) for name in names):
             give_way()

@@ -16,10 +16,9 @@ def tally(sweep: Sweep, total: int) -> str:
     """`total` is more than the sweep's traces while it runs, or if it was stopped."""
     hosts = {trace.host for trace in sweep.traces if trace.hits}
     on_hosts = f" on {count(len(hosts), 'host')}" if hosts and None not in hosts else ""
-    return (
-        f"{sweep.searched:,} of {count(total, 'trace')} searched: {sweep.with_hits:,} with hits{on_hosts}, "
-        f"{sweep.partly_searched:,} only partly searched; {sweep.failed:,} failed"
-    )
+    doubts = {"uncertain": sweep.uncertain, "failed": sweep.failed, "not reached": total - len(sweep.traces)}
+    rest = "".join(f", {number:,} {what}" for what, number in doubts.items() if number)
+    return f"{count(total, 'trace')}: {sweep.with_hits:,} with hits{on_hosts}, {sweep.without_hits:,} with no hit{rest}"
 
 
 def remarks(sweep: Sweep, folder: str) -> list[str]:
@@ -32,7 +31,7 @@ def remarks(sweep: Sweep, folder: str) -> list[str]:
 
 def outcome(trace: Swept) -> str:
     if trace.hits is None:
-        return "NOT SEARCHED"
+        return "NOT SEARCHED" if trace.error else "UNCERTAIN, only partly searched"
     listed = len(trace.events) + len(trace.leads)
     hits = count(trace.hits, "hit") if trace.hits else "no hit"
     return hits + f" ({listed:,} listed)" * (0 < listed < trace.hits) + ", only partly searched" * bool(trace.caveats)

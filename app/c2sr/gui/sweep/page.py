@@ -103,9 +103,6 @@ class SweepPage(QWidget):
         self.results.clear(sweeper.folder, "Searching…")
         self.strip.follow(None)
         self.asked.say(_asked(sweeper))
-        lines = remarks(Sweep.of([], sweeper.skipped, sweeper.notes), sweeper.folder)
-        self.remarks.say(" ".join(f"{line[0].upper()}{line[1:]}." for line in lines))
-        self.remarks.setVisible(bool(lines))
         self._bar.setRange(0, sweeper.total)
         self._count()
 
@@ -116,9 +113,12 @@ class SweepPage(QWidget):
 
     def _count(self) -> None:
         if sweeper := self._sweeper:
-            sweep = Sweep.of(self.results.found, [], [])
+            sweep = Sweep.of(self.results.found, sweeper.skipped, sweeper.notes)
             text = "Stopped early. " * self._was_cut + tally(sweep, sweeper.total)
-            self.headline.say(text, theme.YELLOW if self._was_cut or sweep.failed else theme.TEXT)
+            self.headline.say(text, theme.YELLOW if self._was_cut or sweep.failed or sweep.uncertain else theme.TEXT)
+            lines = remarks(sweep, sweeper.folder)
+            self.remarks.say(" ".join(f"{line[0].upper()}{line[1:]}." for line in lines))
+            self.remarks.setVisible(bool(lines))
             self.strip.tally.say(text)
             self.strip.follow(self.strip.place)
             self._bar.setValue(len(sweep.traces))

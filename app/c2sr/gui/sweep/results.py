@@ -127,7 +127,9 @@ class Results(QWidget):
         self.hits.fill(listed(trace) if trace else 0, _LEADS if trace and trace.leads else _EVENTS)
         if trace is None:
             return
-        self.hits.empty = "" if trace.error else "No hit in what could be searched." if trace.caveats else "No hit."
+        self.hits.empty = (
+            "" if trace.error else "Nothing was found in what could be searched." if trace.caveats else "No hit."
+        )
         self.title.say(f"{self.name_of(trace)}{f' (host {trace.host})' * bool(trace.host)}: {outcome(trace)}")
         doubts = ". ".join(map(sentence, [trace.error] if trace.error else trace.caveats))
         self.caveats.say(printable(f"{doubts}.", _CAVEAT_CHARACTERS), theme.RED if trace.error else theme.YELLOW)

@@ -9,6 +9,7 @@ from c2sr.gui import theme
 from c2sr.gui.sweep.results import Place, Results
 from c2sr.gui.widgets.labels import ShortLabel, link
 from c2sr.gui.widgets.panels import row
+from c2sr.sweep.wording import outcome
 
 
 class Strip(QFrame):
@@ -29,7 +30,7 @@ class Strip(QFrame):
     def follow(self, place: Place | None) -> None:
         self.place = place
         if place:
-            hit = f"hit {place.hit + 1:,} of {place.trace.hits:,}" if place.hit is not None else "no hit"
+            hit = f"hit {place.hit + 1:,} of {place.trace.hits:,}" if place.hit is not None else outcome(place.trace)
             self.position.say(f"{place.trace.host or self._results.name_of(place.trace)}: {hit}")
         self.position.setVisible(place is not None)
         for each, step in self.steps.items():
