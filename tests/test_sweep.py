@@ -123,6 +123,11 @@ def test_what_may_not_be_read_is_reported_and_leaves_the_answer_open(calm, tmp_p
     }
 
 
+def test_no_hit_after_a_full_search_is_status_1(calm, tmp_path):
+    done = c2sr("sweep", copies(calm, tmp_path / "fleet", "a"), "--filter", "call == connect")
+    assert (done.returncode, done.stdout, done.stderr) == (1, b"", b"c2sr: 1 trace: 0 with hits, 1 with no hit\n")
+
+
 def test_a_bad_filter_is_refused_once_with_its_position(fleet):
     done = c2sr("sweep", fleet, "--filter", "pid == 1 and cal == read")
     assert (done.returncode, done.stdout, done.stderr.count(b"c2sr:")) == (2, b"", 1)

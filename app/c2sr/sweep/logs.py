@@ -32,13 +32,16 @@ def _on(columns: WatchedColumns, *starts: str) -> Mask:
 
 def _calls(columns: WatchedColumns, rows: Mask, what: str) -> list[str]:
     return (
-        [f"{what} of {count(int(rows.sum()), 'call')}, first at event {columns.id[rows.argmax()]}"]
+        [f"its log lacks {what} for {count(int(rows.sum()), 'call')}, first at event {columns.id[rows.argmax()]}"]
         if rows.any()
         else []
     )
 
 
 def _seems_filtered(columns: WatchedColumns) -> bool:
+    """In a way that left no gap."""
+    if any(gap.kind == "filtered" for gap in columns.index.tables.gaps):
+        return False
     return not all(columns.calls(BY_NAME[name].number for name in group).any() for group in _EVERYDAY)
 
 
@@ -51,11 +54,11 @@ def log_caveats(columns: WatchedColumns, question: Question, library: Callable[[
     elif _seems_filtered(columns):
         found.append("its log lacks everyday calls, so strace was probably told to leave some out")
     if for_leads or fields & _BY_NAME:
-        found += _calls(columns, _on(columns, *_NAMELESS), "its log does not give the whole name of the resource")
+        found += _calls(columns, _on(columns, *_NAMELESS), "the resource's whole name")
     if for_leads or fields & {"process.name", "process.argv"}:
         codes, images = columns.images
         unknown = where(np.array([*(not argv for argv in images), True]), codes)
-        found += _calls(columns, unknown, "its log does not give the command line of the process")
+        found += _calls(columns, unknown, "the command line")
     carriers = ["udp:"] * (for_leads or "dns.name" in fields) + ["tcp:", "unix:"] * bool(fields & _OF_STREAMS)
     if carriers:
         among = _on(columns, *carriers, "inet:", "socket:")
