@@ -59,12 +59,18 @@ class Welcome(QWidget):
         how = Label("c2sr record -o incident.c2sr -- COMMAND", theme.MUTED)
         how.setFont(theme.monospace(-1))
         how.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        buttons = self.open_button, self.record_button, self.demo_button, self.sweep_button
+        buttons = (
+            self.open_button,
+            self.record_button,
+            self.demo_button,
+            self.sweep_button,
+            Label("or drop a trace or a log here", theme.FAINT),
+        )
         page = holding(
             column(
                 name,
                 purpose,
-                row(*buttons, Label("or drop a trace here", theme.FAINT), None, margins=(0, 20, 0, 20), gap=10),
+                row(*buttons, None, margins=(0, 20, 0, 20), gap=10),
                 row(*(_card(*step) for step in _STEPS), margins=(0, 0, 0, 20), gap=10),
                 self._recent_heading,
                 *self._lines,
