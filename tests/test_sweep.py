@@ -22,7 +22,6 @@ from c2sr.sweep import examine
 from c2sr.sweep.asking import ask, blind_spots
 from c2sr.sweep.values import Target
 from c2sr.sweep.walk import list_traces
-from c2sr.sweep.wording import when
 from c2sr.sweep.worker import Worker
 from c2sr.trace.format import Frame
 from fleets import as_if_from, hanging, has_ended, traps
@@ -216,7 +215,6 @@ def test_a_fields_blind_spot_is_told_only_where_the_field_is_tested():
     assert ask("!data&&not time<5 or pid != 3 and path == resource", (), False, (), 1, 1).fields == {
         *("data", "time", "pid", "path")
     }
-    assert (when(None), when(0)) == ("unknown", "1970-01-01 00:00:00.000000")
 
 
 def test_leads_with_the_analysts_rules(calm, tmp_path, monkeypatch):

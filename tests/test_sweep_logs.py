@@ -8,6 +8,7 @@ import c2sr as api
 from c2sr.sweep.asking import ask
 from c2sr.sweep.examine import examine, open_target
 from c2sr.sweep.values import Sweep, Target
+from c2sr.sweep.wording import clock_of, when
 from incidents import ENV
 
 _PROGRAM = r"""
@@ -71,6 +72,7 @@ def test_times_of_day_are_not_given_as_true_times(logs):
     whole, cut = (examined(path, "call == write") for path in logs)
     assert (whole.imported, whole.timing, cut.timing) == ("strace", None, "no-date")
     assert whole.events[0].time_ns > 10**18 and [event.time_ns for event in cut.events] == [None]
+    assert when(cut, None, cut.events[0].logged_ns).startswith("day ") and clock_of(cut).name == "date unknown"
     assert examined(logs[0], 'time < "2020-01-01"').hits == 0
     with pytest.raises(api.Error, match="no true times"):
         examined(logs[1], 'time < "2020-01-01"')

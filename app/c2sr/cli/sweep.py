@@ -13,7 +13,7 @@ from c2sr.index.filter import FilterError
 from c2sr.sweep.asking import ask
 from c2sr.sweep.sweeper import Sweeper
 from c2sr.sweep.values import DEFAULT_LIMIT, DEFAULT_SECONDS, Swept
-from c2sr.sweep.wording import outcome, remarks, result_of, tally, when
+from c2sr.sweep.wording import clock_of, outcome, process_of, remarks, result_of, tally, when
 from c2sr.text import printable
 
 _UNCERTAIN = 3
@@ -31,9 +31,9 @@ def _print(trace: Swept) -> None:
         print_line(f"  ! {line}")
     if trace.events:
         print_table(
-            ("   EVENT>", "TIME (UTC)", "PROCESS", "CALL", "RESULT>", "RESOURCE", "SUMMARY"),
+            ("   EVENT>", f"TIME ({clock_of(trace).name})", "PROCESS", "CALL", "RESULT>", "RESOURCE", "SUMMARY"),
             [
-                (e.id, when(e.time_ns), f"{e.process} {e.pid}", e.call, result_of(e), e.resource, e.summary)
+                (e.id, when(trace, e.time_ns, e.logged_ns), process_of(e), e.call, result_of(e), e.resource, e.summary)
                 for e in trace.events
             ],
         )

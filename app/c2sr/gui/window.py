@@ -286,6 +286,7 @@ class Window(QMainWindow):
         workspace = self.workspace
         self.menus.offer(self._commands() + (workspace.investigation.commands if workspace and not is_sweeping else []))
         self.sweep_page.follow_window(is_sweeping, workspace.investigation.document.path if workspace else None)
+        self.status.setVisible(not (is_sweeping and workspace))  # it would speak of a trace that is not on show
         if is_sweeping:
             self.setWindowTitle("Sweep — c2sr")
             return

@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import cache as remembered
 from functools import lru_cache
 from itertools import islice
-from typing import Any
 
 from c2sr.caches import cache_folder
 from c2sr.errors import Error
@@ -25,7 +24,7 @@ from c2sr.sweep.hashes import HashSearch
 from c2sr.sweep.logs import log_caveats
 from c2sr.sweep.values import Question, Swept, Target
 from c2sr.trace.reader import Trace
-from c2sr.values import Event, event_value
+from c2sr.values import Event, as_known, event_value
 
 _CACHE_BYTES = cache.MAX_BYTES
 _CACHE_SHARE = 0.75  # the rest is for what other workers are about to store
@@ -57,13 +56,6 @@ def _rule_files(contents: tuple[bytes, ...]) -> list[str]:
 
 def _events(index: Index, rows: Iterable[int], limit: int) -> list[Event]:
     return [event_value(event, told) for event, told in index.events(islice(rows, min(limit, len(index))))]
-
-
-def _timeless(found: Swept) -> Swept:
-    """What such a trace stores as times are no true ones."""
-    unknown: dict[str, Any] = {"time_ns": None}
-    events, leads = [replace(e, **unknown) for e in found.events], [replace(each, **unknown) for each in found.leads]
-    return replace(found, events=events, leads=leads)
 
 
 def open_target(target: Target) -> Trace:
@@ -107,5 +99,4 @@ def examine(trace: Trace, question: Question) -> Swept:
         caveats = [text for text in leads.caveats if not text.startswith("the recording has")]  # its gaps come first
     caveats += log_caveats(columns, question, library) if header.imported else []
     caveats = [*standing_caveats(index), *caveats, *columns.caveats()]
-    found = replace(found, hits=found.hits or (None if caveats else 0), caveats=caveats)
-    return _timeless(found) if header.timing else found
+    return as_known(replace(found, hits=found.hits or (None if caveats else 0), caveats=caveats), header)

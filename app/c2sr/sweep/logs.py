@@ -19,7 +19,7 @@ _PARTIAL = {
 }
 # Nearly every program makes one of each group, and no class of `strace -e trace=` has both.
 _EVERYDAY = (("brk", "munmap", "mprotect", "madvise"), ("close",))
-_NAMELESS = ("socket:", f"/{decode(UNPLACED)}")
+_NAMELESS = ("socket:", f"/{decode(UNPLACED)}", *(f"{kind}:(unknown" for kind in ("tcp", "udp", "inet", "unix")))
 _BY_NAME = {"resource", "source", "file", "kind"}
 _OF_STREAMS = {"decoded", "tls.sni", "http.host", "http.path", "http.method", "http.status"}
 
@@ -53,6 +53,8 @@ def log_caveats(columns: WatchedColumns, question: Question, library: Callable[[
         found.append(_PARTIAL.get(header.imported, f"it was imported from a log of {header.imported}"))
     elif _seems_filtered(columns):
         found.append("its log lacks everyday calls, so strace was probably told to leave some out")
+    if question.hashes:
+        found.append("a log holds no copy of a program or a file, only the bytes that it saw move")
     if for_leads or fields & _BY_NAME:
         found += _calls(columns, _on(columns, *_NAMELESS), "the resource's whole name")
     if for_leads or fields & {"process.name", "process.argv"}:

@@ -49,7 +49,9 @@ class Sweeper:
         self._targets, self._failures, self.skipped = list_traces(self.folder, self._give_way)
         self.total, self.notes = len(self._targets) + len(self._failures), blind_spots(question)
         if not self.total:
-            others = f", only {count(len(self.skipped), 'other file')}" * bool(self.skipped)
+            others = f", only {count(len(self.skipped), 'other file')}; a log must be imported first" * bool(
+                self.skipped
+            )
             raise Error(f"there is no trace in {self.folder} or below it{others}")
 
     @property

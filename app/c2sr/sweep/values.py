@@ -46,7 +46,7 @@ class Swept:
     caveats: list[str] = field(default_factory=list)  # with any, it was only partly searched
     error: str | None = None  # why it could not be searched
     imported: str | None = None  # the format of the log that it was made from
-    timing: str | None = None  # what that log's times lack. Its hits then have none
+    timing: str | None = None  # what that log's times lack
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,15 @@
 import os
 from typing import TYPE_CHECKING
 
+from c2sr.clock import Clock
 from c2sr.sweep.values import Sweep, Swept
-from c2sr.text import count, date, time_of_day
+from c2sr.text import count
 
 if TYPE_CHECKING:
     from c2sr.values import Event
 
 _NAMED = 3
+_NO_RESULT = ("exit", "ended", "signalled", "message")
 
 
 def tally(sweep: Sweep, total: int) -> str:
@@ -37,12 +39,21 @@ def outcome(trace: Swept) -> str:
     return hits + f" ({listed:,} listed)" * (0 < listed < trace.hits) + ", only partly searched" * bool(trace.caveats)
 
 
-def when(time_ns: int | None) -> str:
-    """In UTC. An imported log may not tell."""
-    return "unknown" if time_ns is None else f"{date(time_ns)} {time_of_day(time_ns)}"
+def clock_of(trace: Swept) -> Clock:
+    """Its name belongs above the times."""
+    return Clock().of(trace.timing or "")
+
+
+def when(trace: Swept, time_ns: int | None, logged_ns: int | None = None) -> str:
+    clock, time = clock_of(trace), logged_ns if time_ns is None else time_ns
+    return "unknown" if time is None else f"{clock.date(time)} {clock.time_of_day(time)}".lstrip()
+
+
+def process_of(event: "Event") -> str:
+    return f"{event.process} {event.pid or '?'}"
 
 
 def result_of(event: "Event") -> str:
     if event.error or event.result is None:
-        return event.error or "?" * (not event.call.startswith("exit"))
+        return event.error or "?" * (not event.call.startswith(_NO_RESULT))
     return hex(event.result) if event.call == "mmap" else str(event.result)

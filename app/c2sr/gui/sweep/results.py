@@ -13,7 +13,7 @@ from c2sr.gui.widgets.labels import Label, ShortLabel, button, sentence
 from c2sr.gui.widgets.panels import column, row, split
 from c2sr.gui.widgets.table import Cell, Heading, Table
 from c2sr.sweep.values import Swept
-from c2sr.sweep.wording import outcome, result_of, when
+from c2sr.sweep.wording import clock_of, outcome, process_of, result_of, when
 from c2sr.text import printable
 
 _TRACES = (
@@ -22,7 +22,8 @@ _TRACES = (
     Heading("Hits", 62),
     Heading("Searched", 76, fixed_pitch=False),
 )
-_EVENT, _TIME = Heading("Event", 62), Heading("Time (UTC)", 190)
+_TIME_PIXELS = 190
+_EVENT, _TIME = Heading("Event", 62), Heading("Time (UTC)", _TIME_PIXELS)
 _EVENTS = (
     *(_EVENT, _TIME, Heading("Process", 116), Heading("Call", 80), Heading("Result", 64)),
     *(Heading("Resource", is_path=True), Heading("Summary", share=1.3)),
@@ -124,9 +125,11 @@ class Results(QWidget):
         self.shown = trace
         self._head.setVisible(trace is not None)
         self.hits.empty = ""
-        self.hits.fill(listed(trace) if trace else 0, _LEADS if trace and trace.leads else _EVENTS)
         if trace is None:
+            self.hits.fill(0, _EVENTS)
             return
+        time = Heading(f"Time ({clock_of(trace).name})", _TIME_PIXELS)
+        self.hits.fill(listed(trace), (_EVENT, time, *(_LEADS if trace.leads else _EVENTS)[2:]))
         self.hits.empty = (
             "" if trace.error else "Nothing was found in what could be searched." if trace.caveats else "No hit."
         )
@@ -160,14 +163,14 @@ class Results(QWidget):
         if self.shown.leads:
             lead = self.shown.leads[at]
             return [
-                *(Cell(str(lead.event), theme.BLUE), Cell(when(lead.time_ns), theme.MUTED)),
+                *(Cell(str(lead.event), theme.BLUE), Cell(when(self.shown, lead.time_ns), theme.MUTED)),
                 Cell(lead.rank, theme.ON_COLOUR, badge=COLOURS[lead.rank]),
                 *(Cell(lead.title, hint=lead.meaning), Cell(lead.short_reason, hint=lead.reason)),
             ]
         event = self.shown.events[at]
         return [
-            *(Cell(str(event.id), theme.BLUE), Cell(when(event.time_ns), theme.MUTED)),
-            *(Cell(f"{event.process} {event.pid}"), Cell(event.call)),
+            *(Cell(str(event.id), theme.BLUE), Cell(when(self.shown, event.time_ns, event.logged_ns), theme.MUTED)),
+            *(Cell(process_of(event)), Cell(event.call)),
             Cell(result_of(event), theme.RED if event.error else theme.TEXT),
             *(Cell(event.resource or ""), Cell(event.summary)),
         ]
