@@ -44,6 +44,7 @@ _MODULES = {
     "scan": "share",
     "case": "case",
     "report": "report",
+    "export": "export",
     "doctor": "doctor",
 }
 _RECORD_FAILED = 125
