@@ -56,7 +56,8 @@ class Bulk(Store):
             return None
         if call.family == Family.LIST:
             return [record.part(call.positions["entries"]) or b""]
-        if call.family == Family.RECEIVE and record.args[call.positions["flags"]] & (MSG_TRUNC | MSG_ERRQUEUE):
+        flags = record.args[call.positions["flags"]] if "flags" in call.positions else 0  # a capture has none
+        if call.family == Family.RECEIVE and flags & (MSG_TRUNC | MSG_ERRQUEUE):
             return None
         if "messages" not in call.positions:
             data = record.part(Part.DATA) or b""
