@@ -1,4 +1,4 @@
-"""Sweeping traces that were imported from strace, whose logs leave times, bytes and calls unknown."""
+"""Sweeping imported traces, whose logs leave times, bytes and calls unknown."""
 
 import subprocess
 
@@ -10,6 +10,7 @@ from c2sr.sweep.examine import examine, open_target
 from c2sr.sweep.values import Sweep, Target
 from c2sr.sweep.wording import clock_of, when
 from incidents import ENV
+from packets import CLIENT, SERVER, pcap, udp
 
 _PROGRAM = r"""
 import _socket as s, os
@@ -87,3 +88,11 @@ def test_calls_and_names_that_a_log_lacks(tmp_path):
     relative = imported(tmp_path, "relative", command=["cat", "note"])
     found = examined(relative, f'resource == "{tmp_path}/note"')
     assert found.hits is None and "lacks the resource's whole name" in found.caveats[0]
+
+
+def test_a_capture_has_hits_but_is_never_the_whole_of_a_host(tmp_path):
+    (tmp_path / "a.pcap").write_bytes(pcap([udp(b"question"), udp(b"answer", SERVER, CLIENT)]))
+    path = api.import_logs(tmp_path / "a.pcap", tmp_path / "a.c2sr").path
+    assert [event.pid for event in examined(path, "data contains answer").events] == [None]
+    found = examined(path, "call == execve")
+    assert found.hits is None and "only packets" in found.caveats[0]

@@ -97,7 +97,10 @@ def _sections(triage: Triage, leads: list["Lead"], width: int | None) -> list[_S
             [
                 (
                     *(p.event, f"{p.process} {p.pid or '?'}", p.name),
-                    *(text.printable(" ".join(dict.fromkeys(p.hosts + p.lookups)), width // 4 if width else 200), traffic_text(p)),
+                    *(
+                        text.printable(" ".join(dict.fromkeys(p.hosts + p.lookups)), width // 4 if width else 200),
+                        traffic_text(p),
+                    ),
                 )
                 for p in peers
             ],
