@@ -55,7 +55,7 @@ def main() -> None:
             seconds, (indexed, _) = statistics.median(run[0] for run in runs), _run([C2SR, "info", "trace"], folder)
             speed = f"{lines / seconds:,.0f} lines/s in {max(run[1] for run in runs)} MB"
             print(
-                f"{name}: {lines:,} lines; strace {traced:.1f} s, import {seconds:.2f} s ({speed}), index {indexed:.1f} s"
+                f"{name}: {lines:,} lines; strace {traced:.1f} s, import {seconds:.2f} s, {speed}; index {indexed:.1f} s"
             )
 
 
