@@ -54,9 +54,7 @@ def main() -> None:
             runs = [_run([C2SR, "import", logs, "--force", "-o", "trace"], folder) for _ in range(_ROUNDS)]
             seconds, (indexed, _) = statistics.median(run[0] for run in runs), _run([C2SR, "info", "trace"], folder)
             speed = f"{lines / seconds:,.0f} lines/s in {max(run[1] for run in runs)} MB"
-            print(
-                f"{name}: {lines:,} lines; strace {traced:.1f} s, import {seconds:.2f} s, {speed}; index {indexed:.1f} s"
-            )
+            print(f"{name}: {lines:,}, strace {traced:.1f} s, import {seconds:.2f} s, {speed}; index {indexed:.1f} s")
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ def test_a_set_of_logs_is_opened_dated_and_reconstructed(analyst, tmp_path):
     assert len(investigation.model.processes) == 6 and window.status.derived.text() == "Imported from strace"
     when = investigation.clock.moment(investigation.model.events[0].time)
     assert when.startswith("2026-03-01 ") and when.endswith("(no zone)")
-    assert texts(analyst.workspace.events.unread)[0][-1] == "<b>stray</b>"
+    assert texts(analyst.workspace.events.unread)[0]["Text"] == "<b>stray</b>"
     analyst.reconstruct()
     assert "root folder" in analyst.workspace.runner.run.error
     investigation.set_root("/")
