@@ -98,7 +98,7 @@ def _summarise(event: Event) -> str:
     family = event.family
     is_bare = event.family == Family.CONNECT or not (event.data and event.data.size)
     if not event.is_call and is_bare and (text := logged_text(event)):
-        return printable(text.partition("\n")[0], _LIMIT)
+        return _audited(event, text) if _AUDIT.match(text) else printable(text.partition("\n")[0], _LIMIT)
     if family == Family.TAKEOVER:
         is_attach = event.call.name == "attach"
         return printable(command_line(event.image.argv), _LIMIT) if is_attach else "the recorder let go"
@@ -122,8 +122,11 @@ def _summarise(event: Event) -> str:
         return f"{'thread' if event.child.process is event.process else 'process'} {event.child.tid}"
     if event.source:
         return f"from {printable(event.source.title, _LIMIT)}"
-    if text := logged_text(event):
-        return _audited(event, text) if _AUDIT.match(text) else printable(text.partition("\n")[0], _LIMIT)
+    if _AUDIT.match(text := logged_text(event)):
+        return _audited(event, text)
+    if text := text.partition("\n")[0]:
+        name, _, rest = text.partition("(")
+        return printable(rest.rpartition(") = ")[0] if name == event.call.name and ") = " in rest else text, _LIMIT)
     known = ("path", "dirfd") if event.resource else ()
     telling = ((name, text) for name, text in decoded_arguments(event) if (name, text) != ("flags", "0x0"))
     return " ".join(f"{name}={text}" for name, text in telling if name not in known)
