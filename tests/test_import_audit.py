@@ -89,7 +89,7 @@ def test_triage_and_leads_claim_no_content(raw):
         "/var/log/wtmp": ["written"],
     }
     assert not any(each.sha256 for each in (*triage.files, *triage.programs))
-    assert triage.programs[0].path == "/usr/sbin/php-fpm"
+    assert (triage.programs[0].path, triage.files[0].process) == ("/usr/sbin/php-fpm", "curl")
     for file in triage.files:
         with pytest.raises(c2sr.Error):
             raw.trace.cat(file.name)

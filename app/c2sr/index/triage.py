@@ -1,14 +1,17 @@
 """What a responder asks first: what ran, which files were changed, and who was talked to."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from c2sr.index.columns import Column
 from c2sr.index.lasts import last_contents
 from c2sr.index.library import Library, NeedsPass
 from c2sr.index.tables import CHANGED, Mark, ResourceRow
 from c2sr.model.entities import Kind, Resource
+from c2sr.model.names import open_flags
 from c2sr.syscalls.arguments import error_name
 from c2sr.syscalls.table import BY_NAME, Family
 from c2sr.text import byte_count, count, decode
@@ -18,6 +21,7 @@ _DEEDS = {Mark.CREATED: "created", Mark.WRITTEN: "written", Mark.EXECUTED: "exec
 _DEEDS |= {Mark.DELETED: "deleted"}
 _CHANGING = (Family.WRITE, Family.TRANSFER, Family.RESIZE, Family.CHANGE, Family.STORES)
 _TRANSFERS = [call.number for call in BY_NAME.values() if call.family == Family.TRANSFER]
+_MAY_CHANGE = os.O_ACCMODE | os.O_CREAT | os.O_TRUNC
 _PEERS = ("tcp:", "udp:", "inet:", "unix:")
 _LISTED_NAMES = 1000
 _LOOKED_AT = 1 << 16  # rows at a time
@@ -116,9 +120,19 @@ class _Survey:
             part = rows[start : start + _LOOKED_AT]
             copied_from = (columns.resource[part] != resource.index) & np.isin(columns.call[part], _TRANSFERS)
             if len(found := part[self._changing[columns.call[part]] & (columns.result[part] >= 0) & ~copied_from]):
-                return int(found[0])
+                opened = self._opened_to_change(rows[: np.searchsorted(rows, found[0])])
+                return int(found[0]) if opened is None else opened
         worked = rows[columns.result[rows] >= 0]
-        return int(worked[0]) if len(worked) else None
+        opened = self._opened_to_change(worked)
+        return int(worked[0]) if opened is None and len(worked) else opened
+
+    def _opened_to_change(self, rows: Column) -> int | None:
+        """In a log without writes, such an open is all that shows of them."""
+        for row in rows[:_LISTED_NAMES].tolist() if "writes" in self._model.header.lacks else ():
+            event = self._model.at(row)
+            if event.family == Family.OPEN and event.succeeded and open_flags(event) & _MAY_CHANGE:
+                return int(row)
+        return None
 
     def file(self, resource: Resource, row: ResourceRow) -> ChangedFile | None:
         if (first := self._first_change(resource)) is None:
