@@ -413,3 +413,11 @@ def test_the_fuzzers_harness(monkeypatch):
     assert harness.check(max(seeds, key=len))
     small = [seed for seed in seeds if len(seed) < 30_000]
     assert sum(harness.check(harness.mutate(small[number % len(small)], 10**6, number)) for number in range(44)) > 30
+
+
+def test_a_peer_is_not_taken_for_silent(raw):
+    trace = c2sr.Trace(raw.made.path)
+    peer = next(each for each in trace.resources() if each.name.startswith(("tcp:", "inet:")))
+    assert peer.summary.endswith("bytes not logged") and trace.info().status is None
+    with pytest.raises(c2sr.NotKnown):
+        trace.cat(peer.name)

@@ -157,7 +157,7 @@ class Trace:
             header.tool,
             header.started,
             index.columns["time"][-1] if len(index) else None,
-            tables.processes[0].status if tables.processes else None,
+            tables.processes[0].status if tables.processes and (header.command or not header.imported) else None,
             header.attempt,
             header.isolated,
             header.attached or None,

@@ -108,7 +108,7 @@ class Readings:
         if (resource := self._library.find(name)).kind != Kind.SEQUENTIAL:
             raise Error(f"{resource.name} is no stream: it is a {resource.kind} resource")
         if not (total := len(self._model.talks(resource))):
-            raise NotKnown(f"nothing was sent to or received from {resource.name}")
+            raise NotKnown(f"the trace has nothing that was sent to or received from {resource.name}")
         if number is None:
             return resource, self._library.batches(resource, MAX_MESSAGES, MAX_MESSAGES)
         if not 1 <= number <= total:

@@ -67,7 +67,7 @@ def info_command(path: str, as_json: bool) -> None:
         "Started": f"not known ({lack})" if info.started_ns is None else text.moment(info.started_ns) + length,
         "Status": "not recorded" if info.status is None else str(info.status),
         "Holds": ", ".join(text.count(*each) for each in counts),
-        "Gaps": str(len(info.gaps) or "none"),
+        "Gaps": str(len(info.gaps) or ("none that the log shows" if info.imported else "none")),
     }
     for name, value in (*(("Altered", edit) for edit in info.altered), *lines.items()):
         print_line(f"{name:<9}{value or 'not known'}")

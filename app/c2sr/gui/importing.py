@@ -24,7 +24,7 @@ _WIDTH = 680
 _LISTED = 6
 _TIMES = {
     Timing.NO_DATE: "The log has times of day only. What you leave empty is shown as unknown.",
-    Timing.NO_ZONE: "The log has local times. If you leave the zone empty, it is shown as unknown.",
+    Timing.NO_ZONE: "The log has local times, and perhaps no full date. What you leave empty is shown as unknown.",
     Timing.RELATIVE: "The log has only the times between its lines.",
     Timing.NONE: "The log has no times, so its events are shown in their order.",
 }
@@ -108,7 +108,7 @@ class ImportDialog(QDialog):
         self.add_others.setVisible(bool(found.others))
         self.times.say(_TIMES.get(found.timing, ""))
         self.times.setVisible(found.timing != Timing.TRUE)
-        self._date.setVisible(found.timing == Timing.NO_DATE)
+        self._date.setVisible(found.timing in (Timing.NO_DATE, Timing.NO_ZONE))
         self._zone.setVisible(found.timing in (Timing.NO_DATE, Timing.NO_ZONE))
         self._folder.setVisible(any(format == "strace" for _, format in found.files))
         self._enable()

@@ -78,7 +78,8 @@ class StatusBar(QStatusBar):
             self.derived.setToolTip(tooltip(*(f"{decode(s.name)}: SHA-256 {s.sha256}" for s in document.sources[:20])))
             self.derived.show()
         self.reload.setVisible(document.trace.file.open_ended)
-        self.gaps.setText(f"⚠ {count(len(model.gaps), 'gap')}" if model.gaps else "no gaps")
+        known = "known " * bool(model.header.imported)
+        self.gaps.setText(f"⚠ {count(len(model.gaps), 'gap')}" if model.gaps else f"no {known}gaps")
         dye(self.gaps, theme.YELLOW if model.gaps else theme.MUTED)
         counts = (
             count(len(model.events), "event"),

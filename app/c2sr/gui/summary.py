@@ -281,6 +281,8 @@ class Summary(Table):
         else:
             text = title if len(peer.hosts) < 2 else f"{peer.name}: {names}"
         moved = f"↑ {byte_count(peer.sent)}  ↓ {byte_count(peer.received)}"
+        if "writes" in self._investigation.model.header.lacks and not (peer.sent or peer.received):
+            moved = "bytes not logged"
         traffic = f"failed: {' '.join(peer.errors)}" if peer.errors and not peer.sent else moved
         return [
             Cell(text, hint=f"{peer.name} {names}"),

@@ -9,7 +9,7 @@ from c2sr.model.content import Content
 from c2sr.model.entities import Conversation, Kind, Medium, Resource, Zone
 from c2sr.model.model import Model
 from c2sr.model.timelines import SECOND
-from c2sr.model.tree import Node, walk
+from c2sr.model.tree import UNPLACED, Node, walk
 from c2sr.text import encode, printable
 
 
@@ -34,7 +34,7 @@ def held(model: Model, resource: Resource, at: int | None = None) -> Held | None
 
 
 def folder_names(node: Node, at: int | None) -> list[bytes]:
-    return sorted(name for name in node.entries if node.child(name, at))
+    return sorted(name for name in node.entries if node.child(name, at) and not name.startswith(UNPLACED))
 
 
 def file_content(model: Model, resource: Resource, at: int | None = None) -> Content:
@@ -58,12 +58,17 @@ def zone_text(zone: Zone) -> str:
     return "{}.{:09d}".format(*divmod(zone.value, SECOND))
 
 
+def is_unheard(model: Model, resource: Resource) -> bool:
+    """A log without writes does not show that a stream was silent."""
+    return "writes" in model.header.lacks and not any(talk.sent or talk.received for talk in resource.conversations)
+
+
 def _pick_conversation(resource: Resource, number: int | None) -> Conversation:
     conversations = resource.conversations
     if number is not None and 1 <= number <= len(conversations):
         return conversations[number - 1]
     if not conversations:
-        raise NotKnown(f"nothing was sent to or received from {resource.name}")
+        raise NotKnown(f"the trace has nothing that was sent to or received from {resource.name}")
     used = [conversation for conversation in conversations if conversation.messages] or conversations[:1]
     if number is None and len(used) == 1:
         return used[0]
@@ -102,6 +107,8 @@ def content_of(
     if at is not None:
         model.event(at)
     if resource.kind == Kind.SEQUENTIAL:
+        if is_unheard(model, resource):
+            raise NotKnown(f"the log does not have what went through {resource.name}")
         return stream_content(resource, at, conversation, sent, decoded)
     if conversation is not None or sent is not None or decoded:
         raise Error(f"{resource.name} is no stream: it has no conversations, directions or protocol")

@@ -18,7 +18,7 @@ _HEX_BYTES = 64
 _SECOND = 10**9
 _NO_LIMIT = (1 << 64) - 1
 _SPECIAL_TIMES = {(1 << 30) - 1: "UTIME_NOW", (1 << 30) - 2: "UTIME_OMIT"}
-_AUDITED = ("fd", "new", "mode", "length", "pid", "signal", "status", "domain", "type")
+_LOGGED_NUMBERS = ("fd", "new", "mode", "length", "pid", "signal", "status", "domain", "type")
 _TEXTS = ("target", "folder")
 _NUMBERS = (Capture.VALUE, Capture.FD, Capture.SOURCE, Capture.DIRFD, Capture.OFFSET, Capture.ROOM)
 _MESSAGES = (Capture.MSG_IN, Capture.MSG_OUT, Capture.MMSG_IN, Capture.MMSG_OUT)
@@ -195,18 +195,19 @@ def logged_text(event: Event) -> str:
     return decode(start.rstrip(b" ") + equals + result)
 
 
-def is_audited(event: Event, position: int) -> bool:
-    """Whether an audit record has this number in all its forms. It has four, and ausearch turns some into words."""
-    argument = event.call.arguments[position]
-    is_kept = argument.name in _AUDITED or argument.type == "open_flags"
-    return position < 4 and is_kept and event.is_call and (Part.WHO, 0) in event.record.parts
+def is_logged(event: Event, position: int) -> bool:
+    """Whether a log has this number in all its forms. An audit record has four, and ausearch turns some into words."""
+    argument, record = event.call.arguments[position], event.record
+    is_kept = argument.name in _LOGGED_NUMBERS or argument.type == "open_flags"
+    has_all = event.result is not None and not record.flags & Flag.PARTIAL
+    return position < 4 and is_kept and event.is_call and ((Part.WHO, 0) in record.parts or has_all)
 
 
 def _as_logged(event: Event, text: str) -> Iterator[Value]:
     """Numbers that a log does not tell are stored as stand-ins, so only its own words and its strings are shown."""
     for position, argument in enumerate(event.call.arguments):
         is_string = argument.capture in (Capture.PATH, Capture.TEXT, Capture.STRINGS)
-        if (is_string and (position, 0) in event.record.parts) or is_audited(event, position):
+        if (is_string and (position, 0) in event.record.parts) or is_logged(event, position):
             yield _argument(event, position, moment)
     if address := _address(event.record.part(Part.ADDRESS)):
         yield Value("address", address)

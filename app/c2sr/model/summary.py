@@ -6,8 +6,8 @@ import stat
 from c2sr.model import dns
 from c2sr.model.automata import first_line
 from c2sr.model.content import Content
-from c2sr.model.contents import held
-from c2sr.model.decoded import is_audited, logged_text
+from c2sr.model.contents import held, is_unheard
+from c2sr.model.decoded import is_logged, logged_text
 from c2sr.model.entities import Conversation, Event, Kind, Medium, Process, Resource
 from c2sr.model.model import Model
 from c2sr.model.names import open_flags
@@ -83,7 +83,7 @@ def _audited(event: Event, text: str) -> str:
         record = _AUDIT.sub("", text.partition("\n")[0].partition("\x1d")[0], count=1)
         said = record.partition(" msg='")[2].rstrip("' ") or record
         return printable(f"{printable(event.pointed('kind') or b'')} {said}".strip(), _LIMIT)
-    shown = (each for at, each in enumerate(event.call.arguments) if is_audited(event, at) or each.name == "target")
+    shown = (each for at, each in enumerate(event.call.arguments) if is_logged(event, at) or each.name == "target")
     return " ".join(f"{each.name}={value}" for each in shown if (value := _argument(event, each)) is not None)
 
 
@@ -182,6 +182,8 @@ def describe_resource(model: Model, resource: Resource) -> str:
     if resource.kind == Kind.SEQUENTIAL:
         talks = resource.conversations
         protocol = "DNS, " if any(conversation.protocol for conversation in talks) else _cipher(talks)
+        if is_unheard(model, resource):
+            return f"{count(len(talks), 'conversation')}, bytes not logged"
         sent, received = sum(c.sent for c in talks), sum(c.received for c in talks)
         return (
             f"{protocol}{count(len(talks), 'conversation')}, {byte_count(sent)} sent, {byte_count(received)} received"

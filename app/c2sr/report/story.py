@@ -11,6 +11,7 @@ from c2sr.index.triage import Triage
 from c2sr.leads.finder import Lead
 from c2sr.model.cargo import Cargo, cargoes
 from c2sr.model.content import Content
+from c2sr.model.decoded import logged_text
 from c2sr.model.entities import Conversation, Event, Kind, Medium
 from c2sr.model.summary import result_text
 from c2sr.model.utterances import Utterance, spoken
@@ -56,7 +57,8 @@ class Story:
     def _program(self, event: Event, in_detail: bool) -> None:
         voice, image = self._voice, event.image
         parent = image.previous.name if image.previous and image.previous.event else None
-        text = f"{voice.name(parent)} started" if parent else "The recording began with"
+        first = "The log shows the start of" if logged_text(event) else "The recording began with"
+        text = f"{voice.name(parent)} started" if parent else first
         inherited = set(image.previous.env) if image.previous and image.previous.event else set[bytes]()
         own = [variable for variable in image.env if variable not in inherited]
         lines = [self._variable(variable) for variable in own[:_VARIABLES]]

@@ -57,7 +57,7 @@ class TransfersPage(QWidget):
         self.field = line("Only those with this in their process, host, address or SHA-256")
         self.as_sent, self.keep = tick("As sent"), KeepBar(investigation)
         self.as_sent.setToolTip(tooltip("Save it without taking its compression off"))
-        self.table = Table(_headings(), self._cells, "Nothing was sent over the network, or received from it")
+        self.table = Table(_headings(), self._cells, "The trace has no bytes that went over the network")
         self.fetcher, self.note = Fetcher(investigation.jobs, self.table), Label(colour=theme.MUTED, wrap=True)
         self.note.setFont(theme.font(larger=-1))
         top = row(self.field, self.as_sent, self.keep, margins=(8, 4, 6, 0), gap=8)

@@ -143,7 +143,7 @@ class FollowView(QWidget):
 
         def work(job: Job, patient: bool) -> _Followed:
             if not (talks := library.model.talks(resource)):
-                raise NotKnown("nothing was sent or received")
+                raise NotKnown("no bytes were recorded")
             wanted = number or next((at for at, talk in enumerate(talks, 1) if talk.sent or talk.received), 1)
             if known and (known.wire.resource, known.wire.number) == (resource, wanted):
                 layers = known
@@ -175,6 +175,7 @@ class FollowView(QWidget):
         self.level.offer(layers.is_decrypted)
         self.stepper.offer("Conversation", followed.total, talk.number - 1)
         totals, name = f"→ {byte_count(talk.sent)} sent, ← {byte_count(talk.received)} received", self.title.text()
+        totals *= bool(talk.sent or talk.received)
         totals = " · ".join(filter(None, (layers.describe(wire=self.level.is_wire), totals)))
         self.detail.setToolTip(tooltip(totals))
         if is_cut(layers.wire):
@@ -185,7 +186,7 @@ class FollowView(QWidget):
         way = {None: "", True: " sent", False: " received"}[self._sent]
         form = " decrypted" * (talk is not layers.wire)
         self.keep.offer(followed.joined, f"{name} {talk.number}{way}{form}" + " first part" * is_cut(layers.wire))
-        self.view.empty = "Nothing was sent or received" if self._sent is None else f"Nothing was{way}"
+        self.view.empty = "No bytes were recorded" if self._sent is None else f"No bytes were recorded as{way}"
         self._marked = self._selected_range(followed) or (0, 0)
         self._turn_to(followed.pages.page_of(self._marked[0]))
 

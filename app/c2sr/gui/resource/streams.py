@@ -28,7 +28,7 @@ from c2sr.text import count
 
 MAX_MESSAGES = 20_000  # that are drawn of one conversation
 GROUP_MESSAGES, MAX_CONVERSATIONS = 5_000, 500  # that are drawn at once, of several
-_SILENT = "Nothing was sent or received"
+_SILENT = "No bytes were recorded"
 _HEADINGS = (
     Heading("Event", 62, "The first call of the request or the reply"),
     Heading("No.", 40, "The conversation's number"),
