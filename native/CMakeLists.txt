@@ -72,3 +72,4 @@ add_subdirectory(index)
 
 install(TARGETS c2sr-runtime c2sr-launcher c2sr-holder c2sr-injector DESTINATION c2sr/_native)
 install(DIRECTORY ../resources DESTINATION c2sr/_native PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY ../packaging/desktop ../packaging/completion DESTINATION c2sr/_native/packaging)

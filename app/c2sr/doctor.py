@@ -6,9 +6,10 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 
+from c2sr import installed
 from c2sr.errors import Error
 from c2sr.model.builder import build
 from c2sr.model.model import Model
@@ -31,8 +32,7 @@ _OPTIONAL = (
     ("valgrind", "valgrind", "--under valgrind"),
     ("Xephyr", "xserver-xephyr", "--display"),
 )
-_QT_PLUGIN = "Qt/plugins/platforms/libqxcb.so"
-_LOAD_LIBRARY = "import ctypes, sys\ntry: ctypes.CDLL(sys.argv[1])\nexcept OSError as error: sys.exit(str(error))"
+_QT_PLUGIN, _QT_WIDGETS = "Qt/plugins/platforms/libqxcb.so", "Qt/lib/libQt6Widgets.so.6"
 
 
 @dataclass(frozen=True)
@@ -88,23 +88,32 @@ def _reconstruction(model: Model) -> Check:
     return Check("reconstruction", attempt.verdict == Verdict.CONSISTENT, "`date` printed its recorded time again")
 
 
+def _failure(code: str, *arguments: str) -> str | None:
+    """Tries it in a process of its own, since a library that does not load may leave a mess."""
+    guarded = f"import sys\ntry: {code}\nexcept (OSError, ImportError) as error: sys.exit(str(error))"
+    done = subprocess.run([sys.executable, "-I", "-c", guarded, *arguments], capture_output=True, errors="replace")
+    return done.stderr.strip().rpartition("\n")[2].partition(".  Additionally")[0] if done.returncode else None
+
+
 def window_problem() -> Check | None:
     """Qt aborts when it cannot show a window, so this is asked first."""
-    if not has_display():
-        return Check("window", False, "there is no display", "run c2sr on a desktop, or connect with ssh -X", False)
     qt = find_spec("PySide6")
     if qt is None or qt.origin is None:
-        return Check("window", False, "PySide6 is not installed", "run ./packaging/run", False)
-    plugin = os.path.join(os.path.dirname(qt.origin), _QT_PLUGIN)
-    if os.environ.get("WAYLAND_DISPLAY") or not os.path.exists(plugin):
-        return None
-    loaded = subprocess.run([sys.executable, "-IS", "-c", _LOAD_LIBRARY, plugin], capture_output=True, text=True)
-    remedy = "./packaging/run installs the libraries that Qt needs"
-    return (
-        Check("window", False, f"Qt cannot start: {loaded.stderr.strip()}", remedy, False)
-        if loaded.returncode
-        else None
-    )
+        return Check("window", False, "Qt (PySide6) is not installed", installed.package_remedy(), False)
+    if not has_display():
+        return Check("window", False, "there is no display", "run c2sr on a desktop, or connect with ssh -X", False)
+    library = os.path.join(os.path.dirname(qt.origin), _QT_WIDGETS if os.environ.get("WAYLAND_DISPLAY") else _QT_PLUGIN)
+    if os.path.exists(library) and (failure := _failure("import ctypes; ctypes.CDLL(sys.argv[1])", library)):
+        return Check("window", False, f"Qt cannot start: {failure}", installed.QT_REMEDY, False)
+    return None
+
+
+def _pdf() -> Check:
+    if find_spec("weasyprint") is None:
+        return Check("pdf", False, "WeasyPrint is not installed", installed.package_remedy(), False)
+    if failure := _failure("import weasyprint"):
+        return Check("pdf", False, f"a report in PDF needs Pango: {failure}", installed.PDF_REMEDY, False)
+    return Check("pdf", True, "WeasyPrint's libraries load, for reports in PDF", "", False)
 
 
 def _optional(program: str, package: str, option: str) -> Check:
@@ -121,8 +130,11 @@ def check_machine() -> list[Check]:
     checks = [recording, _sandbox()]
     if model and checks[1].ok:
         checks.append(_reconstruction(model))
+    if installed.is_recorder_only():  # a server that only records needs no sandbox
+        checks[1:] = [replace(check, essential=False) for check in checks[1:]]
     return [
         *checks,
         window_problem() or Check("window", True, "there is a display, and Qt's libraries load", "", False),
+        _pdf(),
         *(_optional(*each) for each in _OPTIONAL),
     ]

@@ -42,9 +42,23 @@ _MODULES = {
     "case": "case",
     "report": "report",
     "doctor": "doctor",
+    "integrate": "integrate",
+    "service": "service",
 }
+_COMPLETE = "--complete"  # what the scripts in packaging/completion ask
 _RECORD_FAILED = 125
 _ALLOCATIONS_PER_COLLECTION = 100_000
+
+
+def _unavailable(name: str, error: ImportError) -> click.Command:
+    """Stands in for a command that this install cannot import, so that --help still lists the others."""
+    from c2sr.installed import lacking
+
+    def refuse() -> NoReturn:
+        raise error
+
+    anything = {"ignore_unknown_options": True, "allow_extra_args": True}
+    return click.Command(name, anything, refuse, short_help=f"Not available: {lacking(error)}.", add_help_option=False)
 
 
 class _Commands(click.Group):
@@ -54,9 +68,11 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
             return None
-        command: click.Command = getattr(
-            importlib.import_module(f"c2sr.cli.{_MODULES[cmd_name]}"), f"{cmd_name}_command"
-        )
+        try:
+            module = importlib.import_module(f"c2sr.cli.{_MODULES[cmd_name]}")
+        except ImportError as error:
+            return _unavailable(cmd_name, error)
+        command: click.Command = getattr(module, f"{cmd_name}_command")
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -89,6 +105,10 @@ def say(message: str) -> None:
 def _run() -> int:
     """The one place where errors become exit statuses."""
     try:
+        if sys.argv[1:2] == [_COMPLETE]:
+            from c2sr.cli.completion import print_completions
+
+            return print_completions(_c2sr, sys.argv[2:])
         status = _c2sr.main(prog_name="c2sr", standalone_mode=False)
         if sys.stdout:
             sys.stdout.flush()
@@ -102,6 +122,11 @@ def _run() -> int:
         for line in getattr(error, "__notes__", ()):
             print(line, file=sys.stderr)
         return error.status
+    except ImportError as error:
+        from c2sr.installed import lacking, remedy
+
+        say(f"this cannot run here, since {lacking(error)}; {remedy(error)}")
+        return _RECORD_FAILED if sys.argv[1:2] == ["record"] else 2
     except (Cancelled, click.Abort, KeyboardInterrupt):
         say("stopped")
         return 128 + signal.SIGINT

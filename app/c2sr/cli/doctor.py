@@ -9,7 +9,8 @@ from c2sr.doctor import check_machine
 def doctor_command(as_json: bool) -> int:
     """Try this machine, and say how to mend what fails.
 
-    The exit status is 1 if recording or reconstruction does not work.
+    The exit status is 1 if recording or reconstruction does not work. In a recorder-only install, only recording
+    counts.
     """
     checks = check_machine()
     if as_json:

@@ -17,18 +17,27 @@ def _size(_: click.Context, __: click.Parameter, written: str | None) -> int | N
     return int(float(found[1]) * (1024 if found[3] else 1000) ** " kmgt".index(found[2] or " "))
 
 
+max_size_option = click.option(
+    "--max-size", metavar="SIZE", callback=_size, help="End the recording before TRACE outgrows this: 500M."
+)
+sign_option = click.option("--sign", metavar="KEY", help="Sign the seal with this Ed25519 private key.")
+keys_option = click.option(
+    "--no-tls-keys", is_flag=True, help="Take no keys from the program, so that its TLS cannot be read."
+)
+
+
 @click.command("record", context_settings={"allow_interspersed_args": False})
 @click.option("-o", "--output", metavar="TRACE", required=True, help="The trace to write, such as incident.c2sr.")
 @click.option("--force", is_flag=True, help="Replace TRACE if it exists.")
 @click.option("--pid", type=int, metavar="PID", help="Record a running process and its descendants, until Ctrl-C.")
 @click.option("--isolate", is_flag=True, help="Run COMMAND in the sandbox: no network, and none of your files.")
 @click.option("--expose", metavar="PATH", multiple=True, help="With --isolate, let it read this file or folder too.")
-@click.option("--max-size", metavar="SIZE", callback=_size, help="End the recording before TRACE outgrows this: 500M.")
-@click.option("--sign", metavar="KEY", help="Sign the seal with this Ed25519 private key.")
+@max_size_option
+@sign_option
 @click.option(
     "--enter-sandboxes", is_flag=True, help="Follow programs into their own seccomp sandboxes, which weakens those."
 )
-@click.option("--no-tls-keys", is_flag=True, help="Take no keys from the program, so that its TLS cannot be read.")
+@keys_option
 @click.argument("command", nargs=-1)
 def record_command(
     output: str,

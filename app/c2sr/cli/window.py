@@ -9,6 +9,7 @@ import click
 
 from c2sr.cli import say
 from c2sr.errors import Error
+from c2sr.installed import lacking, remedy
 
 if TYPE_CHECKING:
     from c2sr.demo import DemoScene
@@ -29,7 +30,7 @@ def _show(
     try:
         from c2sr.gui.app import run
     except ImportError as error:
-        raise Error(f"cannot open the window: {error}; ./packaging/run installs what Qt needs") from None
+        raise Error(f"cannot open the window: {lacking(error)}; {remedy(error)}") from None
     return run(path, begin, end, command, scenes)
 
 

@@ -8,8 +8,10 @@ from types import FrameType
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QMessageLogContext, QTimer, QtMsgType, qInstallMessageHandler
+from PySide6.QtGui import QIcon
 from PySide6.QtWidgets import QApplication
 
+from c2sr._native import built
 from c2sr.errors import Error
 from c2sr.gui import garbage, settings, theme
 from c2sr.gui.window import Window
@@ -47,7 +49,9 @@ def _application() -> QApplication:
 
 def prepare() -> tuple[QApplication, Window]:
     """Raises Error if there is no display."""
+    QApplication.setDesktopFileName("c2sr")  # by which a desktop finds the window's entry and icon
     app = _application()
+    app.setWindowIcon(QIcon(built("packaging/desktop/c2sr.svg")))
     theme.apply(app, settings.recall("theme", ""))
     sys.setswitchinterval(_SWITCH_SECONDS)
     garbage.tune()
