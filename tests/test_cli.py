@@ -169,7 +169,7 @@ def test_a_cut_trace_opens_and_says_so(incident, tmp_path):
 
 def test_doctor():
     checks = {check["name"]: check["ok"] for check in lines("doctor")}
-    optional = dict.fromkeys(("gdb", "strace", "valgrind", "Xephyr"), True)
+    optional = dict.fromkeys(("pdf", "gdb", "strace", "valgrind", "Xephyr"), True)
     assert checks == {"recording": True, "sandbox": True, "reconstruction": True, "window": False, **optional}
 
 

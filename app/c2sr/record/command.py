@@ -92,9 +92,13 @@ class Command(Subject):
         code = os.waitstatus_to_exitcode(wait_status)
         self.status = code if code >= 0 else 128 - code
 
+    def _note_end(self, ended: os.waitid_result) -> None:
+        """Of each child, before it is reaped."""
+
     def poll(self) -> bool:
         try:
             while ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                self._note_end(ended)
                 if ended.si_pid == self._pid:
                     self._note_status(os.waitpid(self._pid, 0)[1])
                     continue

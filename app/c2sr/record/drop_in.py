@@ -86,6 +86,9 @@ def drop_in(unit: str, c2sr: Sequence[str], options: Sequence[str]) -> str:
         pid_file = pid_file if pid_file.startswith(("/", "%")) else f"%t/{pid_file}"
         lines += ["# The main process is the recorder.", "PIDFile=", f"Environment={_quoted(f'PIDFILE={pid_file}')}"]
         words += ["--pid-file", pid_file] * ("--forking" in words)
+    families = " ".join(settings.get("RestrictAddressFamilies", ()))
+    if families and families.startswith("~") == ("AF_UNIX" in families):
+        lines += ["# The recorder needs Unix sockets, so the service may have them too.", "RestrictAddressFamilies=AF_UNIX"]
     lines.append("ExecStart=")
     for command in commands:
         rest = command.lstrip("-:+!")

@@ -81,8 +81,13 @@ def _await_calls_under_way(ring: Ring, collector: Collector) -> None:
 
 
 class Recorder:
-    def __init__(self, settings: Settings, say: Callable[[str], None]) -> None:
-        self._settings, self._say = settings, say
+    def __init__(
+        self,
+        settings: Settings,
+        say: Callable[[str], None],
+        subject: Callable[[Settings, contextlib.ExitStack], Subject] = _subject,
+    ) -> None:
+        self._settings, self._say, self._make_subject = settings, say, subject
         self._started: Subject | None = None
         self._early_signal = 0
         self._leave = self._launched = False
@@ -99,7 +104,7 @@ class Recorder:
         """Returns the command's exit status, or 128 + N for signal N."""
         settings, signer = self._settings, _signer(self._settings.sign)
         with contextlib.ExitStack() as cleanup:
-            subject = _subject(settings, cleanup)
+            subject = self._make_subject(settings, cleanup)
             file = cleanup.enter_context(_create(settings.output, settings.force))
             output = Output(file, settings.max_size, None if subject.contained else ChunkCache())
             try:
