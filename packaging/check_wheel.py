@@ -120,6 +120,7 @@ def check_recorder(wheel: Path, home: Path) -> None:
     install.c2sr("record", "-o", "date.c2sr", "--", "date")
     install.c2sr("service", "run", "--folder", ".", "--", "true")
     install.c2sr("verify", "date.c2sr")
+    install.c2sr("triage", "date.c2sr")
     expect(re.search(r"ok +reconstruction", install.c2sr("doctor")), "`doctor` does not reconstruct")
     for words, missing in (["date.c2sr"], "PySide6"), (["report", "date.c2sr", "-o", "report.html"], "Python module"):
         said = install.c2sr(*words, status=2)

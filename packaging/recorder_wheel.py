@@ -10,10 +10,10 @@ import re
 import zipfile
 from pathlib import Path
 
-# What `record`, `verify` and `doctor` import; the last two through the model and its protocols.
+# What recording takes, and checking or searching a trace on the spot.
 NEEDED = {
     *("cffi", "click", "msgpack", "zstandard"),
-    *("cryptography", "numpy"),
+    *("cryptography", "lark", "numpy"),
     *("brotli", "dnspython", "h11", "h2", "hpack", "hyperframe", "wsproto"),
 }
 MARK = "+recorder"

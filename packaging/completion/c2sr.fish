@@ -2,12 +2,13 @@
 function __c2sr_complete
     set -l words (commandline -opc)
     set -l typed (commandline -ct)
+    set -l option (string match -r -- '^--[^=]+=' $typed)
     set -l program (string replace -r '^~/' $HOME/ -- $words[1])
     for line in ($program --complete $words[2..] "$typed" 2>/dev/null)
         set -l fields (string split \t -- $line)
         switch $fields[1]
             case word
-                printf '%s\t%s\n' $fields[2] $fields[3]
+                printf '%s%s\t%s\n' "$option" $fields[2] $fields[3]
             case file
                 # Fish's own completion, as for a command that it does not know.
                 complete -C "__c2sr_unknown $typed"

@@ -53,7 +53,7 @@ def drop_in_command(max_size: int | None, sign: str | None, no_tls_keys: bool) -
     limit = _DEFAULT_MAX_SIZE if max_size is None else max_size
     Settings("", ["-"], max_size=limit)  # refuses a bad limit now, and not when the service starts
     options = ["--max-size", str(limit), *["--sign", os.path.abspath(sign or "")] * bool(sign)]
-    print(drop_in(decode(unit), own_command(), options + ["--no-tls-keys"] * no_tls_keys), end="")
+    print(drop_in(decode(unit), own_command(), options + ["--no-tls-keys"] * no_tls_keys, say), end="")
 
 
 @service_command.command("run", context_settings={"allow_interspersed_args": False})

@@ -1,13 +1,14 @@
 """Writes the drop-in that records a systemd service, from what `systemctl cat` prints. See systemd.service(5)."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from c2sr.errors import Error
 
 _HEADING = "# Records this service with c2sr. Remove this file to stop that."
 _FOLDERS = (("Logs", "%L"), ("State", "%S"), ("Cache", "%C"))
 _OFF = ("", "0", "no", "n", "false", "f", "off", "main")
+_SHARED_LIMITS = ("SystemCallFilter", "MemoryMax", "TasksMax", "LimitNPROC", "LimitAS", "LimitFSIZE", "NoExecPaths")
 _OBSTACLES = {
     "RootDirectory": "c2sr is not inside that root",
     "RootImage": "c2sr is not inside that root",
@@ -62,7 +63,7 @@ def _check(last: dict[str, str], commands: list[str]) -> None:
             raise Error("the service is recorded already")
 
 
-def drop_in(unit: str, c2sr: Sequence[str], options: Sequence[str]) -> str:
+def drop_in(unit: str, c2sr: Sequence[str], options: Sequence[str], warn: Callable[[str], None]) -> str:
     """`c2sr` is the command that starts it, and `options` are for `c2sr service run`."""
     settings = _settings(unit.replace("\t", " "))
     last = {name: values[-1] for name, values in settings.items() if values}
@@ -88,7 +89,12 @@ def drop_in(unit: str, c2sr: Sequence[str], options: Sequence[str]) -> str:
         words += ["--pid-file", pid_file] * ("--forking" in words)
     families = " ".join(settings.get("RestrictAddressFamilies", ()))
     if families and families.startswith("~") == ("AF_UNIX" in families):
-        lines += ["# The recorder needs Unix sockets, so the service may have them too.", "RestrictAddressFamilies=AF_UNIX"]
+        lines += [
+            "# The recorder needs Unix sockets, so the service may have them too.",
+            "RestrictAddressFamilies=AF_UNIX",
+        ]
+    if limits := [name for name in _SHARED_LIMITS if name in last]:
+        warn(f"the recorder runs under the service's {', '.join(limits)} too, so check that the service still starts")
     lines.append("ExecStart=")
     for command in commands:
         rest = command.lstrip("-:+!")

@@ -155,7 +155,8 @@ class Recorder:
     def _record(self, subject: Subject, output: Output, signer: Signer | None) -> None:
         max_size = self._settings.max_size
         subject.header.keyless = not self._settings.tls_keys
-        writer = SpoolingWriter(output, subject.header, min(BATCH_BYTES, (max_size or OPEN_END) // 16))
+        batch_bytes = min(BATCH_BYTES, (max_size or OPEN_END) // 16)
+        writer = SpoolingWriter(output, subject.header, batch_bytes, subject.may_be_nice)
         with contextlib.ExitStack() as cleanup:
             ring = Ring(subject.runtime)
             cleanup.callback(ring.close)

@@ -38,6 +38,7 @@ class Service(Command):
     ) -> None:
         super().__init__(settings, cleanup)
         self._manners, self._end_recording = manners, end_recording
+        self.may_be_nice = processes.status(os.getpid()).get("Seccomp") == "0"  # SystemCallFilter=~@resources is common
         self._env = [variable for variable in self._env if not variable.startswith(_ABOUT_THE_RECORDER)]
         self._notifier = Notifier(address, cleanup) if (address := os.environ.get("NOTIFY_SOCKET")) else None
         if self._notifier:

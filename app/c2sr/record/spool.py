@@ -18,13 +18,13 @@ _NICENESS = 10
 class SpoolingWriter(TraceWriter):
     """An error in writing is raised by `check`, or by whichever call comes next."""
 
-    def __init__(self, output: Output, header: Header, batch_bytes: int) -> None:
+    def __init__(self, output: Output, header: Header, batch_bytes: int, nice: bool = True) -> None:
         super().__init__(output, header, batch_bytes)
         self._queue: deque[tuple[list[Job], int]] = deque()
         self._bytes = 0
         self._changed = threading.Condition()
         self._error: BaseException | None = None
-        threading.Thread(target=self._work, name="c2sr-spool", daemon=True).start()
+        threading.Thread(target=self._work, args=(nice,), name="c2sr-spool", daemon=True).start()
 
     def check(self) -> None:
         if self._error:
@@ -48,9 +48,10 @@ class SpoolingWriter(TraceWriter):
             self._changed.wait_for(lambda: not self._queue or self._error)
         self.check()
 
-    def _work(self) -> None:
+    def _work(self, nice: bool) -> None:
         with contextlib.suppress(OSError):
-            os.nice(_NICENESS)  # on Linux, of this thread alone
+            if nice:
+                os.nice(_NICENESS)  # on Linux, of this thread alone
         try:
             while True:
                 with self._changed:

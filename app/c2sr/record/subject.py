@@ -22,6 +22,7 @@ class Subject(ABC):
     contained = False  # they must be given no way to reach the collector but that socket
     mapped: Sequence[tuple[int, int]] = ()  # files that they can change through mappings which they have already
     needs_door = False  # they are in another network namespace than that socket
+    may_be_nice = True  # the recorder can lower a thread's priority without being killed for it
     failure = "the runtime could not start; `c2sr doctor` says why"  # if nothing at all was recorded
     notice = ""  # for the analyst; the recorder takes it out
     stopped = ""  # why c2sr killed it, if it did
