@@ -68,7 +68,7 @@ for name, way, sizes in json.load(open("plan")):
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_secrets_at_random_splits_and_encodings_are_all_gone(record, work, tmp_path, seed):
+def test_secrets_at_random_splits_and_encodings_are_all_gone(record, work, tmp_path, unchecked, seed):
     chosen, plan, planted = random.Random(seed), [], {}
     (work / "masked").mkdir()
     for number in range(40):
@@ -161,7 +161,7 @@ def test_a_literal_goes_from_everywhere_with_what_was_made_from_it(incident, tmp
     check_agreement(path)
 
 
-def test_ready_rules_find_secrets_by_their_shape(incident, tmp_path):
+def test_ready_rules_find_secrets_by_their_shape(incident, tmp_path, unchecked):
     rules = ["private-keys", "password-hashes", "authorization"]
     found = incident.whole.secrets(rules=rules, linkage="none")
     assert {hit.kind for hit in found.hits} == set(rules)
@@ -171,7 +171,7 @@ def test_ready_rules_find_secrets_by_their_shape(incident, tmp_path):
     assert not any(text in stored(path) for text in (BEARER, HASH, PRIVATE_KEY[40:70])) and SECRET in stored(path)
 
 
-def test_a_hit_can_be_kept(incident, tmp_path):
+def test_a_hit_can_be_kept(incident, tmp_path, unchecked):
     hits = incident.whole.secrets(patterns=[r"root:(\S{20,}?):1"], linkage="none").hits
     keep = [hit.number for hit in hits if hit.resource == incident.name("shadow")]
     made = incident.whole.redact(
@@ -230,7 +230,7 @@ def test_stand_ins_keep_a_scene_through_tls_and_base64_and_label_it(record, work
     assert not trace._model.keys.secrets() and not c2sr.scan_file(path, [SECRET]).hits
 
 
-def test_headers_of_http2_and_the_keys_of_tls_go(record, work, tmp_path):
+def test_headers_of_http2_and_the_keys_of_tls_go(record, work, tmp_path, unchecked):
     authority, leaf = certificates()
     (work / "ca.pem").write_bytes(authority)
     with WebSite(lambda _: (200, [("set-cookie", f"sid={SECRET.decode()}; Path=/")], b"hello"), leaf) as site:
