@@ -1,5 +1,6 @@
 """Windows without a display, and the recordings that they open."""
 
+import itertools
 import os
 from types import SimpleNamespace
 
@@ -11,6 +12,9 @@ from analyst import Analyst
 from c2sr.gui import garbage, theme
 from incidents import Recording, Site, compiled
 
+_WINDOWS = itertools.count(1)
+_WINDOWS_PER_COLLECTION = 12  # a full one takes longer than many a test
+
 
 @pytest.fixture(scope="session")
 def themed(qapp):
@@ -20,7 +24,9 @@ def themed(qapp):
 @pytest.fixture
 def analyst(qtbot, themed, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("settings")))
-    garbage.let_go()  # earlier windows must not be freed by this one's threads
+    if next(_WINDOWS) % _WINDOWS_PER_COLLECTION == 0:
+        garbage.let_go()
+    garbage.keep_all()  # earlier windows must not be freed by this one's threads
     return Analyst(qtbot)
 
 

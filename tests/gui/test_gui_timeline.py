@@ -215,6 +215,7 @@ def test_times_in_another_zone_and_since_an_event(analyst, download):
     workspace = analyst.open(download.path)
     view, utc = analyst.lanes, texts(workspace.summary)[1][""]
     analyst.click(workspace.timeline.clock)
+    analyst.settle()  # offscreen, a menu takes the focus a moment later, and that would close the next popup
     analyst.choose(QApplication.activePopupWidget(), "In another zone…")
     analyst.settle()
     analyst.pick("kathm")
