@@ -31,7 +31,7 @@ class Header:
     altered: str = ""  # what the analyst changed for this attempt, a line for each
     imported: str = ""  # the format of the log that it was made from
     timing: str = ""  # what its times lack: see `c2sr.clock.Timing`
-    lacks: list[str] = field(default_factory=list)  # of "user" and "writes"
+    lacks: list[str] = field(default_factory=list)  # what a log does not show, such as "user"
 
 
 @dataclass(slots=True)

@@ -4,7 +4,7 @@ A part that is too short for its layout counts as absent.
 """
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -13,8 +13,10 @@ from c2sr.trace.records import Part, Record
 RESULT = -1  # as a descriptor: the one that the call returned
 CUT_MARK = "…".encode()  # ends a path, an argument or a list of which the log has only the start
 SEEN = struct.Struct("<Iq")  # a file's mode, and its size or -1
-UNTIL = struct.Struct("<Q")  # the line at which a write returned, if other lines came first
+UNTIL = struct.Struct("<Q")  # the other line of a read or a write that has two
+AT_MOST = 1  # the index of such a part that has, instead, the most nanoseconds that the call can have taken
 _DESCRIBED = struct.Struct("<iBxHHHHQ")
+_RIGHTS = struct.Struct("<Qii")
 _WHO = struct.Struct("<Iq?")
 _SIZE, _PIECE = struct.Struct("<I"), struct.Struct("<II")
 
@@ -67,6 +69,17 @@ class Who(NamedTuple):
 def who_in(record: Record) -> Who | None:
     data = record.parts.get((Part.WHO, 0), b"")
     return Who._make((*_WHO.unpack_from(data), data[_WHO.size :])) if len(data) >= _WHO.size else None
+
+
+def pack_passed(fds: Sequence[int]) -> bytes:
+    """A control message of SCM_RIGHTS."""
+    return _RIGHTS.pack(_RIGHTS.size + 4 * len(fds), 1, 1) + struct.pack(f"<{len(fds)}i", *fds)
+
+
+def passed_in(record: Record) -> Iterator[int]:
+    for (tag, _), data in record.parts.items():
+        if tag == Part.CONTROL and len(data) % 4 == 0:
+            yield from (fd for (fd,) in struct.iter_unpack("<i", data[_RIGHTS.size :]))
 
 
 def pack_cut(size: int, pieces: Iterable[tuple[int, bytes]] = ()) -> bytes:
