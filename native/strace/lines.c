@@ -141,7 +141,7 @@ static enum outcome join(struct reader *reader, const struct line *first) {
                     : last.time > first->time ? last.time - first->time
                                               : 0;
   }
-  if (plan->writes) add_until(reader, &head, number);
+  if (plan->moves) add_until(reader, &head, plan->gives ? number : reader->line);
   emit(reader, &head, first->tid);
   reader->joined[start - reader->text] = 1;
   return DONE;

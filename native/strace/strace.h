@@ -34,7 +34,7 @@ enum stop { STOP_END, STOP_LINE, STOP_ASK, STOP_FULL };
 struct plan {
   uint16_t number;
   uint8_t count;
-  bool opens, gives, writes;
+  bool opens, gives, moves;
   uint8_t kinds[6];
   uint16_t topics[6];
 };

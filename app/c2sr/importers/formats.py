@@ -26,7 +26,7 @@ _LOOKS = 16 << 10, 4 << 20  # a program may write much before strace's first lin
 _SIGNS = {
     Format.AUDIT: re.compile(rb"\baudit\(\d[^()\n]{5,40}:\d+\)|\baudit\[\d+\]: [A-Z_]{3,} "),
     Format.STRACE: re.compile(
-        rb"^[ \t]*(?:\[pid +\d+[^\]\n]{0,70}\] )?(?:\d+<[^>\n]{0,64}>)?[\d:.+() \t]{0,90}(?:\[ *[\da-f?]+\] ){0,2}"
+        rb"^[ \t]*+(?:\[pid +\d+[^\]\n]{0,70}\] )?(?:\d+<[^>\n]{0,64}>)?[\d:.+() \t]{0,90}(?:\[ *[\da-f?]+\] ){0,2}"
         rb"(?:[a-z_][a-z_\d]{1,40}\([^\n]*(?:\) += [-\d?]|<unfinished \.\.\.>)"
         rb"|<\.\.\. \w+ resumed>|\+\+\+ (?:exited|killed)|--- SIG)",
         re.MULTILINE,

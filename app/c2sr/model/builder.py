@@ -72,7 +72,9 @@ class Builder:
         self._threads: dict[int, Thread] = {}
         self._processes: dict[int, Process] = {}
         self.restoring = Restoring(self.model, self.names, self.streams, self._processes, blobs)
-        self._hearsay = Hearsay(self.model, self.names, self.streams, self._processes) if header.imported else None
+        self._hearsay: Hearsay | None = None
+        if isinstance(self._files, LoggedFiles):
+            self._hearsay = Hearsay(self.model, self.names, self.streams, self._files, self._processes)
         self._inherited: list[Inherited] = []
         self._ending: Ending | None = None
         self._orphans: Orphans | None = None
@@ -427,6 +429,8 @@ class Builder:
         flags = int.from_bytes(arguments[:8], "little") if arguments else event.value("flags")
         process = parent
         if not flags & _CLONE_THREAD:
+            if self._hearsay and self._hearsay.takes_early_child(event):
+                return
             descriptors = parent.descriptors if flags & _CLONE_FILES else dict(parent.descriptors)
             process = self._register(
                 Process(tid, parent.image, parent.folder, parent.umask, descriptors, parent, event)

@@ -6,13 +6,14 @@ import socket
 import stat
 from functools import cached_property
 
+from c2sr.model.doubts import Doubts
 from c2sr.model.entities import Conversation, Description, Descriptor, Event, Image, Kind, Medium, Process, Socket
 from c2sr.model.files import is_generated
-from c2sr.model.logged_files import as_file, blur, type_by_name
+from c2sr.model.logged_files import LoggedFiles, as_file, type_by_name
 from c2sr.model.model import Model
 from c2sr.model.names import Names
 from c2sr.model.streams import Streams
-from c2sr.model.tree import UNPLACED, Place, walk
+from c2sr.model.tree import UNPLACED, Node, Place, walk
 from c2sr.syscalls.structs import Address
 from c2sr.syscalls.table import Family
 from c2sr.text import decode
@@ -24,6 +25,7 @@ UNLOGGED = "unlogged"  # the kind of gap for a child of which the log has no lin
 _USES_CONTENT = (Family.READ, Family.WRITE, Family.TRANSFER, Family.RESIZE, Family.MAP)
 _ON_SOCKETS = (Family.CONNECT, Family.BIND, Family.SEND, Family.RECEIVE, Family.ACCEPT)
 _MAKES_ONE = (Family.OPEN, Family.ACCEPT, Family.HANDLE)
+_STANDARD_LINKS = {b"fd": b"", b"stdin": b"/0", b"stdout": b"/1", b"stderr": b"/2"}  # in /dev, to /proc/self/fd
 
 
 def start_folder(header: Header, pid: int, is_first: bool) -> bytes:
@@ -33,11 +35,18 @@ def start_folder(header: Header, pid: int, is_first: bool) -> bytes:
 
 
 class Hearsay:
-    def __init__(self, model: Model, names: Names, streams: Streams, processes: dict[int, Process]) -> None:
+    def __init__(
+        self, model: Model, names: Names, streams: Streams, files: LoggedFiles, processes: dict[int, Process]
+    ) -> None:
         self._model, self._names, self._streams, self._processes = model, names, streams, processes
         self._pipes: dict[int, Conversation] = {}
         self._inodes: dict[Conversation, int] = {}
         self._replaced: Descriptor | None = None
+        self._files, self._doubts = files, Doubts(files, processes)
+        if model.header.imported == "strace":
+            model.root.bind(b"dev", devices := Node(stat.S_IFDIR), 0, made=False)
+            for name, rest in _STANDARD_LINKS.items():
+                devices.bind(name, Node(stat.S_IFLNK, target=b"/proc/self/fd" + rest), 0, made=False)
 
     @cached_property
     def _unlogged(self) -> set[int]:
@@ -46,6 +55,16 @@ class Hearsay:
     def is_newcomer(self, record: Record) -> bool:
         """Whether its pid has gone to another process."""
         return record.pid in self._processes and bool((who := who_in(record)) and who.new)
+
+    def takes_early_child(self, clone: Event) -> bool:
+        """strace -z prints a call when it returns, so a child's first lines may come before its clone."""
+        parent, child = clone.process, self._processes.get(clone.result or 0)
+        if "overlaps" not in self._model.header.lacks or not child or child.parent or child.index <= parent.index:
+            return False
+        child.parent = parent
+        parent.children.append(child)
+        self._doubts.share(clone, parent)
+        return True
 
     def before(self, event: Event) -> None:
         """Before the call's paths and descriptors are looked up."""
@@ -161,15 +180,19 @@ class Hearsay:
         name, description = event.call.name, event.description
         if event.record.flags & Flag.PARTIAL:
             self._gap("cut", f"the log has only part of this {name}'s path or arguments", event)
+        if event.family == Family.CLONE and event.id in self._unlogged:
+            self._doubts.share(event, event.process)
+            if event.child and event.child.process is event.process:
+                self._files.tangled.add(event.process)
         if not event.succeeded:
             return
+        if self._model.header.imported == "strace":
+            self._doubts.after(event)
         if name == "getsockname" and description:
             self._streams.note_local(description, Address.unpack(event.record.part(Part.ADDRESS)))
         elif name == "ended" and event.thread.tid == event.process.pid:
             event.process.signal = event.value("signal") & 0x7F
             event.process.status = 128 + event.process.signal if event.process.signal else event.value("status") & 0xFF
-        elif event.child and event.id in self._unlogged:
-            self._blur_writable(event)
         elif event.family == Family.EXEC and event.place:
             event.place = event.place if description else self._names.found(event.place, event.id)
             if node := event.place.node:
@@ -182,15 +205,6 @@ class Hearsay:
         if self._replaced and self._replaced.made and self._model.header.imported == "strace":
             text = "a descriptor was made anew that the log does not show closed: calls were filtered out or lost"
             self._gap("filtered", text, event)
-
-    @staticmethod
-    def _blur_writable(event: Event) -> None:
-        for descriptor in event.process.descriptors.values():
-            description = descriptor.description
-            if description.place and description.place.node and not descriptor.close_on_exec:
-                description.placed = False
-                if description.flags & os.O_ACCMODE:
-                    blur(description.place.node, event.id)
 
     def _gap(self, kind: str, message: str, event: Event) -> None:
         self._model.gaps.append(Gap(kind, message, event.id, event.id, event.process.pid))

@@ -5,18 +5,18 @@ import os
 import stat
 
 from c2sr.model.content import Content
-from c2sr.model.entities import Description, Event
+from c2sr.model.entities import Description, Event, Process
 from c2sr.model.files import BlobSource, Files, is_generated, logged_data
 from c2sr.model.history import History, Origin
 from c2sr.model.model import Model
 from c2sr.model.names import Names, open_flags
+from c2sr.model.overlaps import Overlaps
 from c2sr.model.tree import Node, Place, walk
 from c2sr.syscalls.table import Family
-from c2sr.trace.logged import RESULT, SEEN, UNTIL, Described, Nature
+from c2sr.trace.logged import RESULT, SEEN, Described, Nature
 from c2sr.trace.records import Flag, Part, Side
 
 _RWF_APPEND = 0x10
-_MAX_WRITING = 1000
 
 
 def as_file(node: Node) -> History | None:
@@ -42,7 +42,10 @@ def type_by_name(path: bytes, nature: int = Nature.FILE) -> int:
 class LoggedFiles(Files):
     def __init__(self, model: Model, names: Names, blobs: BlobSource) -> None:
         super().__init__(model, names, blobs)
-        self._writing: dict[object, int] = {}  # up to which event
+        self.overlaps = Overlaps(model.header)
+        self.lacks_order, self._lacks_seeks = "order" in model.header.lacks, "seeks" in model.header.lacks
+        self.exposed: set[Node] = set()  # can be written out of sight at any time
+        self.tangled: set[Process] = set()  # have threads whose calls are missing, or in no known order
 
     def open(self, event: Event) -> Description:
         flags, told = open_flags(event), self._told(event)
@@ -63,7 +66,9 @@ class LoggedFiles(Files):
         elif node and flags & (os.O_ACCMODE | os.O_TRUNC | os.O_CREAT) and (history := as_file(node)):
             if flags & os.O_TRUNC:
                 history.resize(event.id, 0)
-            if flags & os.O_ACCMODE and "writes" in self._model.header.lacks:
+            is_racing = self.lacks_order and flags & os.O_TRUNC and self.overlaps.races(event, node)
+            is_unseen = "writes" in self._model.header.lacks or self._is_doubtful(event, node)
+            if is_racing or (flags & os.O_ACCMODE and is_unseen):
                 blur(node, event.id)
         return description
 
@@ -91,16 +96,25 @@ class LoggedFiles(Files):
         event.place = real
 
     def _position(self, event: Event, description: Description, side: int) -> int | None:
-        given = event.value("offset" if side == Side.TARGET else "source_offset", -1)
-        if event.family == Family.TRANSFER and given:
-            return event.record.offset(side)
-        if event.family != Family.TRANSFER and given >= 0:
-            return given
-        return description.position if description.placed else None
+        if not self._moves(event, side):
+            return event.record.offset(side) if event.family == Family.TRANSFER else event.value("offset")
+        return description.position if description.placed and not self._lacks_seeks else None
+
+    def _forget_reads(self, description: Description, history: History) -> None:
+        """Two were under way at once, so the one before may have been taken for the wrong offset too."""
+        description.placed = False
+        found = history.versions[-1]
+        if found.origin in (Origin.FOUND, Origin.OUTSIDE):
+            for content in (found.content, history.current):
+                content.put(0, Content(content.size))
+                content.endless = True
 
     def read(self, event: Event, description: Description, node: Node, side: int, size: int) -> Content:
-        history, offset = node.history, self._position(event, description, side)
-        if history is None or offset is None:
+        history = node.history
+        if history and description.placed and self._moves(event, side) and self.overlaps.races(event, description):
+            self._forget_reads(description, history)
+        offset = self._position(event, description, side)
+        if history is None or offset is None or (self.lacks_order and event.process in self.tangled):
             return logged_data(event, size)
         event.offset = self._offset(event, description, side, size)
         if event.family == Family.TRANSFER:
@@ -127,7 +141,7 @@ class LoggedFiles(Files):
             event.call.name == "pwritev2" and event.value("flags") & _RWF_APPEND
         )
         history.writer, event.offset = event.thread, None
-        if self._is_racing(event, description, bool(appends)):
+        if self._is_racing(event, description, bool(appends)) or self._is_doubtful(event, node):
             description.placed = False
             blur(node, event.id)
         elif appends and history.current.endless:
@@ -144,12 +158,18 @@ class LoggedFiles(Files):
 
     def _is_racing(self, event: Event, description: Description, appends: bool) -> bool:
         """Two writes at one file position were under way at once, so the log does not tell which came first."""
-        shared = event.node if appends else description
-        self._writing = {key: until for key, until in self._writing.items() if until > event.id}
-        is_racing = shared in self._writing and event.value("offset", -1) < 0
-        if len(until := event.record.part(Part.UNTIL) or b"") == UNTIL.size and len(self._writing) < _MAX_WRITING:
-            self._writing[shared] = max(UNTIL.unpack(until)[0], self._writing.get(shared, 0))
-        return is_racing
+        if appends or self.lacks_order:
+            return self.overlaps.races(event, event.node)
+        return self._moves(event, Side.TARGET) and self.overlaps.races(event, description)
+
+    @staticmethod
+    def _moves(event: Event, side: int) -> bool:
+        """Whether it uses the descriptor's own position."""
+        given = event.value("offset" if side == Side.TARGET else "source_offset", -1)
+        return not given if event.family == Family.TRANSFER else given < 0
+
+    def _is_doubtful(self, event: Event, node: Node) -> bool:
+        return self._lacks_seeks or node in self.exposed or event.process in self.tangled
 
     def map(self, event: Event, node: Node) -> None:
         super().map(event, node)
@@ -163,7 +183,8 @@ class LoggedFiles(Files):
         return False
 
     def resize(self, event: Event, node: Node) -> None:
-        if (history := as_file(node)) and history.current.endless and event.call.name == "fallocate":
+        history = as_file(node)
+        if self._is_doubtful(event, node) or (history and history.current.endless and event.call.name == "fallocate"):
             blur(node, event.id)
         else:
             super().resize(event, node)
@@ -197,7 +218,9 @@ class LoggedFiles(Files):
     def _note_size(self, node: Node, event: Event, size: int) -> None:
         """Another thread's write may be logged after a stat that came before it."""
         history = as_file(node)
-        if history is None or size < 0 or (history.modified and "writes" in self._model.header.lacks):
+        if history is None or size < 0 or node in self.exposed:
+            return
+        if ("writes" in self._model.header.lacks or self._is_doubtful(event, node)) and history.modified:
             return
         if history.current.endless and size >= history.current.size:
             history.find_end(event.id, size)

@@ -60,14 +60,18 @@ def read(logs: list[LogFile], sink: Sink, calendar: Calendar, in_c: bool = True)
     for lines in reading.lines():
         if lines and timing is None:
             timing, processes.true_time = reading.timing(calendar)
+            processes.namespaces.is_ordered = not reading.is_set or reading.stamps[0].is_exact
         processes.add(lines)
     if timing is None:
         return
     sink.header.timing = timing.value
     processes.finish()
-    first = reading.stamps[0]
-    if reading.is_set and (timing == Timing.NONE or first.is_coarse):
-        text = "the files have no exact times, so the order between their processes is not known (strace -ttt)"
+    sink.header.lacks += ["overlaps"] * (reading.is_set and "overlaps" not in sink.header.lacks)
+    if not processes.namespaces.is_ordered:
+        sink.header.lacks.append("order")
+        text = (
+            "the files have no exact times, so the order between their processes and threads is not known (strace -ttt)"
+        )
         sink.gap("order", text, 1, OPEN_END)
     if timing != Timing.NONE and (strays := sum(stamps.strays for stamps in reading.stamps)):
         sink.gap("times", f"{count(strays, 'line')} had another kind of time, and took the one before", 1, OPEN_END)

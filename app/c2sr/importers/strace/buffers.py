@@ -1,8 +1,10 @@
 """The bytes that a call moved, as far as its strings and hex dumps show them."""
 
-from c2sr.importers.strace.descriptors import address
-from c2sr.importers.strace.syntax import fields, integer, items, string
-from c2sr.trace.logged import pack_cut
+from socket import SCM_RIGHTS, SOL_SOCKET
+
+from c2sr.importers.strace.descriptors import address, descriptor
+from c2sr.importers.strace.syntax import fields, integer, items, number, string
+from c2sr.trace.logged import pack_cut, pack_passed
 from c2sr.trace.records import PART, Part
 
 Pieces = list[tuple[int, bytes]]  # by offset
@@ -44,12 +46,12 @@ def buffer(text: bytes | None, size: int, room: int, dump: Dump | None) -> bytes
 def vector(text: bytes | None, size: int, dumped: list[bytearray] | None, index: int = 0) -> bytes:
     pieces: Pieces = []
     at = 0
-    for number, item in enumerate(items(text)):
+    for place, item in enumerate(items(text)):
         base, length, *_ = (*items(item), b"", b"")
         room = integer(length.removeprefix(b"iov_len="))
         if room is None or room < 0 or at >= size:
             break
-        used, more = min(room, size - at), dumped[number] if dumped and number < len(dumped) else None
+        used, more = min(room, size - at), dumped[place] if dumped and place < len(dumped) else None
         pieces.append((at, _shown(base.removeprefix(b"iov_base="), used, more)[:room]))
         at += room
     return _packed(pieces, size, index)
@@ -58,7 +60,15 @@ def vector(text: bytes | None, size: int, dumped: list[bytearray] | None, index:
 def message(text: bytes | None, size: int | None, dumped: list[bytearray] | None, index: int = 0) -> bytes:
     told = {name.partition(b"(")[0]: value for name, value in fields(text).items()}  # once, msg_iov(2)=
     data = vector(told.get(b"msg_iov"), size, dumped, index) if size else b""
-    return part(Part.ADDRESS, address(told.get(b"msg_name")), index) + data
+    return part(Part.ADDRESS, address(told.get(b"msg_name")), index) + data + part(Part.CONTROL, _passed(told), index)
+
+
+def _passed(message: dict[bytes, bytes]) -> bytes:
+    fds: list[int] = []
+    for control in map(fields, items(message.get(b"msg_control"))):
+        if number(control.get(b"cmsg_level")) == SOL_SOCKET and number(control.get(b"cmsg_type")) == SCM_RIGHTS:
+            fds += (descriptor(item)[0] for item in items(control.get(b"cmsg_data")))
+    return pack_passed(fds) if fds else b""
 
 
 def messages(text: bytes | None, count: int, dump: Dump | None) -> bytes | None:

@@ -19,6 +19,7 @@ from c2sr.trace.records import PART, Flag, Part
 
 FOREIGN, SIGNALLED, ENDED = (BY_NAME[name] for name in ("foreign", "signalled", "ended"))
 MAX_TEXT_BYTES = 16 << 10
+CLONE_THREAD = 0x10000
 _LONG_TEXT_BYTES, _LONG = 600, re.compile(STRING)
 _SHOWN = re.compile(rb'"(?:\\x..|\\[0-7]{1,3}|\\.|[^"\\]){0,64}')
 _VALUES = struct.Struct("<6Qq")
@@ -32,7 +33,8 @@ _GIVING = (*_DOUBTFUL, Family.CONNECT, Family.SIGNAL, Family.CLONE, Family.EXIT)
 # These take effect where they begin. What any other call takes may be there only when it returns.
 GIVING = {call.number for call in SYSCALLS if call.family in _GIVING or call.name in ("close", "shutdown")}
 CLONES = {call.number for call in SYSCALLS if call.family == Family.CLONE}
-WRITING = {call.number for call in SYSCALLS if call.family in (Family.WRITE, Family.TRANSFER)}
+EXITS = {call.number for call in SYSCALLS if call.family == Family.EXIT}
+MOVING = {call.number for call in SYSCALLS if call.family in (Family.READ, Family.WRITE, Family.TRANSFER)}
 _NO_ARGUMENT = 0, b""
 
 Arguments = list[bytes | None]
@@ -45,6 +47,16 @@ class Call(NamedTuple):
     flags: int
     payload: bytes
     result: int | None
+
+    def returning(self, result: int | None) -> "Call":
+        values = _VALUES.pack(*_VALUES.unpack(self.values)[:-1], result or 0)
+        return self._replace(values=values, flags=self.flags | Flag.UNFINISHED * (result is None), result=result)
+
+    @property
+    def clone_flags(self) -> int:
+        """They are clone3's first part, and clone's first argument."""
+        size, tag, _ = PART.unpack_from(self.payload)
+        return int.from_bytes(self.payload[PART.size :][:size] if tag == 0 else self.values[:8], "little")
 
 
 class Result(NamedTuple):

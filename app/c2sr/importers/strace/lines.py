@@ -6,11 +6,23 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from operator import itemgetter
 
+from c2sr.errors import Error
 from c2sr.importers.sink import Sink
 from c2sr.importers.sources import LogFile
 from c2sr.importers.strace import mending
 from c2sr.importers.strace.buffers import Dump, part
-from c2sr.importers.strace.calls import CLONES, ENDED, GIVING, MAX_TEXT_BYTES, SIGNALLED, WRITING, Call, parse, remark
+from c2sr.importers.strace.calls import (
+    CLONES,
+    ENDED,
+    EXITS,
+    GIVING,
+    MAX_TEXT_BYTES,
+    MOVING,
+    SIGNALLED,
+    Call,
+    parse,
+    remark,
+)
 from c2sr.importers.strace.native import Loop
 from c2sr.importers.strace.stamps import Stamps
 from c2sr.importers.strace.symbols import CALLS
@@ -34,8 +46,8 @@ _LATE_START = re.compile(rb"\[pid +\d{1,7}[<\]]|(?:(?:\d\d:\d\d:\d\d|\d{10})(?:\
 _NAME = re.compile(rb"([a-z_][a-z_\d]{1,40})\(")
 _UNFINISHED = re.compile(rb" ?<(?:unfinished|detached|pid changed to \d+) \.\.\.> ?\Z")
 _RESUMED = re.compile(rb"<\.\.\. (\w{1,40}) resumed> ?")
-_SIGNAL = re.compile(rb"--- (?:stopped by |\{si_signo=)?(\w+).* ---")
-_END = re.compile(rb"\+\+\+ (?:exited with (\d{1,3})|killed by (\w+).*|superseded by execve in pid (\d{1,7})) \+\+\+")
+_SIGNAL = re.compile(rb"--- (?:stopped by |\{si_signo=)?(\w++).* ---")
+_END = re.compile(rb"\+\+\+ (?:exited with (\d{1,3})|killed by (\w++).*|superseded by execve in pid (\d{1,7})) \+\+\+")
 _NEWS = re.compile(
     rb"(?:(?:/[\w./-]{1,60}/)?strace: )?Process (\d{1,7}) (attached|detached|suspended|resumed)[\w -]*\Z"
 )
@@ -45,6 +57,10 @@ _HARMLESS = re.compile(rb"\s*|(?:strace: )?\[ Process PID=\d+ runs in .{1,20} mo
 _TABLE = re.compile(rb" *% time .*|[- ]{30,}")
 _TABLE_ROW = re.compile(rb"[\d., ]+ \w+")
 _MAX_WAITING = 50_000  # lines that wait for a clone's result
+_MAX_TRIES = 16  # lines that are taken for more of one call
+_MAX_VECTOR = 1024  # the kernel's limit for messages, and for the buffers of each
+_SPARE_LINES = 500_000  # that are no calls, beyond one for each stored byte
+_OF_THREADS = CLONES | EXITS
 
 
 @dataclass
@@ -58,6 +74,7 @@ class _Begun:
     is_mixed: bool  # the program's output may be in the file
     is_broken: bool = False  # its line was ended by something else
     has_output: bool = False  # that was not one of strace's own messages
+    tries: int = 0
 
 
 class Lines:
@@ -73,7 +90,7 @@ class Lines:
         self._last = self._until = b""  # the text of the call that the last line ended, and a part that it was given
         self._dump: Dump = []
         self._stack = bytearray()
-        self._in_table = False
+        self._in_table, self._others = False, 0
 
     def read(self) -> Iterator[list[Line]]:
         """Each clone comes before the lines of its child. What the loop in C can read goes to that instead."""
@@ -137,6 +154,8 @@ class Lines:
         tid = self._threads.known[in_brackets or bare] if in_brackets or bare else self._threads.unnamed()
         self._found.append((line, self.stamps.time(seconds, fraction), took, tid, call))
         self._last, self._until = body, b""
+        if call.number in _OF_THREADS:
+            self._threads.see(tid, call)
         self._is_news |= bool(self._loop and not self._loop.pids[tid]) or call.number in CLONES
 
     def _read_last(self, text: bytes, line: int) -> None:
@@ -162,6 +181,9 @@ class Lines:
         self._dump, self._stack = [], bytearray()
 
     def _other(self, line: int, raw: bytes) -> None:
+        self._others += 1
+        if self._others > _SPARE_LINES + self._log.size and self._others > 8 * self._sink.events:
+            raise Error(f"{self._log.path} unpacks to far more lines than it has bytes or calls; unpack it first")
         if self._echo and self._echo.pop() == raw.removesuffix(b"\r"):
             return
         self._echo = []
@@ -188,10 +210,12 @@ class Lines:
         if raw.startswith(b" > "):
             self._stack += (raw[3:] + b"\n") * (len(self._stack) < MAX_TEXT_BYTES)
         elif place := _DUMP_PLACE.fullmatch(raw):
+            if len(self._dump) > _MAX_VECTOR or int(place[1] or 0) >= _MAX_VECTOR:
+                return False
             if place[2] or not self._dump:
                 self._dump.append([])
-            if place[1]:
-                self._dump[-1] += [bytearray() for _ in range(int(place[1]) + 1 - len(self._dump[-1]))]
+            if place[1] and (missing := int(place[1]) + 1 - len(self._dump[-1])) > 0:
+                self._dump[-1] += [*[bytearray()] * (missing - 1), bytearray()]
         elif (row := _DUMP.fullmatch(raw)) and (data := mending.hex_bytes(row[2])):
             self._dump = self._dump or [[]]
             self._dump[-1] = self._dump[-1] or [bytearray()]
@@ -212,7 +236,7 @@ class Lines:
             return False
         self._settle()
         self._last = self._until = b""
-        tid = self._threads.known[in_brackets or bare] if in_brackets or bare else self._threads.unnamed()
+        tid = self._threads.known[in_brackets or bare] if in_brackets or bare else self._threads.unnamed(bool(end))
         time = self.stamps.time(seconds, fraction)
         if signal:
             self._found.append((line, time, 0, tid, remark(SIGNALLED, body, number(signal[1]) or 0)))
@@ -242,6 +266,9 @@ class Lines:
         """More of the call that is begun. Returns whether it was strace's, at least in part."""
         tid = self._broken or 0
         begun = self._begun[tid]
+        begun.tries += is_first or mending.has_result(text)
+        if begun.tries > _MAX_TRIES:
+            begun.text = b""
         if news := is_first and _NEWS.search(text, max(len(text) - 160, 0)):
             self._threads.hear(int(news[1]), news[2])
             text = text[: news.start()]
@@ -267,12 +294,15 @@ class Lines:
         del self._begun[tid]
         self._cloning.discard(tid)
         self._is_news |= call.number in CLONES
+        if call.number in _OF_THREADS:
+            self._threads.see(tid, call)
         if begun.is_broken and time == begun.time:
             self._found.append((begun.line, time, max(took, 0), tid, call))
-        elif call.number in GIVING:
-            if call.number in WRITING:
-                self._until = part(Part.UNTIL, UNTIL.pack(line))
-                call = call._replace(payload=call.payload + self._until)
+            return True
+        if call.number in MOVING:
+            self._until = part(Part.UNTIL, UNTIL.pack(line if call.number in GIVING else begun.line))
+            call = call._replace(payload=call.payload + self._until)
+        if call.number in GIVING:
             self._found.append((begun.line, begun.time, took if took >= 0 else max(time - begun.time, 0), tid, call))
         else:
             self._found.append((line, time, 0, tid, call))

@@ -47,6 +47,10 @@ def _whole_arguments(name: bytes, head: bytes) -> bytes:
     return head[: len(name) + 1 + leading_items(head[len(name) + 1 :])[1]] if head else name + b"("
 
 
+def has_result(tail: bytes) -> bool:
+    return bool(_ENDING.search(tail, max(len(tail) - _ENDING_BYTES, 0)))
+
+
 def join(
     name: bytes, head: bytes, tail: bytes, calls: Memo[Call | None], has_output: bool, is_mixed: bool
 ) -> tuple[bytes, Call] | None:

@@ -7,10 +7,13 @@ from itertools import chain, count
 
 from c2sr.errors import Error
 from c2sr.importers.sources import LogFile
-from c2sr.importers.strace.calls import CLONES
+from c2sr.importers.strace.buffers import part
+from c2sr.importers.strace.calls import CLONES, MOVING
 from c2sr.importers.strace.lines import Line, Lines
 from c2sr.importers.strace.stamps import Style
 from c2sr.syscalls.table import SYSCALLS, Family
+from c2sr.trace.logged import AT_MOST, UNTIL
+from c2sr.trace.records import Part
 
 _PID = re.compile(r"\.([1-9]\d{0,6})(?:\.(?:gz|bz2|xz|zst|txt|log))*\Z")
 _CHILD = re.compile(rb"(?:clone3?|fork)\([^\n]{0,600}?\) += (\d{1,7})\b")
@@ -30,12 +33,21 @@ def by_thread(logs: list[LogFile]) -> dict[int, LogFile]:
     return found
 
 
+def _bounded(line: Line, took: int) -> Line:
+    """No line shows that two calls overlapped, so a read or a write says how long it can have taken."""
+    call = line[4]
+    if call.number not in MOVING:
+        return line
+    return *line[:4], call._replace(payload=call.payload + part(Part.UNTIL, UNTIL.pack(took), AT_MOST))
+
+
 def _keyed(lines: Lines) -> Iterator[tuple[int, Line]]:
     """A line has the time at which its call began. One that waits may take what was given until the next began."""
     last: Line | None = None
     for line in chain.from_iterable(lines.read()):
         if last:
-            yield last[1] if last[4].number not in _WAITS else last[1] + last[2] if last[2] else line[1], last
+            took = last[2] or max(line[1] - last[1], 0)
+            yield last[1] + took * (last[4].number in _WAITS), _bounded(last, took) if lines.stamps.is_exact else last
         last = line
     if last:
         yield last[1] + last[2], last

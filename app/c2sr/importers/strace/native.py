@@ -6,7 +6,7 @@ from typing import Any
 
 from c2sr._native._strace import ffi, lib
 from c2sr.importers.strace import structures
-from c2sr.importers.strace.calls import GIVING, RESULTS, WRITING, Converter, converters_of
+from c2sr.importers.strace.calls import GIVING, MOVING, RESULTS, Converter, converters_of
 from c2sr.importers.strace.stamps import Stamps, Style
 from c2sr.importers.strace.symbols import CALLS
 from c2sr.importers.strace.syntax import number
@@ -89,7 +89,7 @@ class Loop:
             self._planned.add(call.number)
             plan, first = self._reader.plans[call.number], lib.TOPIC_ARGUMENTS + len(self._converters)
             plan.number, plan.count, plan.opens = call.number, len(call.arguments), call.family == Family.OPEN
-            plan.gives, plan.writes = call.number in GIVING, call.number in WRITING
+            plan.gives, plan.moves = call.number in GIVING, call.number in MOVING
             plan.kinds = [_kind(call, argument) for argument in call.arguments]
             plan.topics = list(range(first, first + len(call.arguments)))
             self._converters += converters_of(call)

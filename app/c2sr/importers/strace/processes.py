@@ -2,13 +2,14 @@
 
 import re
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
 from c2sr.importers.sink import Sink
-from c2sr.importers.strace.calls import CLONES, ENDED, FOREIGN, Call
+from c2sr.importers.strace.calls import CLONE_THREAD, CLONES, ENDED, FOREIGN, Call
 from c2sr.importers.strace.lines import Line
+from c2sr.importers.strace.namespaces import Namespaces
 from c2sr.importers.strace.native import Loop
 from c2sr.model.hearsay import UNLOGGED
 from c2sr.syscalls.structs import strings
@@ -19,7 +20,6 @@ from c2sr.trace.records import Part, Record, unpack
 
 _HEAD = struct.Struct("<Qqq56sIIHHI")
 _HEADS = np.dtype([("id", "<u8"), ("time", "<i8"), ("", "V72"), ("number", "<u2"), ("", "V6")])
-_CLONE_THREAD = 0x10000
 _LARGE_BYTES = 1 << 20
 _WATCHED = 100  # the first lines, in any of which -y may tell of the folder
 _MAX_PID = 1 << 22
@@ -31,10 +31,14 @@ def _numbers(*families: Family) -> set[int]:
 
 
 _EXECS, _EXITS = _numbers(Family.EXEC), _numbers(Family.EXIT)
-_CLONE, _EXIT_GROUP = BY_NAME["clone"].number, BY_NAME["exit_group"].number
+_UNSHARE, _EXIT_GROUP = BY_NAME["unshare"].number, BY_NAME["exit_group"].number
+_WITH_ALL_ON_DESCRIPTORS = {BY_NAME[name].number for name in ("mmap", "lseek")}  # a list of calls rarely has these
 _OF_THE_START = re.compile(r"getcwd|f?chdir|chroot|[gs]et(e|re|res)?[ug]id")
 _TELLING = (
-    CLONES | _EXITS | {ENDED.number, FOREIGN.number} | {c.number for c in SYSCALLS if _OF_THE_START.fullmatch(c.name)}
+    CLONES
+    | _EXITS
+    | {ENDED.number, FOREIGN.number, _UNSHARE}
+    | {c.number for c in SYSCALLS if _OF_THE_START.fullmatch(c.name)}
 )
 
 
@@ -51,8 +55,29 @@ class Processes:
         self._unknown: set[bytes] = set()
         self._first = self._last = self._root = 0
         self._has_moved = self._has_switched = False  # to another folder or user
+        self._has_loaded = self._has_exited = False  # by the loader's first open, and by a line of +++
+        self.namespaces = Namespaces()
 
     def add(self, lines: list[Line]) -> None:
+        self._add(self._with_outer_pids(lines))
+        self._last = max(self._last, lines[-1][0]) if lines else self._last
+        self._sink.report()
+
+    def _with_outer_pids(self, lines: list[Line]) -> Iterator[Line]:
+        pids, namespaces = self._pids, self.namespaces
+        for line in lines:
+            tid = line[3]
+            if tid not in pids and tid not in self._unborn:
+                yield from self._unpaired(tid)
+            if line[4].number not in CLONES or not namespaces.hold(self._pid_of(tid), line):
+                yield line
+            elif namespaces.is_full:
+                yield from self._unpaired(None)
+
+    def _pid_of(self, tid: int) -> int:
+        return self._unborn[tid][0] if tid in self._unborn else self._pids.get(tid, tid)
+
+    def _add(self, lines: Iterable[Line]) -> None:
         heads: list[bytes] = []
         payloads: list[bytes] = []
         pids, pack, true_time, size = self._pids, _HEAD.pack, self.true_time, 0
@@ -75,8 +100,6 @@ class Processes:
                 self._sink.add(unpack(head, payload))
                 heads, payloads, size = [], [], 0
         self._sink.add_packed(heads, payloads)
-        self._last = max(self._last, lines[-1][0]) if lines else self._last
-        self._sink.report()
 
     def _add_plain(self, packed: bytearray, payloads: bytes) -> None:
         heads = np.frombuffer(packed, _HEADS)
@@ -106,16 +129,22 @@ class Processes:
     def _note(self, record: Record, call: Call) -> None:
         number, result = record.number, call.result
         if number in CLONES and result and 0 < result <= _MAX_PID:
-            flags = int.from_bytes(record.part(0) or b"", "little") or record.args[0] * (number == _CLONE)
+            pid = record.pid if call.clone_flags & CLONE_THREAD else result
+            self.namespaces.note_child(record.pid, pid, call.clone_flags)
             self._miss(result)
-            self._forget(result)
-            self._unborn[result] = record.pid if flags & _CLONE_THREAD else result, record.id, record.pid
+            if pid != result or not self._strangers or self._strangers[-1][0] != result:  # as after strace -z
+                self._forget(result)
+                self._unborn[result] = pid, record.id, record.pid
+        elif number == _UNSHARE and result == 0:
+            self.namespaces.note_unshare(record.pid, record.args[0])
         elif number == _EXIT_GROUP or (record.tid == record.pid and (number in _EXITS or number == ENDED.number)):
             self._running.discard(record.pid)
         elif number == FOREIGN.number and result is not None and result >= 0:
             self._note_foreign(record)
         if number == ENDED.number:
             self._forget(record.tid)
+            self._has_exited |= not record.args[1]
+        self._has_loaded |= b'/etc/ld.so.cache"' in call.payload
         self._watch(record, by_number(number).name, result)
 
     def _note_foreign(self, record: Record) -> None:
@@ -150,8 +179,31 @@ class Processes:
             text = "the log has no line of a process or thread that was started here (strace -f follows them)"
             self._sink.note(Gap(UNLOGGED, text, born[1], born[1], born[2]))
 
+    def _unpaired(self, newcomer: int | None) -> list[Line]:
+        """The clones in a pid namespace that have waited for their children."""
+        lines = self.namespaces.release(newcomer)
+        for id, _, _, tid, call in lines:
+            if call.result is None:
+                text = "the log does not tell which pid was started here, in a pid namespace (--pidns-translation does)"
+                self._sink.note(Gap(UNLOGGED, text, id, id, self._pid_of(tid)))
+        return lines
+
+    def _note_filter(self) -> bool:
+        """Whether calls are missing that every program makes."""
+        seen, lacks = self._seen, self._header.lacks
+        is_loud = not seen & _numbers(Family.QUIET)
+        has_no_exit = self._has_exited and not seen & _EXITS and not self._unborn
+        if is_loud and self._sink.events > 1 and (seen & _EXECS or self._has_loaded or has_no_exit):
+            lacks += ["seeks"] * (not seen & _WITH_ALL_ON_DESCRIPTORS)
+            return True
+        if only_successes := bool(has_no_exit and seen & _EXECS and not is_loud):  # each is printed when it returns
+            lacks.append("overlaps")
+        return only_successes
+
     def finish(self) -> None:
         sink, seen = self._sink, self._seen
+        self._add(self._unpaired(None))
+        is_filtered = self._note_filter()
         if self._unborn:
             sink.caveats.append(
                 f"{count(len(self._unborn), 'child', 'children')} went unlogged; strace -f follows them"
@@ -161,12 +213,13 @@ class Processes:
         if self._strangers:
             pids = ", ".join(str(tid or "?") for tid, _ in self._strangers[:5]) + ", …" * (len(self._strangers) > 5)
             text = f"the log lacks the start of {count(len(self._strangers), 'process', 'processes')} (pid {pids})"
+            text += ", of which some may be threads of one" * (len(self._strangers) > 1)
             sink.gap("before", text, self._strangers[0][1], self._strangers[-1][1])
         if self._running:
             text = f"the log lacks the end of {count(len(self._running), 'process', 'processes')}"
             sink.gap("incomplete", text, self._last, OPEN_END)
         is_blind = not seen & _numbers(Family.WRITE, Family.SEND, Family.TRANSFER)
-        if seen & _EXECS and self._sink.events > 1 and not seen & _numbers(Family.QUIET):
-            text = "strace was told to leave some calls out (-e trace), and what those did is missing"
+        if is_filtered:
+            text = "strace was told to leave some calls out (-e trace, -P or -z), and what those did is missing"
             sink.gap("filtered", text, self._first, OPEN_END)
         self._header.lacks += ["writes"] * is_blind

@@ -33,6 +33,11 @@ class Stamps:
         self.seconds, self.base = b"", 0
         self.strays = 0  # times of another style than the first
 
+    @property
+    def is_exact(self) -> bool:
+        """Enough to put the lines of several files in order."""
+        return self.style in (Style.ABSOLUTE, Style.OF_DAY) and not self.is_coarse
+
     def time(self, seconds: bytes, fraction: bytes) -> int:
         if seconds != self.seconds:
             return self._new_second(seconds, fraction)

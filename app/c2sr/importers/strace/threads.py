@@ -1,11 +1,15 @@
 """Whose line it is. On standard error, strace names the thread only while it follows more than one."""
 
 import re
+from itertools import takewhile
 
 from c2sr.importers.sources import LogFile
+from c2sr.importers.strace.calls import CLONE_THREAD, EXITS, Call
 from c2sr.importers.strace.syntax import Memo
+from c2sr.syscalls.table import BY_NAME
 
 UNKNOWN, UNSETTLED = 0, (1 << 32) - 1
+_EXIT_GROUP = BY_NAME["exit_group"].number
 _NAMED_LINES = re.compile(rb"\t?[1-9]\d{0,6}(?:<[^>\n]{0,70}>)? ")
 _SIGNS = re.compile(
     rb"(?:set_tid_address\(\w+\)|get[pt]id\(\)) += (?P<own>\d{1,7})\b"
@@ -40,6 +44,9 @@ class Threads:
     def __init__(self, first: int) -> None:
         self._alive = {first: None}
         self._alone: int | None = first
+        self._youngest: int | None = None
+        self._processes: dict[int, int] = {}  # of the threads that are not their first
+        self._leaving: dict[int, None] = {}  # threads, and processes with a minus
         self.known = Memo(self._meet, UNKNOWN)  # from a pid as it is written
 
     def _meet(self, text: bytes) -> int:
@@ -52,18 +59,41 @@ class Threads:
         elif news == b"detached":
             self.end(tid)
 
+    def see(self, tid: int, call: Call) -> None:
+        """A clone or an exit. With -qq, only these tell which threads there are."""
+        process = self._processes.get(tid, tid)
+        if call.number in EXITS:
+            self._leaving[tid] = None
+            if call.number == _EXIT_GROUP:
+                self._leaving[-process] = None
+        elif call.result and call.result > 0 and call.result not in self._leaving:
+            self._youngest = call.result
+            if call.clone_flags & CLONE_THREAD:
+                self._processes[call.result] = process
+
+    def _is_leaving(self, tid: int) -> bool:
+        return tid in self._leaving or -self._processes.get(tid, tid) in self._leaving
+
     def end(self, tid: int) -> None:
-        self._alive.pop(tid, None)
+        for table in (self._alive, self._processes, self._leaving):
+            table.pop(tid, None)
+        self._leaving.pop(-tid, None)
         self.known.pop(b"%d" % tid, None)
         self._alone = None if tid == self._alone else self._alone
+        self._youngest = None if tid == self._youngest else self._youngest
 
     @property
     def alone(self) -> int:
         """As `unnamed`, but it settles nothing."""
-        return UNSETTLED if self._alone is None else self._alone
+        return UNSETTLED if self._alone is None or self._is_leaving(self._alone) else self._alone
 
-    def unnamed(self) -> int:
-        """With -qq no line says that a thread has ended, and then it is the oldest."""
-        if self._alone is None:
-            self._alone = next(iter(self._alive), None)
+    def unnamed(self, is_end: bool = False) -> int:
+        """The oldest that has not called exit, unless the line is the end of one that has."""
+        if self._alone is None or (not is_end and self._is_leaving(self._alone)):
+            last = next(iter(self._alive), self._alone)
+            if not is_end:
+                for tid in list(takewhile(self._is_leaving, self._alive)):
+                    del self._alive[tid]
+            youngest = None if is_end or self._youngest is None or self._is_leaving(self._youngest) else self._youngest
+            self._alone = next(iter(self._alive), youngest or last)
         return self._alone or UNKNOWN
