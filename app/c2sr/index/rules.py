@@ -9,6 +9,7 @@ import termios
 from typing import Any
 
 from c2sr._native._index import lib
+from c2sr.model.doubts import REMAPPING
 from c2sr.syscalls.table import BY_NAME, SYSCALLS, Capture, Family, Syscall, by_number
 from c2sr.trace.entries import Header
 from c2sr.trace.records import Flag
@@ -36,7 +37,7 @@ ACTIONS: dict[int, int] = {BY_NAME[name].number: action for action, names in _NA
 _FROM_STRACE: dict[int, int] = {
     call.number: lib.ACTION_NONE
     for call in SYSCALLS
-    if call.family == Family.QUIET
+    if (call.family == Family.QUIET and call.name not in REMAPPING)
     or (ACTIONS.get(call.number) == lib.ACTION_NONE and call.family == Family.WAIT and "fd" not in call.positions)
 }
 
