@@ -97,7 +97,11 @@ class LogFile:
         """Runs of whole lines, each line with a plain newline. A last line that has none comes alone."""
         rest: list[bytes] = []
         waiting = self.lines = 0
+        only_returns: bool | None = None
         for block in self._utf8():
+            if only_returns is None:
+                only_returns = b"\n" not in block and b"\r" in block[:-1]
+            block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if only_returns else block
             lines, newline, tail = block.rpartition(b"\n")
             if newline:
                 whole = b"".join([*rest, lines, newline])

@@ -95,7 +95,7 @@ class Lines:
     def read(self) -> Iterator[list[Line]]:
         """Each clone comes before the lines of its child. What the loop in C can read goes to that instead."""
         count = 0
-        for text in self._log.text():
+        for text in map(mending.as_printed, self._log.text()):
             if text.endswith(b"\n"):
                 yield from self._read(text, count + 1)
             else:

@@ -12,7 +12,24 @@ from c2sr.trace.records import Flag
 _ENDING = re.compile(rb"\) +=( (?:\?|-?\d+|0x[\da-f]+)(?:<.*>\S*| [A-Z(<].*)?)\Z")
 _NEVER = b"<unfinished ...>"
 _ENDING_BYTES = 4500  # a path may follow the result
+_COLOUR, _NO_BREAK_SPACE = re.compile(rb"\x1b\[[\d;]{0,20}[mK]"), "\xa0".encode()
 _DIGITS = re.compile(rb"\d{1,19}")
+
+
+def _plain(text: bytes) -> bytes:
+    text = _COLOUR.sub(b"", text) if b"\x1b" in text else text
+    return text.replace(_NO_BREAK_SPACE, b" ") if b"\xa0" in text else text
+
+
+def _unpadded(line: bytes) -> bytes:
+    bare = line.rstrip(b" \t")
+    return bare if bare == line or bare.endswith((b"...>", b"+++", b"---", b" |")) or has_result(bare) else line
+
+
+def as_printed(text: bytes) -> bytes:
+    """Without what a terminal or a web page adds. strace escapes those bytes in strings."""
+    text = _plain(text)
+    return b"\n".join(map(_unpadded, text.split(b"\n"))) if b" \n" in text or b"\t\n" in text else text
 
 
 def hex_bytes(text: bytes) -> bytes:
@@ -39,7 +56,9 @@ def _without_output(name: bytes, head: bytes) -> bytes | None:
 def echo(head: bytes) -> list[bytes]:
     """If a write's line ends with the first line that it wrote, its further whole lines, the last first."""
     found = leading_items(head[6:])[0] if head.startswith(b"write(") else []
-    first, *rest = ((whole_string(found[1]) if len(found) > 1 else None) or b"").replace(b"\r\n", b"\n").split(b"\n")
+    first, *rest = (
+        as_printed((whole_string(found[1]) if len(found) > 1 else None) or b"").replace(b"\r\n", b"\n").split(b"\n")
+    )
     return rest[-2::-1] if head.endswith(first) else []
 
 
