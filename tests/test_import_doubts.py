@@ -1,6 +1,8 @@
 """What an strace log leaves in doubt is never shown as known, and a hostile log costs little."""
 
 import gzip
+import os
+import resource
 
 import pytest
 
@@ -16,6 +18,9 @@ RIGHTS = "msg_control=[{cmsg_len=20, cmsg_level=SOL_SOCKET, cmsg_type=SCM_RIGHTS
 THREAD = "1 clone(child_stack=0x1, flags=CLONE_VM|CLONE_FILES|CLONE_THREAD) = 2"
 DOUBTS = {
     "passed": [f'1 sendmsg(9, {{msg_iov=[{{iov_base="x", iov_len=1}}], {RIGHTS}}}, 0) = 1'],
+    "passed, as old versions say": [
+        "1 sendmsg(9, {{cmsg_len=20, cmsg_level=SOL_SOCKET, cmsg_type=SCM_RIGHTS, {3}}}, 0) = 0"
+    ],
     "unlogged child": ["1 fork() = 2"],
     "unlogged thread": [THREAD, *START],
     "through proc": ["1 fork() = 2", '2 open("/proc/1/fd/3", O_WRONLY) = 4', '2 write(4, "b", 1) = 1'],
@@ -95,6 +100,34 @@ def test_only_successes_are_a_gap_and_a_child_may_precede_its_clone(tmp_path):
     trace = imported(tmp_path, lines)
     assert family(trace) == [(1, None), (2, 1)]
     assert "filtered" in {gap.kind for gap in trace.info().gaps}
+
+
+def test_the_threads_that_strace_attached_to_are_one_process(tmp_path):
+    lines = ["strace: Process 1 attached with 2 threads", f"[pid     2] {START[0][2:]}", f"[pid     1] {START[1][2:]}"]
+    trace = imported(tmp_path, lines)
+    assert (family(trace), trace.cat("/f")) == ([(1, None)], b"a")
+
+
+def test_more_packed_files_than_may_be_open(tmp_path):
+    for pid in range(1, 301):
+        (tmp_path / f"log.{pid}.gz").write_bytes(gzip.compress(b"1700000000.000001 getppid() = 1\n" * 3))
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (len(os.listdir("/proc/self/fd")) + 200, limits[1]))
+    try:
+        assert c2sr.import_logs(tmp_path, tmp_path / "t").events == 900
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
+@pytest.mark.parametrize("path", ["/absolute", "/relative", "/../outside", "/proc/self/root{}/outside"])
+def test_a_log_reaches_nothing_outside_the_root(tmp_path, path):
+    (root := tmp_path / "root").mkdir()
+    (tmp_path / "outside").write_text("secret")
+    (root / "absolute").symlink_to(tmp_path / "outside")
+    (root / "relative").symlink_to("../outside")
+    lines = [f'1 execve("{path.format(tmp_path)}", ["a"], NULL) = 0', "1 brk(NULL) = 0x1", '1 write(1, "x", 1) = 1']
+    with pytest.raises(c2sr.Error, match="no such file"):
+        imported(tmp_path, lines).reconstruct(root=root)
 
 
 def test_lines_that_are_made_to_be_slow(tmp_path):

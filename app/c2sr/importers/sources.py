@@ -58,29 +58,18 @@ class LogFile:
 
     def blocks(self) -> Iterator[bytes]:
         """Decompressed. They end early if the packing is damaged."""
-        with self._open() as file:
-            head = file.read(8)
-        self.done = 0
+        file = io.BufferedReader(_Stored(self))
+        head = file.peek(8)
         if unpack := next((unpack for magic, unpack in _PACKINGS.items() if head.startswith(magic)), None):
-            yield from self._unpacked(unpack)
-            return
-        while True:  # opened for each block, since strace -ff leaves more files than may be open at once
-            with self._open() as file:
-                block = os.pread(file.fileno(), min(_BLOCK_BYTES, self.size - self.done), self.done)
-            if not block:
-                return
-            self.done += len(block)
-            yield block
+            yield from self._unpacked(unpack(file))
+        else:
+            yield from iter(lambda: file.read(_BLOCK_BYTES), b"")
 
-    def _unpacked(self, unpack: Callable[[BinaryIO], Any]) -> Iterator[bytes]:
-        with self._open() as file:
-            stream = unpack(file)
-            try:
-                while block := stream.read1(_BLOCK_BYTES):
-                    self.done = file.tell()
-                    yield block
-            except _BROKEN as error:
-                self.flaw = f"its compressed data is cut off or damaged ({error})"
+    def _unpacked(self, stream: io.BufferedIOBase) -> Iterator[bytes]:
+        try:
+            yield from iter(lambda: stream.read1(_BLOCK_BYTES), b"")
+        except _BROKEN as error:
+            self.flaw = f"its compressed data is cut off or damaged ({error})"
 
     def _utf8(self) -> Iterator[bytes]:
         blocks = self.blocks()
@@ -127,6 +116,22 @@ class LogFile:
                 break
         self.done = 0
         return bytes(found[:size])
+
+
+class _Stored(io.RawIOBase):
+    """Opens the file for each read, since strace -ff leaves more files than may be open at once."""
+
+    def __init__(self, log: LogFile) -> None:
+        self._log, self._at = log, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        with self._log._open() as file:
+            size = os.preadv(file.fileno(), [memoryview(buffer)[: self._log.size - self._at]], self._at)
+        self._log.done = self._at = self._at + size
+        return size
 
 
 def gather(paths: list[str]) -> list[LogFile]:

@@ -11,7 +11,7 @@ from c2sr.importers.strace.merging import by_thread, merged
 from c2sr.importers.strace.native import Loop
 from c2sr.importers.strace.processes import Processes
 from c2sr.importers.strace.stamps import Stamps, Style
-from c2sr.importers.strace.threads import Threads, first_thread
+from c2sr.importers.strace.threads import Threads, attached_threads, first_thread
 from c2sr.importers.times import Calendar
 from c2sr.syscalls.structs import Stat
 from c2sr.text import count
@@ -55,7 +55,7 @@ def read(logs: list[LogFile], sink: Sink, calendar: Calendar, in_c: bool = True)
     sink.header.imported = "strace"
     for fd, name in enumerate(STANDARD_NAMES):
         sink.note(Inherited(fd, name, os.O_WRONLY if fd else os.O_RDONLY, _NO_STAT, fd))
-    processes = Processes(sink, in_c and len(logs) == 1)
+    processes = Processes(sink, in_c and len(logs) == 1, *attached_threads(logs[0]))
     reading, timing = _Reading(logs, sink, processes.loop), None
     for lines in reading.lines():
         if lines and timing is None:

@@ -1,16 +1,18 @@
 """The bytes that a call moved, as far as its strings and hex dumps show them."""
 
-from socket import SCM_RIGHTS, SOL_SOCKET
+import re
+from itertools import islice
 
 from c2sr.importers.strace.descriptors import address, descriptor
-from c2sr.importers.strace.syntax import fields, integer, items, number, string
+from c2sr.importers.strace.syntax import fields, first_item, integer, items, string
 from c2sr.trace.logged import pack_cut, pack_passed
 from c2sr.trace.records import PART, Part
 
 Pieces = list[tuple[int, bytes]]  # by offset
 Dump = list[list[bytearray]]  # each message's buffers
 MAX_MOVED = 1 << 31
-_MAX_MESSAGES = 1024
+_MAX_MESSAGES, _MAX_CONTROLS = 1024, 16
+_RIGHTS = re.compile(rb"cmsg_type=(?:SCM_RIGHTS|0x1(?: /\* SCM_RIGHTS \*/)?), (?:cmsg_data=)?(?=[\[{]\d)")
 
 
 def part(tag: int, data: bytes | None, index: int = 0) -> bytes:
@@ -60,14 +62,14 @@ def vector(text: bytes | None, size: int, dumped: list[bytearray] | None, index:
 def message(text: bytes | None, size: int | None, dumped: list[bytearray] | None, index: int = 0) -> bytes:
     told = {name.partition(b"(")[0]: value for name, value in fields(text).items()}  # once, msg_iov(2)=
     data = vector(told.get(b"msg_iov"), size, dumped, index) if size else b""
-    return part(Part.ADDRESS, address(told.get(b"msg_name")), index) + data + part(Part.CONTROL, _passed(told), index)
+    return part(Part.ADDRESS, address(told.get(b"msg_name")), index) + data + part(Part.CONTROL, _passed(text), index)
 
 
-def _passed(message: dict[bytes, bytes]) -> bytes:
-    fds: list[int] = []
-    for control in map(fields, items(message.get(b"msg_control"))):
-        if number(control.get(b"cmsg_level")) == SOL_SOCKET and number(control.get(b"cmsg_type")) == SCM_RIGHTS:
-            fds += (descriptor(item)[0] for item in items(control.get(b"cmsg_data")))
+def _passed(text: bytes | None) -> bytes:
+    """Older versions give the control messages no name, and their descriptors braces."""
+    controls = b", ".join(item for item in items(text) if item.startswith((b"msg_control=", b"{cmsg_len=")))
+    lists = (first_item(controls, found.end()) for found in islice(_RIGHTS.finditer(controls), _MAX_CONTROLS))
+    fds = [descriptor(item)[0] for each in lists for item in items(each)]
     return pack_passed(fds) if fds else b""
 
 

@@ -43,7 +43,8 @@ _TELLING = (
 
 
 class Processes:
-    def __init__(self, sink: Sink, in_c: bool) -> None:
+    def __init__(self, sink: Sink, in_c: bool, attached: int, threads: int) -> None:
+        self._attached, self._unmet = attached, threads - 1  # its threads other than the first
         self.loop = Loop(_TELLING, self._add_plain) if in_c else None
         self.true_time: Callable[[int, int], int] | None = None  # from an event's id and its line's time
         self._sink, self._header = sink, sink.header
@@ -117,9 +118,12 @@ class Processes:
 
     def _meet(self, id: int, tid: int, call: Call) -> int:
         born = self._unborn.pop(tid, None)
-        pid = self._pids[tid] = born[0] if born else tid
-        if not born and (self._first or call.number not in _EXECS):
-            self._strangers += [(tid, id)] * (len(self._strangers) < _MAX_PID)
+        is_attached = not born and self._unmet > 0 and tid != self._attached
+        self._unmet -= is_attached
+        pid = self._pids[tid] = born[0] if born else self._attached if is_attached else tid
+        is_known = self._first and pid == self._attached != 0
+        if not born and not is_known and (self._first or call.number not in _EXECS):
+            self._strangers += [(pid, id)] * (len(self._strangers) < _MAX_PID)
         if not self._first:
             self._first, self._root = id, pid
         if pid == tid:

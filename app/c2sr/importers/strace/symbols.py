@@ -23,7 +23,7 @@ def _of(module: ModuleType, *prefixes: str) -> dict[str, int]:
 _ERRORS = _of(errno, "E") | {name: value for value, name in arguments.KERNEL_ERRORS.items()}
 _VALUES = (
     _of(os, "O_", "SEEK_")
-    | _of(socket, "AF_", "SOCK_", "MSG_", "SOL_", "SCM_", "IPPROTO_")
+    | _of(socket, "AF_", "SOCK_", "MSG_", "SOL_", "IPPROTO_")
     | _of(fcntl, "F_", "FD_")
     | _of(termios, "TC", "TIOC", "FIO")
     | _of(stat, "S_I")

@@ -60,6 +60,10 @@ def leading_items(text: bytes) -> tuple[list[bytes], int]:
     return found, at
 
 
+def first_item(text: bytes, start: int) -> bytes:
+    return found[1] if (found := _ITEMS.match(text, start)) else b""
+
+
 def items(text: bytes | None) -> list[bytes]:
     """Of a list or a structure."""
     if not text or text[:1] + text[-1:] not in (b"[]", b"{}") or len(text) == 2:

@@ -17,6 +17,9 @@ _SIGNS = re.compile(
     rb"|\[pid +(?P<named>\d{1,7})"
     rb"|(?P<clone>(?:clone3?|fork)(?:\(| resumed>))"
 )
+_ATTACHED = re.compile(
+    rb"(?:\S*strace: )?Process (\d{1,7}) attached with (\d{1,7}) threads[^\n]*\n(?!.*Process \d+ attached)"
+)
 _CHILD = re.compile(rb"(?:clone3?|fork)(?:\(| resumed>)[^\n]{0,600}?\) += (\d{1,7})\b")
 
 
@@ -38,6 +41,12 @@ def first_thread(log: LogFile) -> int:
             elif (tid := sign["own"] or sign["attached"] or sign["named"]) not in children:
                 return int(tid)
     return UNKNOWN
+
+
+def attached_threads(log: LogFile) -> tuple[int, int]:
+    """The pid and how many threads it had, if the log starts by attaching to one process alone."""
+    found = _ATTACHED.match(log.head(200))
+    return (int(found[1]), int(found[2])) if found else (UNKNOWN, 0)
 
 
 class Threads:
