@@ -143,3 +143,10 @@ def test_a_packed_file_of_empty_lines_is_refused(tmp_path, monkeypatch):
     (tmp_path / "log").write_bytes(gzip.compress(b"getpid() = 1" + b"\n" * 100_000))
     with pytest.raises(c2sr.Error, match="unpack it first"):
         c2sr.import_logs(tmp_path / "log", tmp_path / "t")
+
+
+def test_a_file_of_unknown_size_is_not_called_empty_or_unchanged(tmp_path):
+    trace = imported(tmp_path, ['1 open("/f", O_WRONLY|O_APPEND) = 3', '1 write(3, "a", 1) = 1'])
+    assert trace.diff("/f").same is None
+    with pytest.raises(c2sr.NotKnown, match="that the log can place"):
+        trace.lineage("backward", "/f")

@@ -195,6 +195,7 @@ class Start:
         is_any_version = question.forward and not self._is_ranged and question.at is None and question.text is None
         if not len(wanted) and not (is_any_version and takes.size[takes.on(numbers(files))].any()):
             has = f"has {size:,} bytes" if size else "is empty"
+            has = f"has {size:,} bytes that the log can place" if self._model.header.imported else has
             raise NotKnown(f"there is nothing to follow in {graph.subject}: the file {has}")
         held = graph.add_file(resource, None if question.at is None else self._model.event(question.at), "held", wanted)
         if question.forward:

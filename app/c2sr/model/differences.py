@@ -54,7 +54,7 @@ class Difference:
         totals: Counter[str] = Counter()
         for change in self.ranges:
             totals[change.kind] += change.end - change.start
-        return ", ".join(f"{count(size, 'byte')} {kind}" for kind, size in totals.items())
+        return ", ".join(f"{count(size, 'byte')} {kind}" for kind, size in totals.items()) or "an end is unknown"
 
 
 def looks_binary(data: bytes) -> bool:
@@ -170,14 +170,16 @@ def compare(old: Content, new: Content, progress: Progress = lambda _: None) -> 
             break
         ranges.append(change)
     if old.size != new.size:
-        ranges.append(Change("added" if new.size > size else "removed", size, max(old.size, new.size)))
+        is_open = (old if new.size > size else new).endless
+        end = max(old.size, new.size)
+        ranges.append(Change("unknown" if is_open else "added" if new.size > size else "removed", size, end))
     differs = any(change.kind in ("changed", "added", "removed") for change in ranges)
     lines = None
     if old.complete and new.complete and not looks_binary(old.head(_STEP)):
         start, passed = _common_start(old, ranges[0].start if ranges else size, progress)
         before, after = _lines(old, start), _lines(new, start)
         lines = None if before is None or after is None else list(_unified(before, after, passed, progress))
-    return Difference(False if differs else None if ranges else True, ranges, lines)
+    return Difference(False if differs else None if ranges or old.endless or new.endless else True, ranges, lines)
 
 
 def _hex(content: Content, start: int, end: int) -> str:

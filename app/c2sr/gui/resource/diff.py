@@ -94,7 +94,7 @@ class DiffView(QWidget):
         def show(result: tuple[Difference, list[list[str]]]) -> None:
             difference, self._pages = result
             self._is_hex = not difference.lines
-            self._clear("These two versions have the same bytes")
+            self._clear("These two versions have the same bytes" if difference.same else "No known byte differs")
             title = f"Version {contents.number(old):,} → {contents.number(new):,}: {difference.summary()}"
             self.summary.say(title, theme.YELLOW if difference.same is None else theme.MUTED)
             self.pager.offer("Page", len(self._pages))
