@@ -269,7 +269,7 @@ class Lines:
         begun.tries += is_first or mending.has_result(text)
         if begun.tries > _MAX_TRIES:
             begun.text = b""
-        if news := is_first and _NEWS.search(text, max(len(text) - 160, 0)):
+        if news := is_first and begun.is_mixed and _NEWS.search(text, max(len(text) - 160, 0)):
             self._threads.hear(int(news[1]), news[2])
             text = text[: news.start()]
         if unfinished := _UNFINISHED.search(text, max(len(text) - 40, 0)):

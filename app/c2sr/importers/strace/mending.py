@@ -74,6 +74,8 @@ def join(
     name: bytes, head: bytes, tail: bytes, calls: Memo[Call | None], has_output: bool, is_mixed: bool
 ) -> tuple[bytes, Call] | None:
     """The call's text, and the call. `head` is empty if the log lacks the start."""
+    if head and not (has_output or is_mixed or tail.lstrip().startswith(_NEVER)) and (call := calls[head + tail]):
+        return head + tail, call
     if not (ending := _ENDING.search(tail, max(len(tail) - _ENDING_BYTES, 0))):
         return None
     rest, result = tail[: ending.start()], b") =" + ending[1]
@@ -83,8 +85,6 @@ def join(
         return (b"", call) if call else None
     if rest.strip() == _NEVER:
         rest = b""
-    elif not (has_output or is_mixed) and (call := calls[head + tail]):
-        return head + tail, call
     if (clean := _without_output(name, head + rest * (not has_output))) is not None:
         tries = [clean]
     else:
