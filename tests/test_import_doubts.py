@@ -150,3 +150,10 @@ def test_a_file_of_unknown_size_is_not_called_empty_or_unchanged(tmp_path):
     assert trace.diff("/f").same is None
     with pytest.raises(c2sr.NotKnown, match="that the log can place"):
         trace.lineage("backward", "/f")
+
+
+@pytest.mark.parametrize(("ending", "result"), [("1", None), ("12", 12)])
+def test_a_last_number_that_may_be_cut_is_no_result(tmp_path, ending, result):
+    (tmp_path / "log").write_text(f'write(1, "twelve bytes", 12) = {ending}')
+    c2sr.import_logs(tmp_path / "log", tmp_path / "t")
+    assert [event.result for event in c2sr.Trace(tmp_path / "t").events()] == [result]

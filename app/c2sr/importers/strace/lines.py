@@ -56,6 +56,7 @@ _DUMP_PLACE = re.compile(rb" \* \d+ bytes in buffer (\d{1,4})| = \d+ buffers in 
 _HARMLESS = re.compile(rb"\s*|(?:strace: )?\[ Process PID=\d+ runs in .{1,20} mode\. \]|System call usage summary .*")
 _TABLE = re.compile(rb" *% time .*|[- ]{30,}")
 _TABLE_ROW = re.compile(rb"[\d., ]+ \w+")
+_LAST_NUMBER = re.compile(rb"(?:, (\d+))?\) += ([1-9]\d*)\Z")
 _MAX_WAITING = 50_000  # lines that wait for a clone's result
 _MAX_TRIES = 16  # lines that are taken for more of one call
 _MAX_VECTOR = 1024  # the kernel's limit for messages, and for the buffers of each
@@ -161,6 +162,9 @@ class Lines:
     def _read_last(self, text: bytes, line: int) -> None:
         """It has no newline, so the file may stop anywhere in it."""
         before = len(self._found)
+        if (cut := _LAST_NUMBER.search(text, max(len(text) - 100, 0))) and cut[1] != cut[2]:
+            text = text[: cut.start(2)] + b"?"  # the start of a size or a pid is another one
+            self._log.flaw = self._log.flaw or "it stops in its last line"
         self._line(line, text)
         if self._broken is not None or (len(self._found) > before and re.search(rb"= (?!0\Z)[-\w]*\Z", text[-40:])):
             self._log.flaw = self._log.flaw or "it stops in its last line"
