@@ -11,7 +11,7 @@ from c2sr.importers.strace.merging import by_thread, merged
 from c2sr.importers.strace.native import Loop
 from c2sr.importers.strace.processes import Processes
 from c2sr.importers.strace.stamps import Stamps, Style
-from c2sr.importers.strace.threads import Threads, first_thread
+from c2sr.importers.strace.threads import Threads, attached_threads, first_thread
 from c2sr.importers.times import Calendar
 from c2sr.syscalls.structs import Stat
 from c2sr.text import count
@@ -55,19 +55,23 @@ def read(logs: list[LogFile], sink: Sink, calendar: Calendar, in_c: bool = True)
     sink.header.imported = "strace"
     for fd, name in enumerate(STANDARD_NAMES):
         sink.note(Inherited(fd, name, os.O_WRONLY if fd else os.O_RDONLY, _NO_STAT, fd))
-    processes = Processes(sink, in_c and len(logs) == 1)
+    processes = Processes(sink, in_c and len(logs) == 1, *attached_threads(logs[0]))
     reading, timing = _Reading(logs, sink, processes.loop), None
     for lines in reading.lines():
         if lines and timing is None:
             timing, processes.true_time = reading.timing(calendar)
+            processes.namespaces.is_ordered = not reading.is_set or reading.stamps[0].is_exact
         processes.add(lines)
     if timing is None:
         return
     sink.header.timing = timing.value
     processes.finish()
-    first = reading.stamps[0]
-    if reading.is_set and (timing == Timing.NONE or first.is_coarse):
-        text = "the files have no exact times, so the order between their processes is not known (strace -ttt)"
+    sink.header.lacks += ["overlaps"] * (reading.is_set and "overlaps" not in sink.header.lacks)
+    if not processes.namespaces.is_ordered:
+        sink.header.lacks.append("order")
+        text = (
+            "the files have no exact times, so the order between their processes and threads is not known (strace -ttt)"
+        )
         sink.gap("order", text, 1, OPEN_END)
     if timing != Timing.NONE and (strays := sum(stamps.strays for stamps in reading.stamps)):
         sink.gap("times", f"{count(strays, 'line')} had another kind of time, and took the one before", 1, OPEN_END)
