@@ -1,7 +1,6 @@
-"""Builds the model one call at a time: processes and descriptor tables here, resources in the modules beside it."""
+"""Builds the model one call at a time: processes here, descriptors and resources in the modules beside it."""
 
 import contextlib
-import fcntl
 import os
 import posixpath
 import stat
@@ -12,6 +11,7 @@ from dataclasses import replace
 from c2sr.model import gaps
 from c2sr.model.adoption import Adoption
 from c2sr.model.budget import Budget, Cost
+from c2sr.model.descriptors import Descriptors, close, install
 from c2sr.model.entities import Description, Descriptor, Event, Image, Kind, Medium, Process, Resource, Thread
 from c2sr.model.facts import Facts
 from c2sr.model.files import BlobSource, Files, logged_data
@@ -50,8 +50,6 @@ from c2sr.trace.reader import Trace
 from c2sr.trace.records import PID_BITS, Flag, Part, Record, Side
 
 _CLONE_VM, _CLONE_FILES, _CLONE_THREAD = 0x100, 0x400, 0x10000
-_CLOSE_RANGE_UNSHARE, _CLOSE_RANGE_CLOEXEC = 2, 4
-_FIONCLEX, _FIOCLEX, _FICLONE, _FICLONERANGE = 0x5450, 0x5451, 0x40049409, 0x4020940D
 _TRACE_ME = 0
 _MAX_TRANSFER_BYTES = 1 << 31
 _PROGRESS_STEP = 4096
@@ -65,6 +63,7 @@ class Builder:
         self.names = names(self.model, self._facts)
         self.streams = Streams(self.model, self.names)
         self._files = (LoggedFiles if header.imported else Files)(self.model, self.names, blobs)
+        self._descriptors = Descriptors(self.model, self.streams, self._files)
         self._adoption = Adoption(self.model, self.names, self.streams, self._files)
         self._mappings = Mappings(self.model, self.names, self._files)
         self._running: dict[int, Running] = {}
@@ -233,7 +232,7 @@ class Builder:
         elif family == Family.CONNECT and description and description.socket:
             self.streams.connect(event, description, description.socket)
         elif event.call.name == "close":
-            self._close(event, event.value("fd"))
+            close(event, event.value("fd"))
         elif not event.succeeded:
             self.names.note_failure(event)
             self.streams.note_failure(event)
@@ -244,7 +243,7 @@ class Builder:
             elif family == Family.RECEIVE:
                 self._adoption.receive(event)
         elif family == Family.DESCRIPTOR:
-            self._on_descriptor(event)
+            self._descriptors.apply(event)
         else:
             self._on_success(event)
 
@@ -272,7 +271,7 @@ class Builder:
             self.streams.bind(event, description, description.socket)
         elif family in (Family.ACCEPT, Family.HANDLE):
             made = self.streams.accept(event) if family == Family.ACCEPT else Description()
-            self._install(event, event.result or 0, made, event.value("flags"))
+            install(event, event.result or 0, made, event.value("flags"))
             self._adoption.receive(event)
         elif family == Family.CLONE and self.model.header.imported != "auditd":  # which has only ppid to go by
             self._clone(event)
@@ -326,74 +325,13 @@ class Builder:
         """As the trace names a process that the event's own knows by this number."""
         return pid + (event.record.pid >> PID_BITS << PID_BITS)
 
-    def _install(self, event: Event, fd: int, description: Description, flags: int) -> None:
-        event.process.descriptors[fd] = Descriptor(description, bool(flags & os.O_CLOEXEC), event.id)
-
-    def _close(self, event: Event, fd: int) -> None:
-        # While an attempt runs, a close may be seen after the open that reuses its number.
-        descriptor = event.process.descriptors.get(fd)
-        if descriptor and descriptor.made < event.id:
-            del event.process.descriptors[fd]
-
     def _open(self, event: Event) -> None:
         description = event.description = self._files.open(event)
         node, resource = event.node, description.resource
         if node and resource and resource.kind == Kind.SEQUENTIAL:
             description.conversation = self.streams.open_special(event, resource, node, node.type == stat.S_IFIFO)
             event.conversation = description.conversation
-        self._install(event, event.result or 0, description, description.flags)
-
-    def _on_descriptor(self, event: Event) -> None:
-        name, description, result = event.call.name, event.description, event.result or 0
-        table, fd = event.process.descriptors, event.value("fd")
-        command = event.value("command", event.value("request") & 0xFFFFFFFF)
-        if name in ("pipe", "pipe2", "socketpair"):
-            for end, made in zip(
-                struct.unpack("<ii", event.pointed("fds") or b""), self.streams.pipe(event), strict=True
-            ):
-                self._install(event, end, made, event.value("flags") | event.value("type"))
-        elif name == "socket":
-            self._install(event, result, self.streams.socket(event), event.value("type"))
-        elif name == "close_range":
-            self._close_range(event)
-        elif name.startswith("dup") or (name == "fcntl" and command in (fcntl.F_DUPFD, fcntl.F_DUPFD_CLOEXEC)):
-            flags = os.O_CLOEXEC if command == fcntl.F_DUPFD_CLOEXEC else event.value("flags")
-            if result != fd:
-                self._install(event, result, description or Description(), flags)
-        elif description is None:
-            return
-        elif (name, command) in (("fcntl", fcntl.F_SETFD), ("ioctl", _FIOCLEX), ("ioctl", _FIONCLEX)):
-            closes = command == _FIOCLEX or (name == "fcntl" and bool(event.value("value") & fcntl.FD_CLOEXEC))
-            table[fd] = table[fd]._replace(close_on_exec=closes)
-        elif (name, command) == ("fcntl", fcntl.F_SETFL):
-            description.flags = description.flags & ~os.O_APPEND | event.value("value") & os.O_APPEND
-        elif name == "ioctl" and command in (_FICLONE, _FICLONERANGE):
-            self._reflink(event, table.get(event.value("value")) if command == _FICLONE else None)
-        elif name == "lseek":
-            self._files.seek(event, description)
-        elif name == "fchdir" and event.node:
-            event.process.folder = event.node
-        elif name == "getsockopt":
-            self.streams.note_option(event)
-
-    def _reflink(self, event: Event, source: Descriptor | None) -> None:
-        place = source.description.place if source else None
-        if source and place and place.node and event.node:
-            event.source, event.source_node = source.description.resource, place.node
-            self._files.reflink(event, event.node, place.node)
-        else:
-            self._gap("unsupported", "what a reflink copied is not recorded", event, event.id)
-
-    def _close_range(self, event: Event) -> None:
-        process, flags = event.process, event.value("flags")
-        if flags & _CLOSE_RANGE_UNSHARE:
-            process.descriptors = dict(process.descriptors)
-        first, last = event.value("first") & 0xFFFFFFFF, event.value("last") & 0xFFFFFFFF
-        for fd in [fd for fd in process.descriptors if first <= fd <= last]:
-            if flags & _CLOSE_RANGE_CLOEXEC:
-                process.descriptors[fd] = process.descriptors[fd]._replace(close_on_exec=True)
-            else:
-                self._close(event, fd)
+        install(event, event.result or 0, description, description.flags)
 
     def _take(self, event: Event, description: Description | None, node: Node | None, side: int) -> None:
         size = event.result or 0

@@ -9,7 +9,7 @@ from functools import cached_property
 from c2sr.model.doubts import Doubts
 from c2sr.model.entities import Conversation, Description, Descriptor, Event, Image, Kind, Medium, Process, Socket
 from c2sr.model.files import is_generated
-from c2sr.model.logged_files import LoggedFiles, as_file, type_by_name
+from c2sr.model.logged_files import LoggedFiles, as_file, blur, type_by_name
 from c2sr.model.model import Model
 from c2sr.model.names import Names
 from c2sr.model.streams import Streams
