@@ -37,14 +37,14 @@ from c2sr.model.keyless import why_no_keys
 from c2sr.model.layers import Layers, peel
 from c2sr.model.model import Model
 from c2sr.model.versions import PathVersion
-from c2sr.syscalls.table import SYSCALLS, Family
+from c2sr.syscalls.table import BY_NAME, SYSCALLS, Family
 from c2sr.trace.frames import Progress
 
 MAX_SMALL_RECORDS = 400_000  # the whole model takes about 2 kB and 30 microseconds for each
 MAX_MESSAGES = 200_000  # of one conversation
 _PROGRESS_STEP = 256
 _KEPT_PATHS = 8
-_TAKES = [call.number for call in SYSCALLS if call.family in (Family.READ, Family.RECEIVE)]
+_TAKES = [call.number for call in BY_NAME.values() if call.family in (Family.READ, Family.RECEIVE)]
 _SINGLE = [c.number for c in SYSCALLS if c.family in (Family.SEND, Family.RECEIVE) and "messages" not in c.positions]
 _WAIT_SECONDS = 0.05
 

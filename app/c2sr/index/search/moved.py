@@ -16,7 +16,7 @@ from c2sr.index.search.runs import Run
 from c2sr.index.search.stored import StoredFiles
 from c2sr.index.search.tally import Tally
 from c2sr.model.entities import Kind
-from c2sr.syscalls.table import SYSCALLS, Family
+from c2sr.syscalls.table import BY_NAME, SYSCALLS, Family
 from c2sr.trace.frames import Progress
 
 _STEP = 4 << 20
@@ -42,7 +42,7 @@ class _Stretch(NamedTuple):
 
 
 def _numbers(*families: Family) -> list[int]:
-    return [call.number for call in SYSCALLS if call.family in families]
+    return [call.number for call in BY_NAME.values() if call.family in families]
 
 
 class MovedBytes:
