@@ -320,6 +320,10 @@ class Report:
         return [self._files.row(file, self.voice) for file in self._listed]
 
     @property
+    def imported(self) -> str:
+        return self._model.header.imported
+
+    @property
     def has_gaps(self) -> bool:
         return bool(self._model.gaps)
 

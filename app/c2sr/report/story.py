@@ -155,6 +155,11 @@ class Story:
             self._other(event)
 
     def _other(self, event: Event) -> None:
+        if not event.is_call:
+            where = f" on {self._voice.name(event.resource.title)}" if event.resource else ""
+            what = f"The log has the event {code(event.call.name)}{where}"
+            self._say(event.id, event, what + f" of {self._voice.actor(event)}" * bool(event.process.pid) + ".")
+            return
         on = f" on {self._voice.name(event.resource.title)}" if event.resource else ""
         result = f", with the result {said}" if (said := result_text(event)) else ""
         self._say(event.id, event, f"{self._voice.actor(event)} called {code(event.call.name)}{on}{result}.")
