@@ -2,6 +2,8 @@
 
 from analyst import texts
 
+from audit_samples import intrusion
+from c2sr import import_logs
 from straces import Dropper
 
 
@@ -32,3 +34,12 @@ def test_a_set_of_logs_is_opened_dated_and_reconstructed(analyst, tmp_path):
     investigation.set_root("/")
     analyst.reconstruct()
     assert analyst.workspace.runner.run.best.deviations[-1].kind == "borrowed"
+
+
+def test_a_stream_that_an_audit_log_lacks_has_no_hash(analyst, tmp_path):
+    (tmp_path / "audit.log").write_bytes(intrusion().text())
+    workspace = analyst.open(import_logs(tmp_path / "audit.log", tmp_path / "t.c2sr").path)
+    analyst.select("tcp:192.0.2.9:80")
+    analyst.click_tab(workspace.events, workspace.follow)
+    analyst.settle()
+    assert workspace.follow.view.empty == "No bytes were recorded" and not workspace.follow.keep.digest

@@ -119,7 +119,9 @@ class Summary(Table):
                 "What ran",
                 kinds[0],
                 ("process", "user", "SHA-256"),
-                f"no program was started{unsure}",
+                "the log shows none"
+                if self._investigation.model.header.imported
+                else f"no program was started{unsure}",
                 triage.programs,
                 self._program,
             ),

@@ -30,7 +30,8 @@ class EventsPanel(Panel):
         self.add_page("Search", self.search)
         self.transfers = TransfersPage(investigation)
         self.add_page("Transfers", self.transfers)
-        self.gaps = Table(_GAP_HEADINGS, self._gap_cells, "The recording has no gaps")
+        no_gaps = "The log shows no gaps" if self._model.header.imported else "The recording has no gaps"
+        self.gaps = Table(_GAP_HEADINGS, self._gap_cells, no_gaps)
         self.gaps.fill(len(self._model.gaps))
         self.gaps.picked.connect(lambda row: investigation.select_id(self._model.gaps[row].first))
         self.add_page(f"Gaps ({len(self._model.gaps):,})" if self._model.gaps else "Gaps", self.gaps)

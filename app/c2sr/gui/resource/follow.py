@@ -186,6 +186,8 @@ class FollowView(QWidget):
         way = {None: "", True: " sent", False: " received"}[self._sent]
         form = " decrypted" * (talk is not layers.wire)
         self.keep.offer(followed.joined, f"{name} {talk.number}{way}{form}" + " first part" * is_cut(layers.wire))
+        if not followed.joined.size and "writes" in self._investigation.model.header.lacks:
+            self.keep.offer(None)  # the hash of nothing would say that nothing was sent
         self.view.empty = "No bytes were recorded" if self._sent is None else f"No bytes were recorded as{way}"
         self._marked = self._selected_range(followed) or (0, 0)
         self._turn_to(followed.pages.page_of(self._marked[0]))
