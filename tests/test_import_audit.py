@@ -3,6 +3,7 @@
 import gzip
 import importlib
 import random
+import re
 from pathlib import Path
 
 import pytest
@@ -421,3 +422,26 @@ def test_a_peer_is_not_taken_for_silent(raw):
     assert peer.summary.endswith("bytes not logged") and trace.info().status is None
     with pytest.raises(c2sr.NotKnown):
         trace.cat(peer.name)
+
+
+@pytest.mark.parametrize("separator", [b"", b"^]", b"\\x1d"])
+def test_an_enriched_log_that_lost_its_separators(imported, raw, separator):
+    text = re.sub(rb" cap_fp=0.*?id=0", b"", intrusion(enriched=True).text())
+    text = re.sub(rb"saddr=\w+", b"\\g<0>\x1dSADDR={ saddr_fam=inet }", text)
+    copied = imported(text.replace(b"\x1d", separator))
+    assert (copied.facts, copied.gaps) == (raw.facts, [])
+
+
+def test_a_missing_address_and_io_uring_leave_gaps(imported):
+    log = Log()
+    log.call("connect", [3, 1, 16], result=-115)
+    log.call("connect", [3, 1, 16], result=-9)
+    log.event("URINGOP uring_op=18 success=yes exit=0 items=0 ppid=1 pid=100 uid=0")
+    assert imported(log).gaps == [("cut", 1, 1), ("io_uring", 3, 3)]
+
+
+def test_padding_is_no_part_of_an_argument_but_its_own_spaces_are(imported, raw):
+    padded = imported(b"".join(line.ljust(200) + b"\n" for line in INTERPRETED.splitlines()), zone="Europe/Berlin")
+    assert padded.facts == raw.facts and "padded with spaces" in padded.made.caveats[-1]
+    spaced = imported(INTERPRETED.replace(b"a0=kworker ", b"a0=kworker   "), zone="Europe/Berlin")
+    assert ["kworker  "] in [fact[-1] for fact in spaced.facts] and not spaced.made.caveats

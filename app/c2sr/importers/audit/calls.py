@@ -1,5 +1,6 @@
 """What a call's records say of its arguments, as the parts that the model reads."""
 
+import errno
 import fcntl
 import re
 import struct
@@ -20,6 +21,7 @@ FOREIGN = BY_NAME["foreign"]
 LOGGED_ARGUMENTS = 4
 _INT, _NO_FD, _CWD = 0xFFFFFFFF, 0xFFFFFFFF, 0xFFFFFF9C
 _RENAME_EXCHANGE = 2
+_AFTER_AN_ADDRESS = -errno.EINPROGRESS, -errno.ECONNREFUSED, -errno.ETIMEDOUT, -errno.EHOSTUNREACH
 _SOCKET_CALLS = """socket bind connect listen accept getsockname getpeername socketpair send recv sendto recvfrom
     shutdown setsockopt getsockopt sendmsg recvmsg accept4 recvmmsg sendmmsg""".split()  # noqa: SIM905
 # Older machines have second calls for wider values, and some that x86-64 does by another.
@@ -81,7 +83,20 @@ def unwrap(plan: Plan, arch: bytes, args: list[int], others: dict[bytes, bytes])
 class Translation:
     """One call. `parts` are packed."""
 
-    __slots__ = "args", "event", "flags", "items", "others", "parts", "pid", "plan", "process", "result", "worked"
+    __slots__ = (
+        "args",
+        "event",
+        "flags",
+        "items",
+        "lacks_address",
+        "others",
+        "parts",
+        "pid",
+        "plan",
+        "process",
+        "result",
+        "worked",
+    )
 
     def __init__(
         self,
@@ -97,7 +112,7 @@ class Translation:
         self.event, self.plan, self.args, self.result, self.pid, self.process = event, plan, args, result, pid, process
         self.items, self.others, self.worked = items, others, result is not None and not -4096 < result < 0
         self.parts: list[bytes] = []
-        self.flags = 0
+        self.flags, self.lacks_address = 0, False
 
     def _add(self, tag: int, data: bytes, index: int = 0) -> None:
         self.parts += PART.pack(len(data), tag, index), data
@@ -215,6 +230,8 @@ class Translation:
             self._add(Part.ADDRESS, address)
             if family == Family.BIND:
                 self._add(Part.LOCAL, address)
+        elif family in (Family.CONNECT, Family.BIND):
+            self.lacks_address = self.worked or self.result in _AFTER_AN_ADDRESS
         if family == Family.ACCEPT or plan.name == "listen":
             vouched = known == BOUND
         else:

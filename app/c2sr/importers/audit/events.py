@@ -167,6 +167,8 @@ class Events:
             made.name_files()
         elif plan.descriptors:
             made.use_descriptors(int(item_count))
+            if made.lacks_address:
+                self._gaps.add("cut", "a connect or bind lacks an address that can be read", self.count, self.count)
         elif plan.name == "exit_group":
             process.ended = True
         elif family is _CLONE and result:
@@ -189,6 +191,10 @@ class Events:
         line, number, args = lines[kinds.index(kind)], _MESSAGE, [0] * 6
         if kind in _PARTS_OF_A_CALL:
             self._gaps.add("lost", "the log has records of a call, but not the call itself", self.count, self.count)
+        elif kind == b"URINGOP":
+            self._gaps.add(
+                "io_uring", "what io_uring did is shown as logged, without resources", self.count, self.count
+            )
         elif kind == b"DAEMON_START" and (found := _KERNEL.search(line)):
             self._sink.header.kernel = self._sink.header.kernel or printable(decode(found[1]))
         # What follows msg=' is the sender's own text.

@@ -19,14 +19,19 @@ SYSCALL = re.compile(
 _USER = re.compile(rb"(?:^| )euid=(\d{1,10}) ")
 _SESSION = re.compile(rb" ses=(\d{1,10}) ")
 _COMMAND, _PROGRAM = re.compile(rb" comm=%s" % _STRING), re.compile(rb" exe=%s" % _STRING)
+# Copying an enriched log from a terminal drops the separator before what was added, or leaves an escape for it.
 PATH = re.compile(
-    _START + rb"item=(\d{1,9}+) name=(?:%s|\(null\))(?: inode=(\d++ dev=[^ ]++))?(?:.*ype=(\w++))?" % _STRING
+    _START
+    + rb"item=(\d{1,9}+) name=(?:%s|\(null\))(?: inode=(\d++ dev=[^ ]++))?" % _STRING
+    + rb"(?:(?:[^y]*+|.*)ype=(NORMAL|PARENT|CREATE|DELETE|UNKNOWN|\w++))?"
 )
 _FOLDER = re.compile(rb" *cwd=%s" % _STRING)
 _ARGUMENT = re.compile(rb" a(\d{1,9}+)(?:=%s|\[(\d{1,9}+)\]=%s|_len=(\d{1,10}+))" % (_STRING, _STRING))
 _COUNT = re.compile(rb" argc=(\d{1,9})\b")
 _TITLE = re.compile(rb" proctitle=%s" % _STRING)
-_ADDRESS = re.compile(_START + rb"saddr=((?:[\dA-F]{2}){2,128})(?![^ \x1d])(%s)?" % re.escape(INTERPRETED))
+_ADDRESS = re.compile(
+    _START + rb"saddr=((?:[\dA-F]{2}){2,128})(?=[ \x1d]|$|(?:\W\S{0,5})?SADDR=)(%s)?" % re.escape(INTERPRETED)
+)
 _LEAST_BYTES: dict[int, int] = {socket.AF_INET: 8, socket.AF_INET6: 24}
 _QUOTE = ord('"')
 _TITLE_BYTES, _COMMAND_BYTES = 128, 15

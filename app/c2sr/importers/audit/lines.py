@@ -15,6 +15,7 @@ from c2sr.importers.audit.ordering import TIME_SHIFT, UNSTAMPED, Piece, Sorter
 from c2sr.importers.sink import Sink
 from c2sr.importers.sources import LogFile
 from c2sr.importers.times import LATEST, Calendar
+from c2sr.text import printable
 
 MAX_RECORD_BYTES = 1 << 20  # the kernel's have at most 8,970
 MAX_NODES = 100_000
@@ -33,6 +34,8 @@ _STAMPED = re.compile(
 )
 _JOURNAL = re.compile(rb" audit(?:\[\d{1,10}\])?: ([A-Z][A-Z_\d]{1,39})(?: |$)")
 _JOURNAL_CALL = re.compile(rb"^[^=\n]{0,400} audit\[\d+\]: SYSCALL ", re.MULTILINE)
+# ausearch ends a line with one space. An argument or a folder may add its own, but nothing can in these lines.
+_PADDED = re.compile(rb"^(?:---- |(?:node=\S+ )?type=(?:SYSCALL|PATH) msg=audit\([^)\n]*\) : .*\S  ) *+$", re.MULTILINE)
 _DROPPED = re.compile(
     rb"(?:^|kernel: |\] )(?:audit: (?:audit_lost=\d+ .*|backlog limit exceeded|rate limit exceeded|kauditd hold queue "
     rb"overflow)|(?:kauditd|audit)_printk_skb: \d+ callbacks suppressed)$"
@@ -68,6 +71,7 @@ class Scanner:
         self._calls: dict[bytes, int] = {}  # by node, the key of the journal's call that has not ended
         self._last = 0  # the latest record's key
         self._is_journal: bool | None = None
+        self._is_padded: bool | None = None
         self._stamp: tuple[tuple[bytes, ...], int | None] = (), None
 
     def _again(self, log: LogFile) -> Iterator[bytes]:
@@ -77,6 +81,7 @@ class Scanner:
 
     def read(self, log: LogFile) -> None:
         self.dates.next_file()
+        self._is_padded = None
         self._calls, self._last, self._is_journal, line = {}, 0, None, 1
         for text in log.text():
             pieces: list[Piece] = []
@@ -101,7 +106,7 @@ class Scanner:
                 key = self._key(int(seconds + milliseconds) * 1000, serial)
                 plain = run[len(node) :].replace(b"\n" + node, b"\n") if node else b""
                 pieces.append((key, node[5:-1], source, line, run, plain))
-                line += run.count(b"\n") + 1
+                line += len(run) - len(run.replace(b"\n", b"")) + 1  # `count` takes twice as long
                 nodes.add(node)
                 continue
             self._last = pieces[-1][0] if pieces else self._last
@@ -157,6 +162,8 @@ class Scanner:
         else:
             if (stamp := found.group(5, 6, 7, 8, 9)) != self._stamp[0]:
                 self._stamp = stamp, self.dates.of_ausearch(*stamp)
+            if body.endswith(b"  ") and self._has_padding(log):
+                body = body.rstrip(b" ")
             time, body = self._stamp[1], as_raw(kind, body)
         if time is None or not 0 <= time < LATEST:
             return None
@@ -169,6 +176,15 @@ class Scanner:
         if self._is_journal is None:
             self._is_journal = any(map(_JOURNAL_CALL.search, self._again(log)))
         return self._is_journal
+
+    def _has_padding(self, log: LogFile) -> bool:
+        """A terminal's copy may have its lines filled up with spaces."""
+        if self._is_padded is None:
+            self._is_padded = any(map(_PADDED.search, self._again(log)))
+            if self._is_padded:
+                text = "are padded with spaces, so any that ended a command line or a folder's name are lost"
+                self._sink.caveats.append(f"the lines of {printable(log.path)} {text}")
+        return self._is_padded
 
     def _unstamped(
         self, prefix: bytes, host: bytes, kind: bytes, body: bytes
