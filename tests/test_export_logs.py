@@ -67,3 +67,9 @@ def test_bytes_that_a_log_cut_off_stay_unknown(tmp_path):
     ]
     assert [path.read_bytes() for path in sorted((tmp_path / "files").glob("*/*"))] == [b"first", b"patch"]
     assert not (tmp_path / "files/files").exists()
+
+
+def test_a_url_with_a_redacted_host_is_no_observable(tmp_path):
+    imported(tmp_path).redact(tmp_path / "less.c2sr", patterns=[r"a\.test"])
+    made = Trace(tmp_path / "less.c2sr").export(tmp_path / "stix", "stix")
+    assert '"url"' not in (tmp_path / "stix").read_text() and "1 URL left out: partly redacted" in made.caveats

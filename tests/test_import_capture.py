@@ -470,3 +470,29 @@ def test_a_file_that_was_sent_becomes_known(imported):
     made = imported(log, pcap(Connection().whole(REQUEST + REPLY, b"")))
     assert (made.said, "transfer" in made.gaps) == ([(REQUEST + REPLY, b"")], False)
     assert made.model.resource("/etc/plans").nodes[0][1].history.current.head() == REPLY
+
+
+def test_a_captured_reply_is_received_and_ends_with_the_fin(imported):
+    trace = c2sr.Trace(imported(pcap(Connection().whole(REQUEST, REPLY))).path)
+    assert [each.sha256 for each in trace.transfers()] == [hashlib.sha256(b"a page " * 9).hexdigest()]
+    assert [(hit.where, hit.offset) for hit in trace.search("HTTP/1.0 200").hits] == [("received", 0)]
+
+
+def test_the_report_of_a_capture_claims_no_recording(imported, tmp_path):
+    c2sr.Trace(imported(pcap([udp(b"x", target=("192.0.2.2", 53))])).path).report(tmp_path / "r.html")
+    text = (tmp_path / "r.html").read_text()
+    assert "c2sr did not record this trace" in text and "cannot show files" in text and " called " not in text
+
+
+def test_an_export_comes_back_with_its_ends_and_says_what_it_is(imported, tmp_path):
+    whole, reset, late = (Connection((CLIENT[0], port)) for port in (40_001, 40_002, 40_003))
+    frames = [
+        *whole.whole(REQUEST, REPLY),
+        *reset.whole(REQUEST, REPLY)[:-2],
+        reset.segment(1, len(REPLY), flags=TH_RST),
+    ]
+    first = imported(pcap([*frames, *late.whole(REQUEST, REPLY)[3:]]))
+    c2sr.Trace(first.path).export(tmp_path / "again.pcapng", "pcapng")
+    again = imported(tmp_path / "again.pcapng")
+    assert again.said == first.said and again.gaps.count("before") == 1 and "made-up" in again.gaps
+    assert [talk.ended.result for talk in again.talks] == [0, -errno.ECONNRESET, 0]

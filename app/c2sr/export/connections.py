@@ -1,5 +1,6 @@
 """The chosen connections, each once even if both of its ends were recorded."""
 
+import errno
 import ipaddress
 import re
 from collections import defaultdict, deque
@@ -56,6 +57,7 @@ class _End:
     calls: int  # that are its own
     chosen: int  # of those
     last: int  # the row of the last
+    reset: int | None  # the row of the first that found it reset
     other: "_End | None" = None
 
     @property
@@ -78,6 +80,7 @@ class Connection(NamedTuple):
     host: str  # the server's name
     transport: str  # tcp, udp, inet if a log did not tell, raw, or empty if it is on no network
     last: Event | None  # its last call
+    reset: Event | None  # the first that failed with ECONNRESET
     is_partly_chosen: bool
     is_chosen_whole: bool  # all of this end's calls are chosen, or only some of the other's
     other: Conversation | None  # the other end, without its messages
@@ -92,9 +95,12 @@ def _ends(source: Source, resource: Resource) -> Iterator[_End]:
     chosen = calls if source.mask is None else np.bincount(numbers[source.mask[own]], minlength=size)
     lasts = np.full(len(calls), -1)
     np.maximum.at(lasts, numbers, own)
+    failed = own[columns.result[own] == -errno.ECONNRESET][::-1]
+    resets = dict(zip(columns.conversation[failed].tolist(), failed.tolist(), strict=True))
     for number, row in enumerate(talks, 1):
         if row.medium == Medium.SOCKET:
-            yield _End(resource, number, row, int(calls[number]), int(chosen[number]), int(lasts[number]))
+            counts = int(calls[number]), int(chosen[number])
+            yield _End(resource, number, row, *counts, int(lasts[number]), resets.get(number))
 
 
 def _keys(end: _End) -> Iterator[tuple[object, ...]]:
@@ -142,6 +148,7 @@ def _connection(source: Source, end: _End, talk: Conversation) -> Connection:
         next((each.row.host for each in both if not each.row.serving), ""),
         _transport(end, server),
         source.model.at(end.last) if end.last >= 0 else None,
+        None if end.reset is None else source.model.at(end.reset),
         not any(each.chosen == each.calls for each in both),
         end.chosen in (0, end.calls),
         source.model.conversation(other.resource, other.number) if other else None,

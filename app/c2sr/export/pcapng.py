@@ -10,6 +10,7 @@ from c2sr.export.connections import Connection, Ip, connections
 from c2sr.export.packets import ACK, FIN, MAX_DATAGRAM_BYTES, RST, SYN, Packet, Side, Stream, datagram
 from c2sr.export.source import TOOL, Source
 from c2sr.export.spool import Spool, spool_in
+from c2sr.importers.capture.files import MADE_UP
 from c2sr.model.entities import Event
 from c2sr.model.following import is_cut, new_bytes
 from c2sr.model.layers import peel
@@ -96,11 +97,11 @@ def _of_udp(connection: Connection, client: Side, server: Side) -> Iterator[Said
         yield message.event, packet, cut or _lack(packet, message.data.lack())
 
 
-def _of_tcp(connection: Connection, stream: Stream) -> Iterator[Said]:
+def _of_tcp(connection: Connection, stream: Stream, lacks_start: bool) -> Iterator[Said]:
     """It shows an answer to the SYN, and a close, only where a call's result implies one."""
     talk, opened, last = connection.talk, connection.talk.opened, connection.last
     ours, is_open = not talk.serving, bool(talk.sent or talk.received or talk.ended or connection.other)
-    if opened and opened.family in (Family.CONNECT, Family.ACCEPT):
+    if opened and opened.family in (Family.CONNECT, Family.ACCEPT) and not (lacks_start and talk.messages):
         failure = f"the connect failed with {error_name(-talk.error)}" * bool(talk.error)
         is_open = is_open or (opened.succeeded and not talk.error)
         yield opened, stream.signal(True, SYN), failure or "the trace does not show it to succeed" * (not is_open)
@@ -110,7 +111,10 @@ def _of_tcp(connection: Connection, stream: Stream) -> Iterator[Said]:
         if is_open:
             yield opened, stream.signal(False, SYN | ACK), ""
             yield opened, stream.signal(True, ACK), ""
+    reset = None if is_cut(talk) else connection.reset
     ended = None if is_cut(talk) else talk.ended
+    if ended and reset and reset.id <= ended.id:  # after a reset, a read finds an end that no FIN made
+        ended = None
     if ended and any(not each.sent and each.event.id > ended.id for each in talk.messages):
         ended = None
     for message in new_bytes(talk):
@@ -122,7 +126,9 @@ def _of_tcp(connection: Connection, stream: Stream) -> Iterator[Said]:
             yield message.event, packet, _lack(packet, why)
     if ended:
         yield ended, stream.signal(not ours, FIN | ACK), ""
-    if is_open and last and last.call.name == "close" and not is_cut(talk):
+    if reset:
+        yield reset, stream.signal(not ours, RST | ACK), ""
+    elif is_open and last and last.call.name == "close" and not is_cut(talk):
         yield last, stream.signal(ours, FIN | ACK), ""
 
 
@@ -141,6 +147,8 @@ class _Capture:
     def __init__(self, source: Source, spool: Spool, with_keys: bool, progress: Progress) -> None:
         self._source, self._spool, self._with_keys, self._progress = source, spool, with_keys, progress
         self._keys, self._names = _UsedKeys(source.model.keys), defaultdict[Ip, dict[str, None]](dict)
+        gaps = source.model.gaps if source.model.header.imported == "pcap" else ()
+        self._late = [range(gap.first, gap.last + 1) for gap in gaps if gap.kind == "before"]
 
     def add(self, number: int, connection: Connection) -> None:
         source, talk, before = self._source, connection.talk, len(self._spool)
@@ -149,8 +157,10 @@ class _Capture:
             return
         client, server, lacking = _sides(connection, number)
         stream, time, id = Stream(client, server, number * _SPREAD), 0, 0
+        # A handshake would claim that the first captured byte is the stream's first.
+        is_late = talk.opened is not None and any(talk.opened.id in span for span in self._late)
         for event, packet, remark in (
-            _of_udp(connection, client, server) if talk.datagrams else _of_tcp(connection, stream)
+            _of_udp(connection, client, server) if talk.datagrams else _of_tcp(connection, stream, is_late)
         ):
             self._progress(0)
             # Threads may log out of order, and a stream must not.
@@ -193,7 +203,7 @@ class _Capture:
         comments = map(_comment, [_MADE_UP, *self._source.origin_lines()])
         options = _options([*comments, (_APPLICATION, TOOL.encode())])
         yield _block(_SECTION, struct.pack("<IHHq", _BYTE_ORDER, 1, 0, -1) + options)
-        options = _options([(_INTERFACE_NAME, b"c2sr (made-up headers)"), (_RESOLUTION, _NANOSECONDS)])
+        options = _options([(_INTERFACE_NAME, MADE_UP), (_RESOLUTION, _NANOSECONDS)])
         yield _block(_INTERFACE, struct.pack("<HHI", _RAW_IP, 0, 0) + options)
         names = [
             (1 if ip.version == 4 else 2, ip.packed + printable(name, 255).encode() + b"\0")

@@ -43,14 +43,18 @@ def _is_destroyed(version: PathVersion, following: PathVersion, steps: dict[tupl
     return following.origin != Origin.SEEN and steps[id(following.history), following.event] == 0
 
 
+def destroyed(versions: list[PathVersion]) -> list[PathVersion]:
+    """Those of a path's versions that the next did not carry on."""
+    histories = {each.history for each in versions}
+    steps = {(id(history), step.event): step.offset for history in histories for step in history.versions}
+    return [old for old, new in pairwise(versions) if old.origin != Origin.CREATED and _is_destroyed(old, new, steps)]
+
+
 def _of_small(source: Source, file: ChangedFile, progress: Progress) -> list[Recovered]:
     end = source.scope.end
     every = source.library.path(source.model.resource(file.name), progress).versions
     versions = [each for each in every if end is None or each.since <= end]
-    histories = {each.history for each in versions}
-    steps = {(id(history), step.event): step.offset for history in histories for step in history.versions}
-    lost = [old for old, new in pairwise(versions) if _is_destroyed(old, new, steps)]
-    lost = [each for each in lost if each.origin != Origin.CREATED]
+    lost = destroyed(versions)
     source.note("earlier content", f"left out: a file's first {MAX_EARLIER} are kept", max(len(lost) - MAX_EARLIER, 0))
     found = [Recovered(file, each.content(), each.event) for each in lost[:MAX_EARLIER]]
     last = [Recovered(file, each.content(), None if each is every[-1] else each.event) for each in versions[-1:]]

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import BinaryIO
+from urllib.parse import unquote
 
 import numpy as np
 
@@ -112,7 +113,7 @@ class _Observer:
         is_redacted = any(message.data.removed() for message in layers.clear.messages)
         for exchange in (each for each in (web.exchanges if web else ()) if is_chosen(self._source, connection, each)):
             url, times = url_of(connection, layers, exchange), [p.event.time for p in exchange.request.pieces]
-            if is_redacted and "*" in url:
+            if is_redacted and "*" in unquote(url):
                 self._source.note("URL", "left out: partly redacted")
             elif connection.transport and times:
                 way = "request received" if talk.serving and not connection.other else "request sent"

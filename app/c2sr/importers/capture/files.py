@@ -20,6 +20,7 @@ MAX_BLOCK_BYTES = 64 << 20
 MAX_INTERFACES = 65_536
 MAX_FILES_AT_ONCE = 256
 NO_LINK = -1
+MADE_UP = b"c2sr (made-up headers)"  # the name of the interface in an export
 _STATISTICS, _SECRETS = 5, 10  # types of blocks
 _DROPS = 5, 7  # options of the statistics: by the interface, and by the system
 _TLS_KEYS = 0x544C534B
@@ -45,6 +46,7 @@ class Extras:
     on_keys: Callable[[bytes], None] = lambda _: None
     dropped: int = 0
     timeless: int = 0
+    is_export: bool = False
 
 
 @dataclass
@@ -157,6 +159,7 @@ def _pcapng(log: LogFile, source: _Bytes, extras: Extras) -> Iterator[Packet]:
             if len(interfaces) >= MAX_INTERFACES:
                 raise _Damage(f"a section has more than {MAX_INTERFACES:,} interfaces, which is the limit")
             interfaces[len(interfaces)] = _interface(order, body)
+            extras.is_export |= (pcapng.PCAPNG_OPT_IF_NAME, MADE_UP) in _options(order, body[8:])
         elif kind == _STATISTICS:
             interface = interfaces.get(struct.unpack_from(order + "I", body)[0], undeclared)
             counts = (value for code, value in _options(order, body[12:]) if code in _DROPS)

@@ -112,6 +112,9 @@ class Capture:
 
     def doubts(self) -> Iterator[tuple[str, str]]:
         """Each as a gap's kind and message."""
+        if self.extras.is_export:
+            what = "the capture is an export of c2sr, with made-up handshakes and closes"
+            yield "made-up", f"{what}; only its comments say which ports and times are made up too, and what is missing"
         if self.extras.dropped:
             yield "lost", f"the capturing program says that it dropped {count(self.extras.dropped, 'packet')}"
         if first := self._fragments.first_disputed:
