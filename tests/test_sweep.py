@@ -18,6 +18,7 @@ import pytest
 import c2sr as api
 import forgery
 from c2sr.index import cache
+from c2sr.index.library import Library
 from c2sr.sweep import examine
 from c2sr.sweep.asking import ask, blind_spots
 from c2sr.sweep.values import Target
@@ -43,6 +44,7 @@ def busy(tmp_path_factory):
     (folder / "work/found").write_bytes(FOUND)
     with Site({"/payload": gzip.compress(PAYLOAD), "/unsaved": UPLOAD}) as site:
         script = f"curl -s {site.url}/payload {site.url}/unsaved -o p.gz -o /dev/null; gzip -d p.gz; rm p"
+        script += "; (echo first; echo second) > wiped; echo 0 > wiped"
         return Recording(folder, f"{script}; head -c 9 found > start; for n in 1 2 3; do echo marker $n; done")
 
 
@@ -171,6 +173,7 @@ def test_a_hash_is_found_where_no_single_call_moved_it(busy):
     libc = next(each.name for each in busy.model.resources if each.name.endswith("/libc.so.6"))
     wanted = {
         "the file's last content": PAYLOAD,
+        "/wiped": b"first\nsecond\n",
         "/unsaved)": UPLOAD,
         "/found, as it was found,": FOUND,
         "libc.so.6, as it was found,": Path(libc).read_bytes(),
@@ -180,6 +183,12 @@ def test_a_hash_is_found_where_no_single_call_moved_it(busy):
     said = "\n".join(event.summary for event in found.events)
     assert [what for what, data in wanted.items() if f"{what} has the SHA-256 {sha256(data)}" not in said] == []
     assert examined(busy.path, hashes=sha256(b"other")).hits == 0 and found.caveats == []
+
+
+def test_a_large_traces_rewritten_files_make_a_sweep_for_hashes_uncertain(busy, monkeypatch):
+    monkeypatch.setattr(Library, "is_small", False)
+    found = examined(busy.path, hashes=sha256(b"first\nsecond\n"))
+    assert found.hits is None and "may have held more than was hashed" in found.caveats[0]
 
 
 def test_bytes_that_a_trace_lacks_are_a_caveat_where_they_are_asked_for(busy, tmp_path):

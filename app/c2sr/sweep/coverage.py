@@ -7,7 +7,7 @@ import numpy as np
 from c2sr.index.columns import EXECS, Datum, IndexColumns, Mask, Reading
 from c2sr.index.index import Index
 from c2sr.model.content import Content
-from c2sr.syscalls.table import SYSCALLS, Family
+from c2sr.syscalls.table import BY_NAME, Family
 from c2sr.text import count
 
 _LISTED_GAPS = 2
@@ -23,7 +23,7 @@ class WatchedColumns(IndexColumns):
 
     def moving(self) -> Mask:
         """The calls that read or wrote something."""
-        return self.calls(call.number for call in SYSCALLS if call.family in _MOVING) & (self.result > 0)
+        return self.calls(call.number for call in BY_NAME.values() if call.family in _MOVING) & (self.result > 0)
 
     def data(self, among: Mask, reading: Reading, programs: bool = False) -> Iterator[Datum]:
         lacking = among & self.calls(EXECS if programs else ()) & (self.result == 0)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from c2sr.export.recovery import destroyed
 from c2sr.index import triage
 from c2sr.index.columns import Reading
 from c2sr.index.fields import FIELDS, BytesField
@@ -13,18 +14,29 @@ from c2sr.index.tables import Mark
 from c2sr.index.traffic import Traffic
 from c2sr.index.transfers import list_transfers
 from c2sr.model.content import Content
+from c2sr.model.entities import Resource
+from c2sr.model.history import Origin
+from c2sr.syscalls.table import SYSCALLS, Family
 from c2sr.text import count
 from c2sr.trace.entries import Snapshot
 
 _Sighting = tuple[int, str | None, str]  # a row, a hash, and what has it
 _KERNELS = ("/proc/", "/sys/")
 _USED = Mark.READ | Mark.EXECUTED
+MAX_EARLIER = 1000  # contents of one file
+_WRITES = [call.number for call in SYSCALLS if call.family in (Family.WRITE, Family.TRANSFER)]
+_STARTS = [
+    call.number
+    for call in SYSCALLS
+    if call.family == Family.OPEN or call.name.startswith(("rename", "link", "truncate", "ftruncate"))
+]
 
 
 class HashSearch:
     def __init__(self, library: Library, traffic: Traffic) -> None:
         self._library, self._traffic, self._model = library, traffic, library.model
         self._unhashed: dict[str, None] = {}  # paths
+        self._rewritten: list[str] = []  # those with earlier contents that were not hashed
         self.caveats: list[str] = []
 
     def find(self, hashes: tuple[str, ...]) -> dict[int, str]:
@@ -36,6 +48,8 @@ class HashSearch:
                     found.setdefault(row, {}).setdefault(digest, f"{what} has the SHA-256 {digest}")
         if files := list(self._unhashed):
             self.caveats.append(f"{count(len(files), 'file')} could not be hashed whole, such as {files[0]}")
+        if files := self._rewritten:
+            self.caveats.append(f"{count(len(files), 'file')} may have held more than was hashed, such as {files[0]}")
         return {row: "; ".join(sightings.values()) for row, sightings in found.items()}
 
     def _changed_files(self) -> Iterator[_Sighting]:
@@ -43,6 +57,28 @@ class HashSearch:
             if file.size is not None and file.sha256 is None and not file.name.startswith(_KERNELS):
                 self._unhashed[file.name] = None
             yield self._model.row_of(file.event), file.sha256, "the file's last content"
+            if file.size is not None and not file.name.startswith(_KERNELS):
+                yield from self._earlier(self._model.resource(file.name))
+
+    def _may_be_rewritten(self, resource: Resource) -> bool:
+        """By the rows alone."""
+        columns, own = self._model.columns, self._library.rows_of(resource)
+        own = own[columns.result[own] >= 0]
+        offsets = np.asarray(self._model.index.columns["offset"])[own[np.isin(columns.call[own], _WRITES)]]
+        return bool(np.isin(columns.call[own], _STARTS).sum() > 1 or (offsets[1:] == 0).any())
+
+    def _earlier(self, resource: Resource) -> Iterator[_Sighting]:
+        """What was written and then wiped or replaced. In a large trace, each file would take a pass."""
+        if not self._library.is_small:
+            self._rewritten += [resource.name] * self._may_be_rewritten(resource)
+            return
+        versions = destroyed(self._library.path(resource).versions)
+        written = [each for each in versions if each.origin not in (Origin.FOUND, Origin.OUTSIDE)]
+        self._rewritten += [resource.name] * (len(written) > MAX_EARLIER)
+        for version in written[:MAX_EARLIER]:
+            if (digest := version.content().sha256()) is None:
+                self._unhashed[resource.name] = None
+            yield self._model.row_of(version.event), digest, f"an earlier content of {resource.name}"
 
     def _found_files(self) -> Iterator[_Sighting]:
         """As the recorder stored them. A library that the loader mapped has no event of its own, only an execve."""
