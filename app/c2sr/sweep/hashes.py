@@ -65,7 +65,7 @@ class HashSearch:
         columns, own = self._model.columns, self._library.rows_of(resource)
         own = own[columns.result[own] >= 0]
         offsets = np.asarray(self._model.index.columns["offset"])[own[np.isin(columns.call[own], _WRITES)]]
-        return bool(np.isin(columns.call[own], _STARTS).sum() > 1 or (offsets[1:] == 0).any())
+        return bool(np.isin(columns.call[own[1:]], _STARTS).any() or (offsets[1:] == 0).any())
 
     def _earlier(self, resource: Resource) -> Iterator[_Sighting]:
         """What was written and then wiped or replaced. In a large trace, each file would take a pass."""
