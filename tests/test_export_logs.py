@@ -15,6 +15,7 @@ openat(AT_FDCWD, "/srv/cut", O_WRONLY|O_CREAT|O_TRUNC, 0644) = 4
 write(4, "first"..., 100) = 100
 openat(AT_FDCWD, "/srv/old", O_WRONLY) = 5
 write(5, "patch", 5) = 5
+brk(NULL) = 0x1000
 exit_group(0) = ?
 """.splitlines()
 

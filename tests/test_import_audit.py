@@ -385,8 +385,7 @@ def test_text_in_a_record_is_no_record(imported):
 
 def test_lines_that_are_too_long_or_end_in_carriage_returns(imported):
     log = intrusion()
-    with pytest.raises(c2sr.Error, match="carriage return"):
-        imported(log.text().replace(b"\n", b"\r"))
+    assert imported(log.text().replace(b"\n", b"\r")).facts == imported(log).facts
     log.event("USER " + "x" * 2**20)
     assert imported(log).made.sources[0].unread == 1
 

@@ -24,5 +24,5 @@ def test_the_examples_print_what_the_page_says(tmp_path, monkeypatch, capsys):
 
 
 def test_every_public_name_is_described():
-    public = {*c2sr.__all__, *(name for name in vars(c2sr.Trace) if not name.startswith("_"))}
+    public = {*c2sr.__all__, *(name for name in dir(c2sr.Trace) if not name.startswith("_"))}
     assert public - set(re.findall(r"`(\w+)[`(]", TEXT)) == set()

@@ -141,6 +141,8 @@ class Readings:
         self, name: str, number: int | None, sent: bool | None, wire: bool, warn: Callable[[str], None]
     ) -> Iterator[Turn]:
         resource, batches = self._stream(name, number)
+        if "writes" in self._model.header.lacks and not any(t.sent or t.received for t in self._model.talks(resource)):
+            raise NotKnown(f"the log does not have what went through {resource.name}")
         talks = (talk for batch in batches for talk in self._library.conversations(resource, batch, limit=sys.maxsize))
 
         def peeled(talk: Conversation) -> Layers:

@@ -35,7 +35,7 @@ _HINT = "A lead is a reason to look, and no proof."
 
 def scene_cell(lead: Lead) -> Cell:
     if lead.begin is None:
-        return Cell("no scene", theme.FAINT, hint="No recorded execve leads to it", is_prose=True)
+        return Cell("no scene", theme.FAINT, hint="No program that can be run again leads to it", is_prose=True)
     return Cell("Make scene", theme.BLUE, hint=f"SBEGIN {lead.begin}, SEND {lead.event}", is_prose=True)
 
 

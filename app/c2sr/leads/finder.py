@@ -72,6 +72,8 @@ def _about(event: Event, what: str) -> str:
 
 def _begin(library: Library, events: list[Event]) -> Event | None:
     """Where the connection began, if the first step is on one."""
+    if library.model.header.imported not in ("", "strace"):
+        return None
     first, last, talk = events[0], events[-1], events[0].conversation
     opening = opening_of(library.model, library.order, talk) if talk and talk.medium == Medium.SOCKET else []
     choices = *opening, first, first.image.event, last.image.event, last.image.previous and last.image.previous.event

@@ -87,8 +87,6 @@ class Scanner:
             pieces: list[Piece] = []
             if text.endswith(b"\n"):
                 line = self._read_lines(log, text, line, pieces)
-            elif line == 1 and text.count(b"\r") > 1:
-                raise Error(f"the lines of {log.path} end in a carriage return alone; convert them with mac2unix")
             elif not _LAYOUT.fullmatch(text[: _PREFIX_BYTES + 1]):
                 log.flaw = log.flaw or "its last line has no newline, and may be cut off"
                 pieces += filter(None, [self._line(log, line, text, whole=False)])
