@@ -21,7 +21,7 @@ exit_group(0) = ?
 
 
 def imported(folder, stamp="", **options):
-    (folder / "log").write_text("".join(f"{stamp.format(at)}{line}\n" for at, line in enumerate(CALLS)))
+    (folder / "log").write_text("".join(f"{stamp.format(min(at, 9))}{line}\n" for at, line in enumerate(CALLS)))
     import_logs([folder / "log"], folder / "log.c2sr", **options)
     return Trace(folder / "log.c2sr")
 
