@@ -243,10 +243,12 @@ enum outcome convert(struct reader *reader, struct span body, struct head *head,
   if (outcome != DONE) return outcome;
   const struct plan *plan = *planned = &reader->plans[value % CALL_SLOTS];
   size_t count = split_arguments(&rest, arguments);
-  if (!count || count < plan->count) return FOR_PYTHON;
+  /* As most opens do. */
+  bool lacks_mode = count + 1 == plan->count && plan->kinds[count] == KIND_NUMBER;
+  if (!count || (count < plan->count && !lacks_mode)) return FOR_PYTHON;
   for (uint16_t position = 0; position < MAX_ARGUMENTS; position++) {
     value = 0;
-    if (position < plan->count &&
+    if (position < plan->count && position < count &&
         (outcome = read_argument(&call, plan, position, arguments[position], &value)))
       return outcome;
     head->args[position] = value;
