@@ -248,6 +248,24 @@ def test_a_thread_whose_clone_is_broken_by_a_message(tmp_path):
     assert [(e.pid, e.tid) for e in imported(tmp_path, lines).events()] == [(5, 5), (5, 6), (5, 5), (5, 5), (5, 6)]
 
 
+def test_a_log_that_starts_within_a_line_keeps_its_times(tmp_path):
+    trace = imported(tmp_path, ["getppid() = 1", *(f"177236820{at}.5 getppid() = 1" for at in range(3))])
+    assert [event.time_ns // 10**8 % 100 for event in trace.events()] == [5, 5, 15, 25]
+    assert "times" in {gap.kind for gap in trace.info().gaps} and trace.info().started_ns > 10**18
+
+
+def test_a_lost_second_line_is_not_made_up_from_a_later_one(tmp_path):
+    lines = ["1 getppid() = 9"] * 9000 + [
+        "1 read(0,  <unfinished ...>",
+        "1 getppid() = 9",
+        '1 <... read resumed>"x", 1) = 1',
+    ]
+    assert [(e.resource, e.result) for e in imported(tmp_path, lines).events("call == read")] == [
+        ("stdin", None),
+        (None, 1),
+    ]
+
+
 def test_the_programs_output_in_the_middle_of_lines(tmp_path):
     lines = [
         'write(1, "3", 13) = 1',

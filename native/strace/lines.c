@@ -150,7 +150,9 @@ static enum outcome join(struct reader *reader, const struct line *first) {
 static enum outcome read_line(struct reader *reader, struct line *line) {
   static const char unfinished[] = " <unfinished ...>";
   size_t mark = sizeof unfinished - 1;
-  if (!line->is_timed || line->tid >= PID_SLOTS || !reader->pids[line->tid]) return FOR_PYTHON;
+  if (!line->is_timed || line->tid >= PID_SLOTS || !reader->pids[line->tid] ||
+      reader->pending[line->tid])
+    return FOR_PYTHON;
   if (length(line->body) > mark && !memcmp(line->body.end - mark, unfinished, mark)) {
     line->body.end -= mark;
     return line->is_in_file && !reader->is_relative && line->took < 0 ? join(reader, line)

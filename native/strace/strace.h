@@ -59,6 +59,7 @@ struct reader {
   int64_t base;
   uint32_t unnamed; /* the thread of a line that names none */
   uint32_t *pids;   /* by thread: its process plus one, or 0 if Python has yet to meet it */
+  uint8_t *pending; /* by thread: Python has the start of a call, and must see the next line */
 
   uint16_t topic; /* of the question */
   uint8_t question[600];

@@ -12,6 +12,7 @@ from agreement import check_agreement
 from c2sr.importers import strace
 from c2sr.importers.sink import Sink
 from c2sr.importers.sources import LogFile
+from c2sr.importers.strace.calls import CLONES
 from c2sr.importers.times import Calendar
 from c2sr.trace.reader import Trace
 
@@ -55,8 +56,9 @@ def records(log, in_c):
         strace.read([source], sink, Calendar(), in_c)
         sink.write(file)
     calls = Trace.open(path).calls
-    # A call that never returns is filed late, and a damaged log may have given its thread to another process by then.
-    return [astuple(replace(call, pid=call.pid * (call.result is not None))) for call in calls]
+    # A call in two lines, or with no end, is filed late. A damaged log may have given its thread away by then.
+    born = {call.result: call.id for call in calls if call.number in CLONES}
+    return [astuple(replace(c, pid=c.pid * (c.result is not None and c.id > born.get(c.tid, 0)))) for c in calls]
 
 
 def check_loop(log):

@@ -61,6 +61,9 @@ def read(logs: list[LogFile], sink: Sink, calendar: Calendar, in_c: bool = True)
         if lines and timing is None:
             timing, processes.true_time = reading.timing(calendar)
             processes.namespaces.is_ordered = not reading.is_set or reading.stamps[0].is_exact
+            if first := reading.stamps[0].first:  # a log may start in the middle of a line
+                reading.stamps[0].strays += sum(not line[1] for line in lines)
+                lines = [(id, time or first, took, tid, call) for id, time, took, tid, call in lines]
         processes.add(lines)
     if timing is None:
         return
@@ -74,4 +77,4 @@ def read(logs: list[LogFile], sink: Sink, calendar: Calendar, in_c: bool = True)
         )
         sink.gap("order", text, 1, OPEN_END)
     if timing != Timing.NONE and (strays := sum(stamps.strays for stamps in reading.stamps)):
-        sink.gap("times", f"{count(strays, 'line')} had another kind of time, and took the one before", 1, OPEN_END)
+        sink.gap("times", f"{count(strays, 'line')} had no time of the log's kind, and took a neighbour's", 1, OPEN_END)

@@ -24,7 +24,7 @@ from c2sr.importers.strace.calls import (
     remark,
 )
 from c2sr.importers.strace.native import Loop
-from c2sr.importers.strace.stamps import Stamps
+from c2sr.importers.strace.stamps import Stamps, Style
 from c2sr.importers.strace.symbols import CALLS
 from c2sr.importers.strace.syntax import Memo, number
 from c2sr.importers.strace.threads import Threads
@@ -121,14 +121,15 @@ class Lines:
         return lines[:at]
 
     def _read(self, text: bytes, line: int) -> Iterator[list[Line]]:
-        loop, at = self._loop, 0
+        loop, at, is_first = self._loop, 0, line == 1
         if loop:
             loop.load(text)
         while at < len(text):
             if loop and self._broken is None and not text.startswith(_NOTES, at):
                 if self._dump or self._stack:
                     self._annotate()
-                if self._is_news and not self._cloning:  # the loop reads only the threads that have been met
+                # The loop reads only the threads that have been met. The first that is met settles the kind of time.
+                if self._is_news and not self._cloning and not (is_first and self.stamps.style == Style.NONE):
                     self._is_news = False
                     yield self._ready(keep=0)
                 at, line = loop.run(at, line, self.stamps, self._threads.alone)
@@ -153,6 +154,8 @@ class Lines:
         if self._dump or self._stack or self._broken is not None:
             self._settle()
         tid = self._threads.known[in_brackets or bare] if in_brackets or bare else self._threads.unnamed()
+        if tid in self._begun:  # its second line is lost, and a later one must not be taken for it
+            self._give_up(tid)
         self._found.append((line, self.stamps.time(seconds, fraction), took, tid, call))
         self._last, self._until = body, b""
         if call.number in _OF_THREADS:
@@ -250,6 +253,8 @@ class Lines:
             if int(end[3]) in self._begun:
                 self._begun[tid] = self._begun.pop(int(end[3]))
                 self._cloning.discard(int(end[3]))
+                self._mark(tid)
+                self._mark(int(end[3]))
         elif end:
             self._give_up(tid)
             self._threads.end(tid)
@@ -261,6 +266,7 @@ class Lines:
                 self._give_up(tid)
                 self._begun[tid] = _Begun(line, time, name, b"" if resumed else name + b"(", not bare)
             self._broken = tid
+            self._mark(tid)
             if b"clone" in name or b"fork" in name:
                 self._cloning.add(tid)
             self._go_on(line, body[(resumed or named or parts).end() :], time, is_first=True)  # type: ignore[union-attr]
@@ -296,6 +302,7 @@ class Lines:
         self._last, call = mended
         self._broken = None
         del self._begun[tid]
+        self._mark(tid)
         self._cloning.discard(tid)
         self._is_news |= call.number in CLONES
         if call.number in _OF_THREADS:
@@ -312,10 +319,15 @@ class Lines:
             self._found.append((line, time, 0, tid, call))
         return True
 
+    def _mark(self, tid: int) -> None:
+        if self._loop:
+            self._loop.pending[tid] = tid in self._begun
+
     def _give_up(self, tid: int) -> None:
         if self._broken == tid:
             self._broken = None
         self._cloning.discard(tid)
         if begun := self._begun.pop(tid, None):
+            self._mark(tid)
             self._found.append((begun.line, begun.time, 0, tid, mending.without_result(begun.name, begun.text)))
             self._last = b""

@@ -36,9 +36,10 @@ class Loop:
     def __init__(self, left_out: Collection[int], take: Callable[[bytearray, bytes], None]) -> None:
         """`left_out` are the numbers of calls that Python must see. `take` gets heads and their payloads."""
         self._left_out, self._take = left_out, take
-        self._memory = mmap.mmap(-1, ffi.sizeof("struct reader")), mmap.mmap(-1, 4 * lib.PID_SLOTS)
+        self._memory = [mmap.mmap(-1, size) for size in (ffi.sizeof("struct reader"), 4 * lib.PID_SLOTS, lib.PID_SLOTS)]
         self._reader = ffi.from_buffer("struct reader *", self._memory[0])
         self.pids = self._reader.pids = ffi.from_buffer("uint32_t[]", self._memory[1])
+        self.pending = self._reader.pending = ffi.from_buffer("uint8_t[]", self._memory[2])
         self._converters: list[Converter] = []
         self._planned: set[int] = set()
         self._held: tuple[Any, ...] = ()

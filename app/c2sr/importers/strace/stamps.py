@@ -31,6 +31,7 @@ class Stamps:
         self.style, self.is_coarse = Style.NONE, False
         self.latest = 0  # set it to a time just before the first line's, and that tells the day
         self.seconds, self.base = b"", 0
+        self.first = 0  # the first time on a clock
         self.strays = 0  # times of another style than the first
 
     @property
@@ -59,5 +60,6 @@ class Stamps:
         if style != self.style or time >= LATEST // 2 * (1 + (style == Style.ABSOLUTE)):
             self.strays += 1
             return self.latest
+        self.first = self.first or time * (style != Style.RELATIVE)
         self.seconds, self.base, self.latest = b"?" if style == Style.RELATIVE else seconds, base, time
         return time
