@@ -65,7 +65,7 @@ class Result(NamedTuple):
 
 
 def _result(text: bytes) -> Result | None:
-    if not (found := _RESULT.fullmatch(text)) or text.endswith(b" ...>"):
+    if not (found := _RESULT.fullmatch(text)) or text.endswith(b"<unfinished ...>"):
         return None
     written, note, word, rest = found.groups(b"")
     if word in ERRORS:
