@@ -136,7 +136,9 @@ class Lines:
                 if at == len(text):
                     break
             end = text.index(b"\n", at)
-            if not (loop and loop.joined[at]):
+            if loop and loop.joined[at]:
+                self._settle()
+            else:
                 self._line(line, text[at:end])
             at, line = end + 1, line + 1
         if loop:
