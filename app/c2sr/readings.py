@@ -8,6 +8,7 @@ from c2sr.errors import Error, NotKnown
 from c2sr.figures.tree import Tree
 from c2sr.index.library import MAX_MESSAGES, Library
 from c2sr.model.content import Content, Range
+from c2sr.model.contents import require_heard
 from c2sr.model.decoding import NOTHING, Payload, Step
 from c2sr.model.differences import Difference, compare
 from c2sr.model.entities import Conversation, Kind, Medium, Resource
@@ -141,8 +142,7 @@ class Readings:
         self, name: str, number: int | None, sent: bool | None, wire: bool, warn: Callable[[str], None]
     ) -> Iterator[Turn]:
         resource, batches = self._stream(name, number)
-        if "writes" in self._model.header.lacks and not any(t.sent or t.received for t in self._model.talks(resource)):
-            raise NotKnown(f"the log does not have what went through {resource.name}")
+        require_heard(self._model, resource, self._model.talks(resource))
         talks = (talk for batch in batches for talk in self._library.conversations(resource, batch, limit=sys.maxsize))
 
         def peeled(talk: Conversation) -> Layers:

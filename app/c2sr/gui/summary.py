@@ -27,6 +27,7 @@ from c2sr.index.triage import (
     user_text,
 )
 from c2sr.leads.finder import Lead
+from c2sr.model.contents import is_unheard
 from c2sr.text import byte_count, command_line, count, encode, printable
 from c2sr.trace.entries import Derived
 
@@ -283,7 +284,7 @@ class Summary(Table):
         else:
             text = title if len(peer.hosts) < 2 else f"{peer.name}: {names}"
         moved = f"↑ {byte_count(peer.sent)}  ↓ {byte_count(peer.received)}"
-        if "writes" in self._investigation.model.header.lacks and not (peer.sent or peer.received):
+        if is_unheard(self._investigation.model, [peer]):
             moved = "bytes not logged"
         traffic = f"failed: {' '.join(peer.errors)}" if peer.errors and not peer.sent else moved
         return [

@@ -1,7 +1,8 @@
 """A resource's content at an event."""
 
 import stat
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple, Protocol
 
 from c2sr.errors import Error, NotKnown
 from c2sr.model import dns
@@ -58,9 +59,21 @@ def zone_text(zone: Zone) -> str:
     return "{}.{:09d}".format(*divmod(zone.value, SECOND))
 
 
-def is_unheard(model: Model, resource: Resource) -> bool:
+class _Counted(Protocol):
+    @property
+    def sent(self) -> int: ...
+    @property
+    def received(self) -> int: ...
+
+
+def is_unheard(model: Model, talks: Iterable[_Counted]) -> bool:
     """A log without writes does not show that a stream was silent."""
-    return "writes" in model.header.lacks and not any(talk.sent or talk.received for talk in resource.conversations)
+    return "writes" in model.header.lacks and not any(talk.sent or talk.received for talk in talks)
+
+
+def require_heard(model: Model, resource: Resource, talks: Iterable[_Counted]) -> None:
+    if is_unheard(model, talks):
+        raise NotKnown(f"the log does not have what went through {resource.name}")
 
 
 def _pick_conversation(resource: Resource, number: int | None) -> Conversation:
@@ -107,8 +120,7 @@ def content_of(
     if at is not None:
         model.event(at)
     if resource.kind == Kind.SEQUENTIAL:
-        if is_unheard(model, resource):
-            raise NotKnown(f"the log does not have what went through {resource.name}")
+        require_heard(model, resource, resource.conversations)
         return stream_content(resource, at, conversation, sent, decoded)
     if conversation is not None or sent is not None or decoded:
         raise Error(f"{resource.name} is no stream: it has no conversations, directions or protocol")

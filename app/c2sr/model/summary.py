@@ -182,7 +182,7 @@ def describe_resource(model: Model, resource: Resource) -> str:
     if resource.kind == Kind.SEQUENTIAL:
         talks = resource.conversations
         protocol = "DNS, " if any(conversation.protocol for conversation in talks) else _cipher(talks)
-        if is_unheard(model, resource):
+        if is_unheard(model, talks):
             return f"{count(len(talks), 'conversation')}, bytes not logged"
         sent, received = sum(c.sent for c in talks), sum(c.received for c in talks)
         return (

@@ -15,7 +15,7 @@ from c2sr.reconstruct.script import Script, is_supplied
 from c2sr.reconstruct.staging import Staging
 from c2sr.record.plan import Plan
 from c2sr.sandbox.holder import FIRST_FD, MAX_FDS, Sandbox
-from c2sr.syscalls.structs import Stat
+from c2sr.syscalls.structs import NO_STAT, Stat
 from c2sr.text import decode, encode
 from c2sr.trace.entries import Inherited
 
@@ -23,7 +23,6 @@ _KEPT_FLAGS = os.O_ACCMODE | os.O_APPEND | os.O_NONBLOCK | os.O_PATH
 _NULL_DEVICE = os.makedev(1, 3)
 _PIPE_BYTES = 1 << 20
 HIGHEST_FD = 800
-_NO_STAT = Stat(*[0] * len(Stat._fields))
 
 
 class Inheritance:
@@ -85,7 +84,7 @@ class Inheritance:
         if staged is None and node and node.history:
             return self._nameless(fd, description, name, flags, position)
         self._paths[fd] = path, flags, position
-        status = Stat.of(os.stat(path[1:] or b".", dir_fd=self._sandbox.root)) if staged else _NO_STAT
+        status = Stat.of(os.stat(path[1:] or b".", dir_fd=self._sandbox.root)) if staged else NO_STAT
         return Inherited(fd, decode(path), flags, status, fd, is_file=True, offset=position)
 
     def _nameless(self, fd: int, description: Description, name: str, flags: int, position: int) -> Inherited:

@@ -82,6 +82,9 @@ class Stat(NamedTuple):
         return _STATX.pack(*head, self.inode, self.size, self.blocks, 0, *times, *devices)
 
 
+NO_STAT = Stat._make([0] * len(Stat._fields))
+
+
 class Address(NamedTuple):
     family: int
     host: str  # for a Unix socket its path, or @ and its abstract name

@@ -13,11 +13,10 @@ from c2sr.importers.strace.processes import Processes
 from c2sr.importers.strace.stamps import Stamps, Style
 from c2sr.importers.strace.threads import Threads, attached_threads, first_thread
 from c2sr.importers.times import Calendar
-from c2sr.syscalls.structs import Stat
+from c2sr.syscalls.structs import NO_STAT
 from c2sr.text import count
 from c2sr.trace.entries import OPEN_END, STANDARD_NAMES, Inherited
 
-_NO_STAT = Stat._make([0] * len(Stat._fields))
 _MICROSECOND = 1000
 
 
@@ -54,7 +53,7 @@ def read(logs: list[LogFile], sink: Sink, calendar: Calendar, in_c: bool = True)
     """The trace is the same with and without the loop in C."""
     sink.header.imported = "strace"
     for fd, name in enumerate(STANDARD_NAMES):
-        sink.note(Inherited(fd, name, os.O_WRONLY if fd else os.O_RDONLY, _NO_STAT, fd))
+        sink.note(Inherited(fd, name, os.O_WRONLY if fd else os.O_RDONLY, NO_STAT, fd))
     processes = Processes(sink, in_c and len(logs) == 1, *attached_threads(logs[0]))
     reading, timing = _Reading(logs, sink, processes.loop), None
     for lines in reading.lines():

@@ -11,12 +11,12 @@ from c2sr.importers.strace.buffers import part
 from c2sr.importers.strace.calls import CLONES, MOVING
 from c2sr.importers.strace.lines import Line, Lines
 from c2sr.importers.strace.stamps import Style
+from c2sr.importers.strace.threads import CHILD
 from c2sr.syscalls.table import SYSCALLS, Family
 from c2sr.trace.logged import AT_MOST, UNTIL
 from c2sr.trace.records import Part
 
 _PID = re.compile(r"\.([1-9]\d{0,6})(?:\.(?:gz|bz2|xz|zst|txt|log))*\Z")
-_CHILD = re.compile(rb"(?:clone3?|fork)\([^\n]{0,600}?\) += (\d{1,7})\b")
 _WAITING = (Family.READ, Family.RECEIVE, Family.ACCEPT, Family.WAIT)
 _WAITS = {call.number for call in SYSCALLS if call.family in _WAITING}
 _BATCH = 1000
@@ -58,7 +58,7 @@ def merged(logs: dict[int, LogFile], start: Callable[[int, int], Lines]) -> Iter
 
     Without times, each child runs to its end first.
     """
-    children = {int(tid) for log in logs.values() for text in log.text() for tid in _CHILD.findall(text)}
+    children = {int(tid) for log in logs.values() for text in log.text() for tid in CHILD.findall(text)}
     waiting, numbers, ranks = dict.fromkeys(sorted(logs)), count(1), count(0, -1)
     heap: list[tuple[int, int, Line, Iterator[tuple[int, Line]], Lines]] = []
 
