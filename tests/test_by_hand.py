@@ -46,7 +46,8 @@ def test_typed_input_is_compared_with_the_recorded_and_has_no_time_limit(greeter
 
 
 def test_the_terminal_controls_the_program(greeter):
-    script = "trap 'echo interrupted > /dev/tty; exit' INT; echo ready; while :; do read line; done"
+    # It does not wait in `read`: dash sleeps through a signal that lands just before that call.
+    script = "trap 'echo interrupted > /dev/tty; exit' INT; echo ready; while :; do :; done"
     result = api.Trace(greeter.path).reconstruct(command=["sh", "-c", script], **typing(b"\x03", b"ready"))
     assert result.stdout.endswith(b"interrupted\r\n")
 
