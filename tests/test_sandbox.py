@@ -1,6 +1,7 @@
 """A hostile target reaches nothing of the analyst's, and leaves nothing behind."""
 
 import errno
+import gc
 import os
 import signal
 import socket
@@ -108,12 +109,17 @@ def test_what_is_denied(toolbox, what, number):
     assert toolbox.reconstruct("../hostile", "try", what, attempts=1).stdout == b"%d\n" % number
 
 
+def open_descriptors():
+    gc.collect()  # a result holds its attempts' traces open until it is collected
+    return set(os.listdir("/proc/self/fd"))
+
+
 def test_nothing_outlives_the_attempt(toolbox):
-    mounts, descriptors = Path("/proc/self/mountinfo").read_text(), os.listdir("/proc/self/fd")
+    mounts, descriptors = Path("/proc/self/mountinfo").read_text(), open_descriptors()
     script = f"# {MARK}\nif os.fork() == 0:\n os.setsid(); os.fork(); print('away'); time.sleep(600)\ntime.sleep(0.2)"
     assert b"away" in python(toolbox, UNWATCHED + script).stdout
     assert processes_with(MARK) == [] and Path("/proc/self/mountinfo").read_text() == mounts
-    assert set(os.listdir("/proc/self/fd")) <= set(descriptors)
+    assert open_descriptors() <= descriptors
 
 
 def test_cancelling_stops_it(toolbox):
