@@ -48,6 +48,7 @@ def test_the_demos_report(demo, tmp_path):
         "Condition 1 is not met",
         f"c2sr reconstruct demo.c2sr --begin={demo.begin} --end={demo.end}",
         "hxxp://drop[.]test",
+        "after data came from cdn[.]ads[.]test:",
         "The key was stolen",
         "1 finding of the case left out",
         "It holds bytes of id_ed25519",

@@ -22,6 +22,7 @@ _QUOTED_BYTES = re.compile(
     r'(differs at byte [0-9,]+|begins nothing recorded|were skipped)(?::| to reach) ".*?(?= SBEGIN, | SEND, |\Z)',
     re.DOTALL,
 )
+_ENDPOINT = re.compile(r"[^/\s]+:[0-9]+")
 _MASKED_AHEAD = 8192  # a secret that is cut off would no longer be recognised
 _NAME, _COMMAND, _EXCERPT_BYTES, _EXCERPT_LINES = 300, 600, 700, 14
 
@@ -106,7 +107,8 @@ class Voice:
         pieces = []
         for name in names:
             before, _, text = text.partition(name) if name else ("", "", text)
-            pieces += [self.plain(before, 2000), self.name(name)]
+            shown = code(defanged(self.plain(name))) if _ENDPOINT.fullmatch(name) else self.name(name)
+            pieces += [self.plain(before, 2000), shown]
         return "".join([*pieces, self.plain(text, 2000)])
 
     def excerpt(self, caption: str, content: Content) -> list[Excerpt]:
