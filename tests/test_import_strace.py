@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 
 import c2sr
+from c2sr.model.builder import build
+from c2sr.trace.reader import Trace
 from incidents import c2sr as command
 from straces import PAYLOAD, Dropper, run_strace
 
@@ -158,6 +160,20 @@ def test_redaction_leaves_no_spelling_in_the_logs_own_lines(tmp_path):
     assert "hunter2" not in said and "x68" not in said and not redacted.unread(on_caveat=print)
     with pytest.raises(c2sr.NotKnown, match="redacted"):
         redacted.cat("/w/f")
+
+
+@pytest.mark.parametrize("stand_in", [False, True])
+def test_redaction_takes_what_the_log_left_of_a_secret(tmp_path, stand_in):
+    script = "{ printf 'the key: hunter2-s'; printf 'ecret, kept'; } > f; /bin/echo 'argument hunter2-secret'"
+    (tmp_path / "log").write_bytes(run_strace(tmp_path, "-f -s 15", script))
+    c2sr.import_logs(tmp_path / "log", tmp_path / "t", folder="/w")
+    whole = c2sr.Trace(tmp_path / "t")
+    found = whole.secrets("hunter2-secret")
+    assert {hit.match for hit in found.hits} == {b"hunter", b"ecret"} and "cut buffers" in found.caveats[0]
+    whole.redact(tmp_path / "r", "hunter2-secret", stand_in=stand_in)
+    stored = b"".join(part for e in build(Trace.open(tmp_path / "r")).events for part in e.record.parts.values())
+    left = [each for each in (b"hunt", b"cret", b"key: ", b", kept", b"argument ") if each in stored]
+    assert left == [b"key: ", b", kept", b"argument "]
 
 
 def imported(folder, lines, **options):

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from itertools import chain, pairwise
@@ -18,6 +18,7 @@ from c2sr.secrets.shapes import merged
 from c2sr.syscalls.table import Family
 from c2sr.text import decode, encode
 from c2sr.trace.entries import Entry, Header, Heard, Left, Plaintext, Restored, Running, Snapshot, TlsKeys
+from c2sr.trace.logged import CUT_MARK
 from c2sr.trace.records import Part, Record
 from c2sr.transform.drafts import Draft, Stored, stored_size
 from c2sr.transform.layout import Layout, seams
@@ -53,6 +54,7 @@ class Cell:
     resource: str | None = None
     has_holes: bool = True  # or else a marker takes the place of what is removed
     is_path: bool = False
+    cuts: Sequence[int] = ()  # the offsets at which an imported log left the rest out
 
     @property
     def kind(self) -> Hashable:
@@ -135,6 +137,7 @@ class Cells:
             self._made[key] = Cell(
                 key, load, partial(self._put_data, event.id, index) if part else None, where, event.id, name
             )
+            self._made[key].cuts = (len(part),) if part and (Part.CUT, index) in event.record.parts else ()
             for node, offset in ((event.node, event.offset), (event.source_node, event.source_offset)):
                 if node and node.history and event.data:
                     self.layout.add(self._made[key], _space(node), offset or 0, event.data.size)
@@ -143,6 +146,9 @@ class Cells:
     def carried_by(self, event: Event) -> list[Cell]:
         """One for each message of a sendmmsg or a recvmmsg."""
         return [self.data(event, at) for at in sorted(at for tag, at in event.record.parts if tag == Part.DATA) or [0]]
+
+    def _cuts_in(self, data: bytes) -> list[int]:
+        return [mark.start() for mark in re.finditer(CUT_MARK, data)] if self._draft.header.imported else []
 
     def _event(self, id: int) -> Event | None:
         at = self._model.row_of(id)
@@ -274,6 +280,7 @@ class Cells:
                 self._made["part", event.id, note, key] = cell = Cell(
                     ("part", event.id, note, key), partial(bytes, data), put, where, event.id, resource, False, is_path
                 )
+                cell.cuts = self._cuts_in(data) if key[0] != Part.TEXT else ()
                 yield Text([cell])
 
     def arguments(self, event: Event) -> list[Cell]:
@@ -372,6 +379,7 @@ class Cells:
                             None,
                             False,
                             each.name != "command",
+                            self._cuts_in(data),
                         )
                     ]
                 )

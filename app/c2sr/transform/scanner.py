@@ -25,6 +25,7 @@ from c2sr.secrets.spellings import encodings, escapings
 from c2sr.text import decode, printable
 from c2sr.trace.frames import Progress
 from c2sr.transform.cells import Cell, Text
+from c2sr.transform.stumps import Stumps
 from c2sr.transform.values import Secrets
 
 MAX_HITS = 500_000
@@ -37,6 +38,10 @@ _BETWEEN = b"\0\n"
 _SHORTEST_SPELLING, _SPELLED_BYTES, _PARTED_BYTES, _FEW = 6, 24, 24, 24
 _LONGEST_LABEL = 63
 _TRAILERS = {"gzip": 8, "zlib": 4, "zstd": 8, "bzip2": 16, "xz": 64}  # a checksum of a short text gives it away
+_CUT = (
+    "the log cut buffers or arguments short; there, a part of a secret is found only if the whole is known, "
+    f"and the part has {SHORTEST_LITERAL} bytes and is not encoded"
+)
 Piece = tuple[Cell, int, int]
 
 
@@ -197,6 +202,16 @@ class Scanner:
             if matching.SHORTEST_LOOSE <= size < len(secret := long[number]):
                 yield Sighting(self.literals[secret], view, at, at + size, cells, secret, start - int(walls[number]))
 
+    def _at_cuts(self, root: View, cells: list[Cell]) -> Iterator[Sighting]:
+        starts = zip(cells, root.coding.inner.start.tolist(), strict=True)
+        if cuts := [start + cut for cell, start in starts for cut in cell.cuts]:
+            self.limits.add(_CUT)
+            stumps = Stumps(self.literals, SHORTEST_LITERAL, _PARTED_BYTES)
+            for cut in cuts:
+                self._progress(0)
+                for start, end, secret, offset in stumps.around(root.data, cut):
+                    yield Sighting(self.literals[secret], root, start, end, cells, secret, offset)
+
     def by_literals(self, root: View, cells: list[Cell], is_system: bool) -> Iterator[Sighting]:
         """What a rule has found is not looked for in the system's files, where a word may well stand."""
         own = {secret: kind for secret, kind in self.literals.items() if kind == "literal" or not is_system}
@@ -209,6 +224,7 @@ class Scanner:
                 secret = wanted[form]
                 yield Sighting(own[secret], view, at, at + len(form), cells, secret, 0 if form == secret else None)
             yield from self._in_parts(view, cells) if not is_system else ()
+        yield from self._at_cuts(root, cells) if not is_system else ()
 
     def by_patterns(self, root: View, cells: list[Cell]) -> Iterator[Sighting]:
         for view in root.every():
