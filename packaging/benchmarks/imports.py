@@ -27,6 +27,10 @@ _LOGS = {
     "sqlite, -f -ttt -yy": ("-f -ttt -yy", [sys.executable, "-c", _SQLITE]),
     "pipelines, -f -ttt": ("-f -ttt", _SHELL),
     "pipelines, -ff -ttt": ("-ff -ttt", _SHELL),
+    "two finds at once, -ff -ttt": (
+        "-ff -ttt",
+        ["sh", "-c", "find /usr/share -size +1 & find /usr/lib -size +1; wait"],
+    ),
 }
 
 

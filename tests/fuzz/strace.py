@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import re
 import sys
 import tempfile
 from dataclasses import astuple, replace
@@ -50,21 +51,37 @@ def mutate(data, max_size, seed):
     return b"\n".join(lines)[: chance.choice([max_size] * 9 + [chance.randrange(len(data) + 1)])]
 
 
-def records(log, in_c):
-    source, path = LogFile(str(log)), log.with_name("records")
-    with contextlib.closing(Sink([source], str(log.parent), lambda _: None)) as sink, path.open("wb") as file:
-        strace.read([source], sink, Calendar(), in_c)
+def read(logs, in_c):
+    sources, path = [LogFile(str(log)) for log in logs], logs[0].with_name("records")
+    with contextlib.closing(Sink(sources, str(path.parent), lambda _: None)) as sink, path.open("wb") as file:
+        strace.read(sources, sink, Calendar(), in_c)
         sink.write(file)
-    calls = Trace.open(path).calls
+    return Trace.open(path).calls
+
+
+def records(log, in_c):
+    calls = read([log], in_c)
     # A call in two lines, or with no end, is filed late. A damaged log may have given its thread away by then.
     born = {call.result: call.id for call in calls if call.number in CLONES}
     return [astuple(replace(c, pid=c.pid * (c.result is not None and c.id > born.get(c.tid, 0)))) for c in calls]
 
 
-def check_loop(log):
-    fast, slow = records(log, True), records(log, False)
+def check_same(fast, slow):
     differing = next((pair for pair in zip(fast, slow, strict=False) if pair[0] != pair[1]), None)
     assert not differing and len(fast) == len(slow), differing
+
+
+def check_set(log):
+    """Deals the lines to files by their pids, as -ff would have. Half of the inputs keep the pid on each line."""
+    data, pid, files = log.read_bytes(), b"1", {b"1": b"", b"2": b""}
+    for line in data.splitlines(keepends=True):
+        if named := re.match(rb"(?:\[pid +)?([1-9]\d{0,6})\]? +", line):
+            pid, line = named[1], line[named.end() * (len(data) % 2) :]
+        files[pid] = files.get(pid, b"") + line
+    logs = [log.with_name(f"set.{int(pid)}") for pid in files]
+    for path, text in zip(logs, files.values(), strict=True):
+        path.write_bytes(text)
+    check_same(*(list(map(astuple, read(logs, in_c))) for in_c in (True, False)))
 
 
 def check(data):
@@ -74,7 +91,8 @@ def check(data):
         made = c2sr.import_logs(log, path := Path(folder, "trace"))
         if made.sources[0].format != "strace":
             return False
-        check_loop(log)
+        check_same(records(log, True), records(log, False))
+        check_set(log)
         trace = c2sr.Trace(path)
         assert c2sr.verify_trace(path).ok and len(list(trace.events(arguments=True))) == made.events
         trace.triage()

@@ -2,6 +2,7 @@
 
 import re
 from enum import StrEnum
+from itertools import islice
 
 from c2sr.clock import Timing
 from c2sr.errors import Error
@@ -24,7 +25,7 @@ _PCAPNG = b"\n\r\r\n"
 _ZIP = b"PK\3\4"  # as a packed case is
 _LOOKS = 16 << 10, 4 << 20  # a program may write much before strace's first line
 _SIGNS = {
-    Format.AUDIT: re.compile(rb"\baudit\(\d[^()\n]{5,40}:\d+\)|\baudit\[\d+\]: [A-Z_]{3,} "),
+    Format.AUDIT: re.compile(rb"audit(?<=\baudit)(?:\(\d[^()\n]{5,40}:\d+\)|\[\d+\]: [A-Z_]{3,} )"),
     Format.STRACE: re.compile(
         rb"^[ \t]*+(?:\[pid +\d+[^\]\n]{0,70}\] )?(?:\d+<[^>\n]{0,64}>)?[\d:.+() \t]{0,90}(?:\[ *[\da-f?]+\] ){0,2}"
         rb"(?:[a-z_][a-z_\d]{1,40}\([^\n]*(?:\) += [-\d?]|<unfinished \.\.\.>)"
@@ -41,9 +42,9 @@ _SHAPES = 200  # characters from each end of a line, which keeps the search line
 
 
 def _shortened(text: bytes) -> bytes:
-    return b"\n".join(
-        line if len(line) < 2 * _SHAPES else line[:_SHAPES] + line[-_SHAPES:] for line in text.split(b"\n")
-    )
+    if max(map(len, lines := text.split(b"\n"))) < 2 * _SHAPES:
+        return text
+    return b"\n".join(line if len(line) < 2 * _SHAPES else line[:_SHAPES] + line[-_SHAPES:] for line in lines)
 
 
 def detect(log: LogFile) -> Format | None:
@@ -56,7 +57,8 @@ def detect(log: LogFile) -> Format | None:
         head = log.head(size)
         text = _shortened(head)
         # A traced program may read an audit log, and an audited one may be given a line of strace's.
-        lines = {name: len(sign.findall(text)) for name, sign in _SIGNS.items()}
+        lines = {name: len(_SIGNS[name].findall(text)) for name in (Format.AUDIT, Format.KEYS)}
+        lines[Format.STRACE] = len(list(islice(_SIGNS[Format.STRACE].finditer(text), max(1, *lines.values()))))
         if best := max(lines.values()):
             return next(name for name in (Format.STRACE, Format.AUDIT, Format.KEYS) if lines[name] == best)
         if len(head) < size:

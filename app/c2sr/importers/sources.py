@@ -46,9 +46,9 @@ class LogFile:
         self.lines = self.unread = 0
         self.flaw = ""  # why it could not be read to its end
 
-    def _open(self) -> io.BufferedReader:
+    def _open(self) -> io.FileIO:
         try:
-            return open(self.path, "rb")
+            return io.FileIO(self.path)
         except OSError as error:
             raise Error(f"cannot open {self.path}: {error.strerror}") from None
 
@@ -128,6 +128,8 @@ class _Stored(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
+        if self._at == self._log.size:
+            return 0
         with self._log._open() as file:
             size = os.preadv(file.fileno(), [memoryview(buffer)[: self._log.size - self._at]], self._at)
         self._log.done = self._at = self._at + size

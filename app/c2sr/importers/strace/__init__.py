@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator
 from c2sr.clock import Timing
 from c2sr.importers.sink import Sink
 from c2sr.importers.sources import LogFile
-from c2sr.importers.strace.lines import Line, Lines
+from c2sr.importers.strace.calls import Line
+from c2sr.importers.strace.lines import Lines
 from c2sr.importers.strace.merging import by_thread, merged
-from c2sr.importers.strace.native import Loop
+from c2sr.importers.strace.native import Loop, SharedLoop
 from c2sr.importers.strace.processes import Processes
 from c2sr.importers.strace.stamps import Stamps, Style
 from c2sr.importers.strace.threads import Threads, attached_threads, first_thread
@@ -55,7 +56,7 @@ def read(logs: list[LogFile], sink: Sink, calendar: Calendar, in_c: bool = True)
     for fd, name in enumerate(STANDARD_NAMES):
         sink.note(Inherited(fd, name, os.O_WRONLY if fd else os.O_RDONLY, NO_STAT, fd))
     processes = Processes(sink, in_c and len(logs) == 1, *attached_threads(logs[0]))
-    reading, timing = _Reading(logs, sink, processes.loop), None
+    reading, timing = _Reading(logs, sink, processes.loop or (SharedLoop() if in_c else None)), None
     for lines in reading.lines():
         if lines and timing is None:
             timing, processes.true_time = reading.timing(calendar)

@@ -59,6 +59,9 @@ class Call(NamedTuple):
         return int.from_bytes(self.payload[PART.size :][:size] if tag == 0 else self.values[:8], "little")
 
 
+Line = tuple[int, int, int, int, Call]  # its number, time, duration and thread
+
+
 class Result(NamedTuple):
     value: int | None
     note: bytes = b""

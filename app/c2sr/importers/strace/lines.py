@@ -19,11 +19,11 @@ from c2sr.importers.strace.calls import (
     MAX_TEXT_BYTES,
     MOVING,
     SIGNALLED,
-    Call,
+    Line,
     parse,
     remark,
 )
-from c2sr.importers.strace.native import Loop
+from c2sr.importers.strace.native import Loop, SharedLoop
 from c2sr.importers.strace.stamps import Stamps, Style
 from c2sr.importers.strace.symbols import CALLS
 from c2sr.importers.strace.syntax import Memo, number
@@ -31,8 +31,6 @@ from c2sr.importers.strace.threads import Threads
 from c2sr.trace.entries import OPEN_END
 from c2sr.trace.logged import UNTIL
 from c2sr.trace.records import Part
-
-Line = tuple[int, int, int, int, Call]  # its number, time, duration and thread
 
 # The thread, the seconds, their fraction, and the text. Between them may be those of -r, -n and -i.
 _PREFIX = (
@@ -128,11 +126,14 @@ class Lines:
             if loop and self._broken is None and not text.startswith(_NOTES, at):
                 if self._dump or self._stack:
                     self._annotate()
-                # The loop reads only the threads that have been met. The first that is met settles the kind of time.
-                if self._is_news and not self._cloning and not (is_first and self.stamps.style == Style.NONE):
-                    self._is_news = False
-                    yield self._ready(keep=0)
-                at, line = loop.run(at, line, self.stamps, self._threads.alone)
+                if not isinstance(loop, SharedLoop):
+                    # It reads only the threads that have been met. The first that is met settles the kind of time.
+                    if self._is_news and not self._cloning and not (is_first and self.stamps.style == Style.NONE):
+                        self._is_news = False
+                        yield self._ready(keep=0)
+                    at, line = loop.run(at, line, self.stamps, self._threads.alone)
+                elif self._found and not self._begun and not self._echo:
+                    at, line = loop.run_into(self._found, at, line, self.stamps, self._threads.alone)
                 if at == len(text):
                     break
             end = text.index(b"\n", at)

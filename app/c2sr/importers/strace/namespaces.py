@@ -1,6 +1,6 @@
 """Inside a pid namespace, a clone returns another number than the one that starts its child's lines."""
 
-from c2sr.importers.strace.lines import Line
+from c2sr.importers.strace.calls import Line
 
 _CLONE_NEWPID = 0x20000000
 _TRANSLATED = b"in strace's PID NS"

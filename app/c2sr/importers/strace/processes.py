@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from c2sr.importers.sink import Sink
-from c2sr.importers.strace.calls import CLONE_THREAD, CLONES, ENDED, FOREIGN, Call
-from c2sr.importers.strace.lines import Line
+from c2sr.importers.strace.calls import CLONE_THREAD, CLONES, ENDED, FOREIGN, Call, Line
 from c2sr.importers.strace.namespaces import Namespaces
 from c2sr.importers.strace.native import Loop
 from c2sr.model.hearsay import UNLOGGED

@@ -35,9 +35,13 @@ class Stamps:
         self.strays = 0  # times of another style than the first
 
     @property
+    def is_on_a_clock(self) -> bool:
+        return self.style in (Style.ABSOLUTE, Style.OF_DAY)
+
+    @property
     def is_exact(self) -> bool:
         """Enough to put the lines of several files in order."""
-        return self.style in (Style.ABSOLUTE, Style.OF_DAY) and not self.is_coarse
+        return self.is_on_a_clock and not self.is_coarse
 
     def time(self, seconds: bytes, fraction: bytes) -> int:
         if seconds != self.seconds:

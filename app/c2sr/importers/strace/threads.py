@@ -20,7 +20,11 @@ _SIGNS = re.compile(
 _ATTACHED = re.compile(
     rb"(?:\S*strace: )?Process (\d{1,7}) attached with (\d{1,7}) threads[^\n]*\n(?!.*Process \d+ attached)"
 )
-CHILD = re.compile(rb"(?:clone3?|fork)(?:\(| resumed>)[^\n]{0,600}?\) += (\d{1,7})\b")
+_CHILD = re.compile(rb"(?:clone3?|fork)(?:\(| resumed>)[^\n]{0,600}?\) += (\d{1,7})\b")
+
+
+def children_in(text: bytes) -> list[bytes]:
+    return _CHILD.findall(text) if b"clone" in text or b"fork" in text else []  # the pattern alone is far slower
 
 
 def first_thread(log: LogFile) -> int:
@@ -32,7 +36,7 @@ def first_thread(log: LogFile) -> int:
             break
         if not any(word in text for word in (b"[pid", b"id(", b"set_tid", b"Process", b"clone", b"fork")):
             continue
-        children.update(CHILD.findall(text))
+        children.update(children_in(text))
         for sign in _SIGNS.finditer(text):
             if sign["clone"]:
                 has_cloned = True
