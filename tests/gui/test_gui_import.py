@@ -4,7 +4,7 @@ from analyst import texts
 
 from audit_samples import intrusion
 from c2sr import import_logs
-from straces import Dropper
+from straces import Dropper, run_strace
 
 
 def test_a_set_of_logs_is_opened_dated_and_reconstructed(analyst, tmp_path):
@@ -34,6 +34,23 @@ def test_a_set_of_logs_is_opened_dated_and_reconstructed(analyst, tmp_path):
     investigation.set_root("/")
     analyst.reconstruct()
     assert analyst.workspace.runner.run.best.deviations[-1].kind == "borrowed"
+
+
+def test_a_folder_of_logs_is_imported_and_another_is_refused(analyst, tmp_path):
+    (folder := tmp_path / "host").mkdir()
+    (folder / "notes").write_text("no log\n")
+    window = analyst.window
+    window.open_files([str(folder)])
+    analyst.until(lambda: "is a folder" in window.notice.message.text())
+    (folder / "notes").unlink()
+    run_strace(tmp_path, "-ff -ttt", "/bin/true; /bin/true; exit", folder / "log")
+    window.open_files([f"{folder}/"])
+    analyst.until(window.importer.import_button.isEnabled)
+    analyst.click(window.importer.import_button)
+    analyst.until(lambda: window.workspace)
+    analyst.settle()
+    investigation = analyst.workspace.investigation
+    assert len(investigation.model.processes) == 3 and investigation.document.path == f"{folder}.c2sr"
 
 
 def test_a_stream_that_an_audit_log_lacks_has_no_hash(analyst, tmp_path):

@@ -1,12 +1,13 @@
 """Tells a file's format from its content."""
 
+import os
 import re
 from enum import StrEnum
 from itertools import islice
 
 from c2sr.clock import Timing
 from c2sr.errors import Error
-from c2sr.importers.sources import LogFile
+from c2sr.importers.sources import LogFile, is_candidate
 from c2sr.trace.format import MAGIC
 
 
@@ -24,6 +25,7 @@ _PCAP = tuple(magic.to_bytes(4, order) for magic in (0xA1B2C3D4, 0xA1B23C4D, 0xA
 _PCAPNG = b"\n\r\r\n"
 _ZIP = b"PK\3\4"  # as a packed case is
 _LOOKS = 16 << 10, 4 << 20  # a program may write much before strace's first line
+_TRIED_FILES = 5
 _SIGNS = {
     Format.AUDIT: re.compile(rb"audit(?<=\baudit)(?:\(\d[^()\n]{5,40}:\d+\)|\[\d+\]: [A-Z_]{3,} )"),
     Format.STRACE: re.compile(
@@ -67,7 +69,11 @@ def detect(log: LogFile) -> Format | None:
 
 
 def is_log(path: str) -> bool:
+    """Or a folder of logs, by a few of its files."""
     try:
+        if os.path.isdir(path):
+            with os.scandir(path) as entries:
+                return any(is_log(entry.path) for entry in islice(filter(is_candidate, entries), _TRIED_FILES))
         return detect(LogFile(path)) not in (None, Format.EMPTY)
     except (Error, OSError):
         return False

@@ -136,13 +136,18 @@ class _Stored(io.RawIOBase):
         return size
 
 
+def is_candidate(entry: os.DirEntry[str]) -> bool:
+    """Whether a folder stands for it. A trace made earlier, and its case, may lie among the logs."""
+    return entry.is_file() and ".c2sr" not in entry.name
+
+
 def gather(paths: list[str]) -> list[LogFile]:
     """A folder stands for the files in it. A file that is named twice counts once."""
     found: dict[tuple[int, int], LogFile] = {}
     for path in paths:
         names = [path]
         if os.path.isdir(path):
-            names = sorted(entry.path for entry in os.scandir(path) if entry.is_file() and ".c2sr" not in entry.name)
+            names = sorted(entry.path for entry in os.scandir(path) if is_candidate(entry))
             if not names:
                 raise Error(f"the folder {path} holds no log")
         for log in map(LogFile, names):
