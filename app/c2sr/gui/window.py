@@ -31,7 +31,7 @@ from c2sr.gui.welcome import Welcome
 from c2sr.gui.widgets.labels import menu_text
 from c2sr.gui.widgets.panels import column, holding
 from c2sr.gui.workspace import NamedScene, Workspace
-from c2sr.importers.formats import is_log
+from c2sr.importers.formats import are_logs, is_log
 from c2sr.reconstruct.casting import with_own_scene
 from c2sr.reconstruct.scene import SceneOrder
 from c2sr.text import decode, printable
@@ -41,7 +41,6 @@ if TYPE_CHECKING:
     from c2sr.demo import DemoScene
 
 _SIZE = QSize(1600, 960)
-_LOOKED_AT = 5
 _STEPS = {Qt.MouseButton.BackButton: -1, Qt.MouseButton.ForwardButton: 1}
 
 
@@ -158,7 +157,7 @@ class Window(QMainWindow):
         """One trace, or the logs that make one."""
         if len(paths) == 1:
             self.open_trace(paths[0])
-        elif any(map(is_log, paths[:_LOOKED_AT])):
+        elif are_logs(paths):
             self.import_logs(paths)
         else:
             self._cancel_opening()

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from enum import StrEnum
 from itertools import islice
 
@@ -44,9 +45,9 @@ _SHAPES = 200  # characters from each end of a line, which keeps the search line
 
 
 def _shortened(text: bytes) -> bytes:
-    if max(map(len, lines := text.split(b"\n"))) < 2 * _SHAPES:
-        return text
-    return b"\n".join(line if len(line) < 2 * _SHAPES else line[:_SHAPES] + line[-_SHAPES:] for line in lines)
+    return b"\n".join(
+        line if len(line) < 2 * _SHAPES else line[:_SHAPES] + line[-_SHAPES:] for line in text.split(b"\n")
+    )
 
 
 def detect(log: LogFile) -> Format | None:
@@ -60,7 +61,8 @@ def detect(log: LogFile) -> Format | None:
         text = _shortened(head)
         # A traced program may read an audit log, and an audited one may be given a line of strace's.
         lines = {name: len(_SIGNS[name].findall(text)) for name in (Format.AUDIT, Format.KEYS)}
-        lines[Format.STRACE] = len(list(islice(_SIGNS[Format.STRACE].finditer(text), max(1, *lines.values()))))
+        enough = max(1, *lines.values())  # strace wins a tie, and its sign is the slow one
+        lines[Format.STRACE] = len(list(islice(_SIGNS[Format.STRACE].finditer(text), enough)))
         if best := max(lines.values()):
             return next(name for name in (Format.STRACE, Format.AUDIT, Format.KEYS) if lines[name] == best)
         if len(head) < size:
@@ -69,14 +71,19 @@ def detect(log: LogFile) -> Format | None:
 
 
 def is_log(path: str) -> bool:
-    """Or a folder of logs, by a few of its files."""
+    """Or a folder of logs."""
     try:
         if os.path.isdir(path):
             with os.scandir(path) as entries:
-                return any(is_log(entry.path) for entry in islice(filter(is_candidate, entries), _TRIED_FILES))
+                return are_logs(entry.path for entry in entries if is_candidate(entry))
         return detect(LogFile(path)) not in (None, Format.EMPTY)
     except (Error, OSError):
         return False
+
+
+def are_logs(paths: Iterable[str]) -> bool:
+    """Judged by the first few."""
+    return any(map(is_log, islice(paths, _TRIED_FILES)))
 
 
 def likely_timing(logs: list[LogFile]) -> Timing:

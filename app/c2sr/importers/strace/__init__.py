@@ -55,8 +55,9 @@ def read(logs: list[LogFile], sink: Sink, calendar: Calendar, in_c: bool = True)
     sink.header.imported = "strace"
     for fd, name in enumerate(STANDARD_NAMES):
         sink.note(Inherited(fd, name, os.O_WRONLY if fd else os.O_RDONLY, NO_STAT, fd))
-    processes = Processes(sink, in_c and len(logs) == 1, *attached_threads(logs[0]))
-    reading, timing = _Reading(logs, sink, processes.loop or (SharedLoop() if in_c else None)), None
+    is_set = len(logs) > 1
+    processes = Processes(sink, in_c and not is_set, *attached_threads(logs[0]))
+    reading, timing = _Reading(logs, sink, SharedLoop() if in_c and is_set else processes.loop), None
     for lines in reading.lines():
         if lines and timing is None:
             timing, processes.true_time = reading.timing(calendar)

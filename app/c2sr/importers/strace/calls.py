@@ -23,6 +23,7 @@ CLONE_THREAD = 0x10000
 _LONG_TEXT_BYTES, _LONG = 600, re.compile(STRING)
 _SHOWN = re.compile(rb'"(?:\\x..|\\[0-7]{1,3}|\\.|[^"\\]){0,64}')
 _VALUES = struct.Struct("<6Qq")
+CALL_HEAD = struct.Struct(f"<Qqq{_VALUES.size}sIIHHI")  # a record's, with a call's `values` as one field
 _MASK = (1 << 64) - 1
 _RESULT = re.compile(rb"(\?|-?\d{1,20}|0x[\da-f]{1,16})(?:<(.*>(?:\(deleted\))?))?(?: (\w+)?(.*))?")
 _OUTER_PID = re.compile(rb"/\* (\d{1,7}) in strace's PID NS \*/")
@@ -35,6 +36,7 @@ GIVING = {call.number for call in SYSCALLS if call.family in _GIVING or call.nam
 CLONES = {call.number for call in SYSCALLS if call.family == Family.CLONE}
 EXITS = {call.number for call in SYSCALLS if call.family == Family.EXIT}
 MOVING = {call.number for call in SYSCALLS if call.family in (Family.READ, Family.WRITE, Family.TRANSFER)}
+OF_THREADS = CLONES | EXITS
 _NO_ARGUMENT = 0, b""
 
 Arguments = list[bytes | None]

@@ -14,10 +14,10 @@ from c2sr.importers.strace.buffers import Dump, part
 from c2sr.importers.strace.calls import (
     CLONES,
     ENDED,
-    EXITS,
     GIVING,
     MAX_TEXT_BYTES,
     MOVING,
+    OF_THREADS,
     SIGNALLED,
     Line,
     parse,
@@ -59,7 +59,6 @@ _MAX_WAITING = 50_000  # lines that wait for a clone's result
 _MAX_TRIES = 16  # lines that are taken for more of one call
 _MAX_VECTOR = 1024  # the kernel's limit for messages, and for the buffers of each
 _SPARE_LINES = 500_000  # that are no calls, beyond one for each stored byte
-_OF_THREADS = CLONES | EXITS
 
 
 @dataclass
@@ -161,7 +160,7 @@ class Lines:
             self._give_up(tid)
         self._found.append((line, self.stamps.time(seconds, fraction), took, tid, call))
         self._last, self._until = body, b""
-        if call.number in _OF_THREADS:
+        if call.number in OF_THREADS:
             self._threads.see(tid, call)
         self._is_news |= bool(self._loop and not self._loop.pids[tid]) or call.number in CLONES
 
@@ -308,7 +307,7 @@ class Lines:
         self._mark(tid)
         self._cloning.discard(tid)
         self._is_news |= call.number in CLONES
-        if call.number in _OF_THREADS:
+        if call.number in OF_THREADS:
             self._threads.see(tid, call)
         if begun.is_broken and time == begun.time:
             self._found.append((begun.line, time, max(took, 0), tid, call))

@@ -7,7 +7,17 @@ from typing import Any
 
 from c2sr._native._strace import ffi, lib
 from c2sr.importers.strace import structures
-from c2sr.importers.strace.calls import CLONES, EXITS, GIVING, MOVING, RESULTS, Call, Converter, Line, converters_of
+from c2sr.importers.strace.calls import (
+    CALL_HEAD,
+    GIVING,
+    MOVING,
+    OF_THREADS,
+    RESULTS,
+    Call,
+    Converter,
+    Line,
+    converters_of,
+)
 from c2sr.importers.strace.stamps import Stamps, Style
 from c2sr.importers.strace.symbols import CALLS
 from c2sr.importers.strace.syntax import number
@@ -23,8 +33,7 @@ _KINDS = {
     **dict.fromkeys((Capture.DATA_IN, Capture.DATA_OUT), lib.KIND_DATA),
 }
 _MASK = (1 << 64) - 1
-_LINE = struct.Struct("<Qqq56s4xIH2xI")
-_RESULT = struct.Struct("<72xq16x")
+_RESULT = struct.Struct("<72xq16x")  # of a head
 
 
 def _kind(call: Syscall, argument: Argument) -> int:
@@ -104,7 +113,7 @@ class SharedLoop(Loop):
     """For the files of a set, which take turns with it. Its records come back as lines, since they must be merged."""
 
     def __init__(self) -> None:
-        super().__init__(CLONES | EXITS, self._keep)
+        super().__init__(OF_THREADS, self._keep)
         self._found: list[Line] = []
 
     def run_into(self, found: list[Line], at: int, line: int, stamps: Stamps, tid: int) -> tuple[int, int]:
@@ -118,7 +127,7 @@ class SharedLoop(Loop):
 
     def _keep(self, heads: bytearray, payloads: bytes) -> None:
         append, new, end = self._found.append, tuple.__new__, 0  # a named tuple's own constructor is twice as slow
-        for (id, time, took, values, tid, which, size), (result,) in zip(
-            _LINE.iter_unpack(heads), _RESULT.iter_unpack(heads), strict=True
+        for (id, time, took, values, _, tid, which, _, size), (result,) in zip(
+            CALL_HEAD.iter_unpack(heads), _RESULT.iter_unpack(heads), strict=True
         ):
             append((id, time, took, tid, new(Call, (values, which, 0, payloads[end : (end := end + size)], result))))

@@ -1,13 +1,12 @@
 """Turns lines into records: gives each thread its process, and works out what the log as a whole lacks."""
 
 import re
-import struct
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
 from c2sr.importers.sink import Sink
-from c2sr.importers.strace.calls import CLONE_THREAD, CLONES, ENDED, FOREIGN, Call, Line
+from c2sr.importers.strace.calls import CALL_HEAD, CLONE_THREAD, CLONES, ENDED, FOREIGN, Call, Line
 from c2sr.importers.strace.namespaces import Namespaces
 from c2sr.importers.strace.native import Loop
 from c2sr.model.hearsay import UNLOGGED
@@ -17,7 +16,6 @@ from c2sr.text import count, printable
 from c2sr.trace.entries import OPEN_END, Gap
 from c2sr.trace.records import Part, Record, unpack
 
-_HEAD = struct.Struct("<Qqq56sIIHHI")
 _HEADS = np.dtype([("id", "<u8"), ("time", "<i8"), ("", "V72"), ("number", "<u2"), ("", "V6")])
 _LARGE_BYTES = 1 << 20
 _WATCHED = 100  # the first lines, in any of which -y may tell of the folder
@@ -80,7 +78,7 @@ class Processes:
     def _add(self, lines: Iterable[Line]) -> None:
         heads: list[bytes] = []
         payloads: list[bytes] = []
-        pids, pack, true_time, size = self._pids, _HEAD.pack, self.true_time, 0
+        pids, pack, true_time, size = self._pids, CALL_HEAD.pack, self.true_time, 0
         for id, time, took, tid, call in lines:
             values, number, flags, payload, _ = call
             if (pid := pids.get(tid)) is None:
