@@ -1,8 +1,13 @@
 """The lanes, and choosing a scene on them."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from analyst import LEFT, pixel, texts
+from pyqtgraph import ImageItem
 from PySide6.QtCore import QPointF, Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
@@ -51,6 +56,22 @@ def test_wasd_and_f(analyst, download):
     assert view.span == pytest.approx(whole)
     analyst.type(analyst.workspace.filter_bar.field, "argv contains was")  # the same letters, typed
     assert view.span == pytest.approx(whole)
+
+
+def test_a_screen_of_twice_the_density(request, tmp_path):
+    if os.environ.get("QT_SCALE_FACTOR") != "2":  # Qt reads it only when it starts
+        words = [sys.executable, "-m", "pytest", f"--basetemp={tmp_path}", request.node.nodeid]
+        env = os.environ | {"QT_SCALE_FACTOR": "2"}
+        done = subprocess.run(words, cwd=request.config.rootpath, env=env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout
+        return
+    analyst, download = map(request.getfixturevalue, ("analyst", "download"))
+    analyst.open(download.path)
+    view, unlink = analyst.lanes, download.events("unlinkat", "second")[0]
+    (marks,) = (item for item in view.scene().items() if isinstance(item, ImageItem))
+    assert marks.width() == 2 * view.area.width() == 2 * marks.sceneBoundingRect().width()
+    analyst.click(view.viewport(), analyst.mark(unlink))
+    assert view.investigation.selected_event.process.image.name == "rm"
 
 
 def test_the_overview_moves_the_view(analyst, download):
